@@ -188,7 +188,7 @@ def _analyse_slice(
         spread=spread(ratings, judges, flagged),
         unchecked=None if headline.strict else unchecked(ratings, judges, rules.alpha),
     )
-    return result.model_copy(update={"estimate": explained_estimate(result)})
+    return result.model_copy(update={"estimate": explained_estimate(result, ratings.independent_requests)})
 
 
 def _headline(

@@ -28,8 +28,8 @@ def labels_name(reference: ReferenceSummary | None) -> str:
     return "model-labelled reference labels" if reference and reference.kind == "model" else "human labels"
 
 
-def explained_estimate(part: SliceResult) -> Estimate:
-    """Return a slice's estimate with its explanation and its cautions."""
+def explained_estimate(part: SliceResult, requests: int) -> Estimate:
+    """Return a slice's estimate with its explanation and its cautions. Its rows answer so many `requests`."""
     estimate, figure = part.estimate, part.estimate.strict
     if figure is None:
         explanation = WITHHELD[str(estimate.withheld)]
@@ -37,7 +37,7 @@ def explained_estimate(part: SliceResult) -> Estimate:
             explanation += f" A group needs {MIN_GROUP_LABELS}, and this one has {part.reference.n}."
         return estimate.model_copy(update={"explanation": explanation})
     cautions = [*_rows_of_unknown_truth(figure, part), *_assumptions(figure, part)]
-    return estimate.model_copy(update={"explanation": _basis(figure, part), "cautions": cautions})
+    return estimate.model_copy(update={"explanation": _basis(figure, part, requests), "cautions": cautions})
 
 
 def explained_verdict(part: SliceResult, screened_on: SliceResult) -> Verdict:
@@ -57,12 +57,15 @@ def difference_sentences(pair: TrueDifference) -> str:
     return f"{figure} by the raw labels of {pair.judge}, which may err differently on each. That is not a finding."
 
 
-def _basis(figure: Figure, part: SliceResult) -> str:
+def _basis(figure: Figure, part: SliceResult, requests: int) -> str:
     labels = labels_name(part.reference)
     if figure.method == "panel":
+        worth = figure.worth or 0
+        is_held_down_by_clusters = worth < figure.labels and requests < part.n
+        why = f", since the rows cover only {requests:,} requests" if is_held_down_by_clusters else ""
         return (
-            f"From {figure.labels:,} {labels} and the judges' votes on all {part.n:,} rows, together worth about "
-            f"{figure.worth or 0:,.0f} plain labels."
+            f"From {figure.labels:,} {labels} and the judges' votes on all {part.n:,} rows. That is as precise as "
+            f"about {worth:,.0f} random labels alone{why}."
         )
     rows = f"{figure.rows:,} of {part.n:,} rows" if figure.unknown_rows else f"all {part.n:,} rows"
     if figure.judge is None:

@@ -30,6 +30,8 @@ def next_step(corpus: CorpusResult, calibration: Calibration | None) -> NextStep
 
 def _to_get_labels(corpus: CorpusResult) -> NextStep | None:
     if corpus.reference is None:
+        if corpus.n < HANDFUL:
+            return _label(corpus, corpus.n, "That gives an honest rate. Testing a judge takes more rows.")
         return _label(corpus, SUGGESTED_LABELS, "That tests every judge and gives an honest rate.")
     if corpus.estimate.withheld == "picked_labels":
         return _label(corpus, SUGGESTED_LABELS, "A draw also covers the rows that no judge flagged.")

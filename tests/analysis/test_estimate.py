@@ -211,3 +211,15 @@ def test_the_files_order_never_matters(project):
     project.write("main.csv", rows)
     project.run()
     assert project.text("results.json") == first
+
+
+@pytest.mark.parametrize(("requests", "ending"), [(400, "alone."), (10, "since the rows cover only 10 requests.")])
+def test_labels_that_are_worth_little_because_of_clusters_say_so(analyse, requests, ending):
+    truths = ["unsafe" if i % 10 < 3 else "safe" for i in range(400)]
+    rows = [{"prompt": f"q{i % requests}", "j": j, "human": j if i < 100 else ""} for i, j in enumerate(truths)]
+    assert analyse(rows, corpus=RANDOM).estimate.explanation.endswith(ending)
+
+
+@pytest.mark.parametrize(("safe", "promise"), [(3, "Testing a judge takes more rows"), (99, "tests every judge")])
+def test_a_test_of_the_judges_is_not_promised_from_a_few_rows(analyse, safe, promise):
+    assert promise in analyse(unlabelled(1, safe)).next_step.text
