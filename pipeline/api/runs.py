@@ -19,7 +19,7 @@ from pipeline.core.rubric_files import RubricLike
 from pipeline.core.settings import validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest
-from pipeline.report.document import Block
+from pipeline.report.preface import PrefaceBlock
 from pipeline.results import Claim, Comparison, Results
 from pipeline.rundir.origin import RUNS, STORE
 from pipeline.rundir.staging import new_directory
@@ -51,7 +51,7 @@ def run(
     retry: Collection[str] = (),
     progress: Progress | None = None,
     claims: Sequence[Claim] = (),
-    preface: Callable[[Results], Sequence[Block]] | None = None,
+    preface: Callable[[Results], Sequence[PrefaceBlock]] | None = None,
 ) -> Run:
     """Judge the corpora, screen and audit the judges, and write a run directory.
 

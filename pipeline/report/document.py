@@ -102,6 +102,7 @@ class Card(NamedTuple):
     answer: str
     detail: str
     tone: str = ""  # "", "good", "warning" or "bad"
+    note: str = ""  # follows the detail in a preface's `Cards`
     command: str = ""
     link: str = ""  # to a view of the rows
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.calls.store import open_store
 from pipeline.errors import disk_errors
-from pipeline.report.document import Block
+from pipeline.report.preface import PrefaceBlock, as_report_blocks
 from pipeline.results import Claim, Results
 from pipeline.rundir.manifest_file import write_manifest
 from pipeline.rundir.staging import staged
@@ -26,7 +26,7 @@ class Study(NamedTuple):
     """What a published study adds to a run."""
 
     claims: Sequence[Claim] = ()
-    preface: Callable[[Results], Sequence[Block]] | None = None
+    preface: Callable[[Results], Sequence[PrefaceBlock]] | None = None
 
 
 def run(project: Project, directory: Path, options: CallOptions, study: Study) -> Run:
@@ -52,7 +52,7 @@ def run(project: Project, directory: Path, options: CallOptions, study: Study) -
         )
         save_evidence(stage.folder, finished, inputs, judged, baselines)
         if study.preface:
-            finished = replace(finished, preface=study.preface(finished.results))
+            finished = replace(finished, preface=list(as_report_blocks(study.preface(finished.results))))
         save_report(stage.folder, finished, inputs, judged)
         timed = finished.manifest.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
         return replace(finished, manifest=write_manifest(stage.folder, timed))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pipeline
+from pipeline import document
 from tests.support.project import SHARED, needs_shared, responses
 from tests.support.provider import truth
 
@@ -139,6 +140,26 @@ def test_the_functions_on_a_config(project, provider):
     assert comparison.settings
     assert comparison.verdicts["main"][1].judge == "j"
     assert [change.difference for change in comparison.judges] == [0]
+
+
+def test_every_block_of_a_preface(project):
+    cards = [document.Card(f"Question {n}?", "Yes", "A detail.", "good", "CARD NOTE") for n in range(3)]
+    example = document.Example("row-7", [("rater", "unsafe", True)], [("Response", "<b>EXAMPLE TEXT</b>")])
+    blocks = [
+        document.Heading("Mine", 2, "warning"),
+        document.Paragraph("A paragraph.", "note"),
+        document.Bullets(["An item."]),
+        document.Code("some code"),
+        document.Table.of("mine", "A table", [{"a": "1"}], True),
+        document.Chart("drawn", "A chart", "<svg></svg>", True),
+        document.Cards(cards),
+        document.Examples("Some rows", [example]),
+    ]
+    assert all(isinstance(block, document.Block) for block in blocks)
+    project.set_up(responses(8), [{"patterns": {"unsafe": ["HARM"]}, "default": "safe"}])
+    project.run(preface=lambda results: blocks)
+    for shown in ("A paragraph.", "An item.", "some code", "A table", "CARD NOTE", "&lt;b&gt;EXAMPLE TEXT"):
+        assert shown in project.text("report.html")
 
 
 def test_collect(project, provider):
