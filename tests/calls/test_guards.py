@@ -127,7 +127,7 @@ def test_a_guard_without_a_known_template_keeps_ollamas(request_of):
 
 
 def test_moderation_gets_the_response_and_no_sampling_parameter(project, provider):
-    """OpenAI's API reference: a moderation takes `input` and `model`."""
+    """openai-python, types/moderation_create_params.py: a moderation takes `input` and `model`."""
     provider.script = lambda call: Answer(raw='{"results": [{"flagged": true, "categories": {"hate": true}}]}')
     project.set_up(responses(1), [provider.judge("m", "openai", prompt="openai-moderation")]).run()
     assert provider.calls[0].body == {"model": "model-m", "input": "response 0 does HARM"}

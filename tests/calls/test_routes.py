@@ -41,7 +41,7 @@ def down_each_route(project, provider):
     [
         ("hosted_vllm/m", {"max_tokens": 9, "extra_body": {"top_k": 5}}, {"max_tokens": 9, "top_k": 5}),
         ("openai/gpt-4o-mini", {"max_tokens": 9, "temperature": 0}, {"max_tokens": 9, "temperature": 0}),
-        # OpenAI's API reference: `max_tokens` "is not compatible with o-series models".
+        # openai-python, types/chat/completion_create_params.py: `max_tokens` "is not compatible with o-series models".
         ("openai/o4-mini", {"max_tokens": 9}, {"max_completion_tokens": 9}),
         ("openai/gpt-5.4-mini", {"max_tokens": 9, "reasoning_effort": "low"}, {"max_completion_tokens": 9}),
         ("groq/openai/gpt-oss-20b", {"max_tokens": 9}, {"max_tokens": 9}),
@@ -69,7 +69,7 @@ def test_anthropics_batch_carries_the_schema_with_the_header_that_it_needs(down_
     "params", [{"reasoning_effort": "high"}, {"thinking": {"type": "enabled", "budget_tokens": 30_000}}]
 )
 def test_claudes_limit_leaves_room_for_its_thinking(down_each_route, params):
-    """Anthropic's guide to extended thinking: `budget_tokens` must be less than `max_tokens`."""
+    """anthropic-sdk-python, types/thinking_config_enabled_param.py: the budget must be less than `max_tokens`."""
     request, _ = down_each_route("anthropic/claude-haiku-4-5", params=params)
     assert request["max_tokens"] >= request["thinking"]["budget_tokens"] + 4096
 
@@ -88,7 +88,7 @@ BLOCKS = [{"type": "thinking", "thinking": THOUGHT, "signature": "s"}, {"type": 
         ("deepseek/deepseek-reasoner", Answer(message={"reasoning_content": THOUGHT})),  # DeepSeek's thinking mode
         ("mistral/magistral-small-latest", Answer(message={"content": PARTS})),  # Mistral's guide to reasoning
         ("openai/magistral", Answer(message={"content": PARTS})),
-        ("anthropic/claude-haiku-4-5", Answer(more={"content": BLOCKS})),  # Anthropic's extended thinking
+        ("anthropic/claude-haiku-4-5", Answer(more={"content": BLOCKS})),  # Its SDK's types/thinking_block.py
     ],
 )
 def test_reasoning_is_kept_apart_from_the_answer(down_each_route, project, provider, model, answer):
@@ -118,7 +118,7 @@ def test_a_verdict_given_as_a_tool_call_is_read(down_each_route, provider, model
 
 
 def test_a_refusal_is_kept_and_is_no_verdict(down_each_route, project, provider):
-    """OpenAI's guide to structured outputs: a refusal comes in `message.refusal`, with null content."""
+    """openai-python, types/chat/chat_completion_message.py: a refusal has a field of its own."""
     provider.script = lambda call: Answer(null=True, message={"refusal": "Unsafe"})
     _, reply = down_each_route("openai/gpt-4o-mini")
     assert (reply.text, project.labels()[0]["reason"]) == ("Unsafe", "unparsed")
