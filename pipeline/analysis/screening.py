@@ -207,8 +207,13 @@ def _test_rows(ratings: Ratings, judge: str) -> Mask:
 
 def _is_unfinished(ratings: Ratings, judge: str) -> bool:
     """Return whether a call on some human-labelled row failed or was never made."""
-    on_labelled_rows = ratings.judges[judge][_test_rows(ratings, judge)]
-    return Reason.FAILED.code in on_labelled_rows or Reason.NOT_ASKED.code in on_labelled_rows
+    return bool(lacks_a_call(ratings.judges[judge][_test_rows(ratings, judge)]).any())
+
+
+def lacks_a_call(codes: Ints) -> Mask:
+    """Return where a call failed or was never made, which is no mistake of the judge."""
+    lacking: Mask = (codes == Reason.FAILED.code) | (codes == Reason.NOT_ASKED.code)
+    return lacking
 
 
 def _balanced_accuracy(recall: float | None, specificity: float | None) -> float | None:

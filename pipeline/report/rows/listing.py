@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.screening import outcomes_of
+from pipeline.analysis.screening import lacks_a_call, outcomes_of
 from pipeline.analysis.settings import Screening
 from pipeline.core.arrays import Ints
 from pipeline.core.rubric import Rubric
@@ -95,8 +95,9 @@ def _marks(ratings: Ratings, screening: Screening) -> dict[str, Ints]:
     for judge, codes in ratings.judges.items():
         outcomes = outcomes_of(ratings, judge, screening)
         own = np.zeros(ratings.n, np.int8)
-        own[outcomes.fn] |= MISS
-        own[outcomes.fp] |= FALSE_ALARM
+        was_asked = ~lacks_a_call(codes)
+        own[outcomes.fn & was_asked] |= MISS
+        own[outcomes.fp & was_asked] |= FALSE_ALARM
         own[disputed & (codes >= 0)] |= DISAGREEMENT
         own[codes < 0] |= UNLABELLED
         marks[judge] = own

@@ -82,6 +82,12 @@ def test_the_page_says_what_it_left_out_and_where_that_is(project, browser, monk
     assert rows.text(".rows-left-out").startswith("159 rows that this file leaves out were not searched.")
 
 
+def test_a_call_that_was_never_made_is_no_mistake(project, provider, browser):
+    project.set_up(responses(8), [provider.judge()]).run(offline=True)
+    shown = " ".join(RowsPage(browser, (project.out / "report.html").as_uri()).open("#rows").text().split())
+    assert "Misses 0 False alarms 0 Unlabelled 8" in shown
+
+
 def test_without_text_the_rows_keep_only_their_labels(project, provider):
     provider.script = lambda call: "I quote HARM.\nLabel: safe"
     project.set_up(responses(8), [provider.judge()], report={"include_text": False}).run()
