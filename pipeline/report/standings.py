@@ -65,7 +65,7 @@ class Standings(NamedTuple):
             for name, member in self.members.items()
         ]
         has_win_rates = any(member.estimate.win_rate for member in self.members.values())
-        figure = "Win rate of a" if has_win_rates else run.share_title
+        figure = "Win rate of A" if has_win_rates else run.share_title
         header = [self.by, figure, "Rank", "Mean score", "Trusted judge", "Labelled rows"]
         direction = (
             "" if run.rubric.pairwise else f"{'Higher' if run.rubric.strict_is == 'good' else 'Lower'} is better."

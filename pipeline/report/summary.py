@@ -50,14 +50,14 @@ class RunSummary:
     def strict(self) -> str:
         """What is counted, in the fewest words: `unsafe`, `scoring 4 or more`."""
         if self.rubric.pairwise:
-            return "won by a"
+            return "won by A"
         return f"scoring {self._split}" if self.rubric.scale else " or ".join(self.rubric.positive)
 
     @property
     def are_strict(self) -> str:
         """What is said of the counted rows: `are “unsafe”`, `score 4 or more`."""
         if self.rubric.pairwise:
-            return "are won by a"
+            return "are won by A"
         if self.rubric.scale:
             return f"score {self._split}"
         return "are " + " or ".join(f"“{name}”" for name in self.rubric.positive)
@@ -74,7 +74,7 @@ class RunSummary:
 
     @property
     def specificity(self) -> str:
-        return "recall of b" if self.rubric.pairwise else "specificity"
+        return "Recall of B" if self.rubric.pairwise else "Specificity"
 
     @property
     def meaning(self) -> str:

@@ -45,7 +45,7 @@ def result_cell(part: Part, within: SliceResult, judge: str) -> Cell:
         return Cell("untested", "calls missing" if screened.status == "incomplete" else "too few rows", tone="soft")
     if screened.status == "fail":
         has_recall = (screened.recall_low or 0) >= part.run.rules.screening.recall_floor
-        cause = part.run.specificity if part.run.rubric.pairwise else "false alarms"
+        cause = "misses B" if part.run.rubric.pairwise else "false alarms"
         return Cell("failed", cause if has_recall else "", tone="bad")
     if not screened.informative:
         return Cell("failed", "may be chance" if screened.may_be_chance else "like guessing", tone="bad")
@@ -76,7 +76,7 @@ def mistakes(
 
 
 def mistake_titles(part: Part) -> list[str]:
-    return ["Missed b", "Missed a"] if part.run.rubric.pairwise else ["False alarms", "Misses"]
+    return ["Missed B", "Missed A"] if part.run.rubric.pairwise else ["False alarms", "Misses"]
 
 
 def judge_table(part: Part) -> Table:
@@ -97,7 +97,7 @@ def judge_table(part: Part) -> Table:
     header = [
         "Judge",
         "Result",
-        "Recall of a" if run.rubric.pairwise else "Recall",
+        "Recall of A" if run.rubric.pairwise else "Recall",
         *mistake_titles(part),
         "Cost of 1,000 rows",
     ]
@@ -163,11 +163,11 @@ def _screening_table(part: Part, screenings: dict[str, Screened]) -> Table:
         ]
         for name, screened in screenings.items()
     ]
-    header = ["Judge", "Balanced accuracy", "Recall bound", "Unweighted bound", run.specificity.capitalize()]
+    header = ["Judge", "Balanced accuracy", "Recall bound", "Unweighted bound", run.specificity]
     header += ["Its bound", "MCC", "Rows left out", "Status"]
     skipped = "counts as wrong" if run.rules.screening.unlabelled == "wrong" else "is left out"
     note = (
-        f"{run.specificity.capitalize()} is the share of the other rows that a judge gets right, and balanced accuracy "
+        f"{run.specificity} is the share of the other rows that a judge gets right, and balanced accuracy "
         "is its mean with recall. MCC is the correlation with the labels. Lower bounds are "
         f"{BOUNDS[next(iter(screenings.values())).bound]}, two-sided at {percent(part.result.confidence)} (labelling "
         f"round {reference.round if reference else 1}). A row that a judge left unlabelled {skipped}."
