@@ -8,6 +8,7 @@ from pipeline.report.document import Answer, Block, Bullets, Fold, Heading, Tabl
 from pipeline.report.evidence import audit, groups, habits, judges, labels, rates
 from pipeline.report.evidence.checklist import AUDIT_HEADING, RATES_HEADING, checklist
 from pipeline.report.evidence.claims import claims
+from pipeline.report.evidence.leaderboard import leaderboards
 from pipeline.report.evidence.usage import usage
 from pipeline.report.summary import Part, RunSummary
 
@@ -22,7 +23,7 @@ def outline(runs: Sequence[RunSummary], answer: Answer, preface: Sequence[Block]
         # A study says itself what its corpora can be compared on.
         "Corpora": [] if any(isinstance(block, Answer) for block in preface) else _corpora(runs, answered),
         "Groups": [
-            *groups.across_parts(parts),
+            *leaderboards(parts),
             *_by_part(parts, partial(groups.groups, answered=answered), groups.gist),
         ],
         "Judges": [*judges.pass_map(parts), *_by_part(parts, judges.judges, judges.gist)],

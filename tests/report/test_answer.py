@@ -151,6 +151,23 @@ def test_four_rubrics_fit_one_screen(project):
     assert lines_at_80_columns(printed) <= 24
 
 
+def test_the_leaderboard_of_scores_puts_the_first_screens_leader_first(project):
+    """The steady system has more scores of 4 or more, and the erratic one has the higher mean."""
+    scale = {"task": "Rate it.", "scale": [1, 5], "strict": ">=4", "strict_is": "good"}
+    scores = {"erratic": [5, 5, 3] * 10, "steady": [4] * 30}
+    rows = [
+        {"system": system, "a_human": score, "b_human": score, "j": score}
+        for system, own in scores.items()
+        for score in own
+    ]
+    rubrics = [scale | {"name": name} for name in "ab"]
+    answer = project.set_up(rows, corpus={"group_by": "system"}, rubric=rubrics).run().answer
+    assert answer.table.cells[0][3].text == "steady"
+    for table, leader in {"leaderboard": "steady", "mean-scores": "erratic"}.items():
+        (path,) = (project.out / "tables").glob(f"*{table}-by-system.csv")
+        assert path.read_text(encoding="utf-8").splitlines()[1].startswith(leader)
+
+
 def test_many_tries_on_the_test_half_are_told(project):
     run = project.set_up(from_counts(*GOOD_JUDGE)).run()
     run.manifest.corpora["main"].versions_tested = 7

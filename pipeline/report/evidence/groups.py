@@ -1,6 +1,6 @@
 """Groups, or corpora, held against each other: by the labels, and by each judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from pipeline.analysis.orders import places, reversed_findings
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
@@ -28,7 +28,7 @@ def groups(part: Part, answered: str | None) -> Iterator[Block]:
 
 def gist(part: Part) -> str:
     return "; ".join(
-        f"{shown_name(one.ranked[0])} is ahead, by {one.by}"
+        f"by {one.by}, {shown_name(one.ranked[0])} leads (rank {cells.rank(one.members[one.ranked[0]].rank)})"
         if one.ranked
         else f"{plural(len(one.members), 'group')}, by {one.by}"
         for one in standings.of_groups(part)
@@ -231,44 +231,3 @@ def _raw_differences(part: Part, ranking: Standings) -> Iterator[Table]:
     yield cells.without_empty_columns(
         Table(ranking.file_name("differences-"), caption, header, rows, folded=True, note=note)
     )
-
-
-def across_parts(parts: Sequence[Part]) -> Iterator[Table]:
-    """Give a leaderboard with a column for each part, for each grouping that several of them have figures for."""
-    by_grouping: dict[str, list[tuple[Part, Standings]]] = {}
-    for part in parts:
-        for ranking in standings.of_groups(part):
-            if ranking.ranked:
-                by_grouping.setdefault(ranking.by, []).append((part, ranking))
-    for by, rankings in by_grouping.items():
-        if len(rankings) > 1:
-            yield _leaderboard(by, rankings)
-
-
-def _leaderboard(by: str, rankings: Sequence[tuple[Part, Standings]]) -> Table:
-    def column(ranking: Standings) -> dict[str, Cell]:
-        """Shade and order the groups by the figure that is shown, which is the mean where there are scores."""
-        figures = {
-            name: cells.mean(member.estimate.mean) if member.estimate.mean else cells.headline(member.estimate)
-            for name, member in ranking.members.items()
-        }
-        values = {name: value for name, cell in figures.items() if (value := cell.numbers.get("")) is not None}
-        rubric = ranking.run.rubric
-        counts_high_scores = not rubric.scale or rubric.positive[0].startswith(">")
-        own = places({name: value if counts_high_scores else -value for name, value in values.items()}, rubric)
-        shaded = {
-            name: figures[name]._replace(shade=1 - (own[name] - 1) / len(own))
-            for name in sorted(own, key=own.__getitem__)
-        }
-        return shaded | {name: cell for name, cell in figures.items() if name not in shaded}
-
-    def title(part: Part) -> str:
-        return f"{part.title}: {'mean score' if part.result.estimate.mean else part.run.strict}"
-
-    first = rankings[0][0]
-    columns = [column(ranking) for _, ranking in rankings]
-    names = dict.fromkeys(name for figures in columns for name in figures)
-    rows: Rows = [[shown_name(name), *(figures.get(name, cells.EMPTY) for figures in columns)] for name in names]
-    note = f"Brackets give the {first.run.confidence} interval. A stronger shade is a better place."
-    header = [by, *(title(part) for part, _ in rankings)]
-    return Table(first.file_name(f"leaderboard-by-{by}"), f"Every figure, by {by}", header, rows, note=note)
