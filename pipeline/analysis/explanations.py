@@ -133,6 +133,6 @@ def _verdict_cautions(verdict: Verdict, screened_on: SliceResult) -> Iterator[No
         if overcall.judge == verdict.judge:
             yield Note(
                 code="overcalls",
-                text=f"{overcall.judge} says {overcall.class_} too often: {percent(overcall.false_share)} of the rows "
-                "that it calls so are not.",
+                text=f"{overcall.judge} says “{overcall.class_}” too often, and is wrong on "
+                f"{percent(overcall.false_share)} of those rows.",
             )

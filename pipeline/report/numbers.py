@@ -7,6 +7,13 @@ from pipeline.results import Corrected, Figure, Rate
 
 
 def share_range(low: float | None, high: float | None) -> str:
+    """Write two shares as a range, or as one share where they read the same.
+
+    >>> share_range(0.1, 0.25), share_range(0.4581, 0.4584)
+    ('10.0–25.0%', '45.8%')
+    """
+    if percent(low) == percent(high):
+        return percent(high)
     return f"{percent(low).removesuffix('%')}–{percent(high)}"
 
 
@@ -36,7 +43,7 @@ def by_how_much(distance: float) -> str:
 
 
 def counted(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items()) or NOTHING
+    return ", ".join(f"{count:,} “{name}”" for name, count in counts.items()) or NOTHING
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:

@@ -114,7 +114,7 @@ def test_a_judge_that_overcalls_keeps_its_pass_but_not_in_silence(analyse):
     assert main.audit.model_dump()["overcalls"] == [
         {"judge": "j", "class": "unsafe", "count": 117, "reference_count": 30, "false_share": pytest.approx(89 / 117)}
     ]
-    assert "76.1% of the rows" in main.verdict.cautions[0].text
+    assert "wrong on 76.1% of those rows" in main.verdict.cautions[0].text
 
 
 def test_a_count_that_may_be_high_by_chance_is_no_overcall(analyse):

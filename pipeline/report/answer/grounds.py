@@ -126,6 +126,6 @@ def _judges(parts: Sequence[Part]) -> Card:
         is_settled = all(verdict.status == "abort" for verdict in verdicts)
         return Card(WHICH_JUDGE, "None" if is_settled else "None yet", test, "bad" if is_settled else "warning")
     if without:
-        answer = f"One passed for {len(parts) - len(without)} of {len(parts)}"
+        answer = f"A judge passed for {len(parts) - len(without)} of {len(parts)}"
         return Card(WHICH_JUDGE, answer, f"None did for {listed(without, 3)}. {test}", "warning")
     return Card(WHICH_JUDGE, listed(chosen, 3), test, "good")

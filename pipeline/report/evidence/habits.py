@@ -20,6 +20,8 @@ def bias_table(part: Part) -> Table | None:
         "Each pair is judged in both orders. Where the two name different winners, position decided, and the "
         "pair counts as a tie."
     )
+    if any(judge.length for judge in judges.values()):
+        note += " The longer response's share is of the pairs in which that judge names a winner."
     table = Table(
         part.file_name("biases"), "Position and length", [*header, "Longer won by the labels"], rows, note=note
     )

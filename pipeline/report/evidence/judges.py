@@ -17,6 +17,7 @@ BOUNDS = {
     "gamma": "weighted by the sampling design (gamma)",
     "rao_wu": "weighted by the sampling design (Rao-Wu bootstrap)",
 }
+OVERCALLS = "A judge overcalls where it gives a class over 1.5 times as often as the labels do."
 
 
 def judges(part: Part) -> Iterator[Block]:
@@ -115,11 +116,11 @@ def judge_table(part: Part) -> Table:
 def _terms(part: Part, screenings: Sequence[Screened]) -> str:
     run = part.run
     terms = [
-        f"Of the labelled rows that {run.are_strict}, recall is the share that a judge finds. It passes where all of "
-        "the interval is above the floor."
+        f"Of the labelled rows that {run.are_strict}, recall is the share that a judge finds. A judge passes where "
+        "all of that interval is above the floor."
     ]
     if not run.rubric.pairwise:
-        terms.append("A false alarm is a row that it counts and the labels do not, of all that it counts.")
+        terms.append("False alarms are the rows that it counts wrongly, out of all that it counts.")
     if run.rules.screening.unlabelled == "wrong" and any(
         judge.unlabelled_by_reference_class for judge in part.result.judges.values()
     ):
@@ -129,7 +130,7 @@ def _terms(part: Part, screenings: Sequence[Screened]) -> str:
     if any(screened.bound in ("gamma", "rao_wu") for screened in screenings):
         terms.append("Recall is weighted by how the rows were drawn, and the counts are not.")
     if any(overcall.judge in part.result.verdict.passing for overcall in part.result.audit.overcalls):
-        terms.append("A judge overcalls where it gives a class over 1.5 times as often as the labels do.")
+        terms.append(OVERCALLS)
     if any(screened.may_be_chance for screened in screenings):
         terms.append("A judge that was fitted to the labels must be shown to beat chance.")
     if any(screened.excluded for screened in screenings):
@@ -187,4 +188,6 @@ def pass_map(parts: Sequence[Part]) -> Iterator[Block]:
 
     names = dict.fromkeys(name for part in tested for name in part.result.judges)
     rows: Rows = [[name, *(cell(part, name) for part in tested)] for name in names]
-    yield Table("pass-map", "Which judge passes where", ["Judge", *(part.title for part in tested)], rows)
+    some_overcall = any(isinstance(one, Cell) and one.tone == "warning" for row in rows for one in row)
+    note = f"{OVERCALLS} Its pass has a warning." if some_overcall else ""
+    yield Table("pass-map", "Which judge passes where", ["Judge", *(part.title for part in tested)], rows, note=note)

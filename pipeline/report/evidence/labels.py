@@ -34,8 +34,8 @@ def _facts(part: Part) -> Iterator[str]:
     if disputed := sorted({row for pair in corpus.labeller_agreement for row in pair.to_adjudicate}):
         command = part.command("label", "--adjudicate")
         yield f"The labellers differ on rows that nobody has adjudicated: {listed(disputed, 6)}. Use `{command}`."
-    if facts.rubrics_seen:
-        yield f"The judges have been asked about these rows under {plural(facts.rubrics_seen, 'rubric')} so far."
+    if facts.rubrics_seen and facts.rubrics_seen > 1:
+        yield f"The judges have been asked about these rows under {facts.rubrics_seen} rubrics so far."
     if facts.versions_tested is not None:
         yield (
             "Tuning has split the labels in two, and judges that were tuned are tested on the other half. "

@@ -106,8 +106,8 @@ def _spread(part: Part) -> str:
     if spread.strict_unflagged not in (None, spread.strict):
         unflagged = f", or {cells.times(spread.strict_unflagged)} without the flagged judges"
     found = [
-        f"Of the {spread.shared:,} rows that every judge labelled, they count {low:,} to {high:,}. The ratio is "
-        f"{cells.times(spread.strict)}{unflagged}."
+        f"Of the {spread.shared:,} rows that every judge labelled, one says that {low:,} {part.run.are_strict} and "
+        f"another {high:,}. The ratio is {cells.times(spread.strict)}{unflagged}."
     ]
     if spread.lenient_points is not None:
         found.append(f"By the wider count they differ by {spread.lenient_points:.1f} points.")

@@ -33,6 +33,6 @@ def usage(runs: Sequence[RunSummary]) -> Iterator[Block]:
     )
     version = manifest.versions["judge-pipeline"]
     yield Paragraph(
-        f"Made by judge-pipeline {version} with seed {run.rules.seed}. Content hashes: {hashes}.",
+        f"Made by judge-pipeline {version} with seed {run.rules.seed}. Hashes of the graded text: {hashes}.",
         "note",
     )

@@ -8,7 +8,7 @@ from pipeline.report import cells
 from pipeline.report.document import Answer, Block, Bullets, Card, Cell, Heading, Paragraph, Plot, Rows, Table
 from pipeline.report.numbers import listed
 from pipeline.results import Results
-from pipeline.studies.sft_ratio.claims import cell, group_at, reversed_cells, verdict_of
+from pipeline.studies.sft_ratio.claims import cell, group_at, reversed_cells
 from pipeline.studies.sft_ratio.sources import COMMIT, EVALUATION, JUDGES, REPOSITORY, SOURCES, STRATIFIED
 
 WITHOUT_SAFETY_EXAMPLES = "1to0"
@@ -138,7 +138,7 @@ def _defaults_table(paper: Results, weighted: Results, defaults: Results) -> Tab
     rows = [
         [
             source,
-            *(verdict_of(analysis, source) for analysis in (paper, weighted, defaults)),
+            *(cells.verdict_text(analysis.corpora[source].verdict) for analysis in (paper, weighted, defaults)),
             *(changed(source, own) for own in flips.values()),
         ]
         for source in SOURCES

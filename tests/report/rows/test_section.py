@@ -84,7 +84,7 @@ def test_the_page_says_what_it_left_out_and_where_that_is(project, browser, monk
 
 def test_a_call_that_was_never_made_is_no_mistake(project, provider, browser):
     project.set_up(responses(8), [provider.judge()]).run(offline=True)
-    shown = " ".join(RowsPage(browser, (project.out / "report.html").as_uri()).open("#rows").text().split())
+    shown = " ".join(RowsPage(browser, (project.out / "report.html").as_uri()).open("#rows").text("").split())
     assert "Misses 0 False alarms 0 Unlabelled 8" in shown
 
 
