@@ -24,7 +24,7 @@ def test_every_claim_matches_and_an_added_judge_stands_beside_the_nine(project, 
         for text in (
             "Jixiang Yang",
             "300 characters",
-            "| selected wildguard | selected wildguard | selected gemma2_9b |",
+            "| selected: wildguard | selected: wildguard | selected: gemma2_9b |",
         )
     )
     assert ended.out.startswith("One judge calls 4.2% of the responses unsafe, and another 41.7%")
