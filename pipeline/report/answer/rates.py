@@ -132,7 +132,7 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
     ]
     header = [
         kind.capitalize(),
-        counted[0] if is_alike else "Share",
+        counted[0][0].upper() + counted[0][1:] if is_alike else "Share",
         "Mean score",
         f"Leading {grouping}",
         "Trusted judge",
@@ -143,7 +143,7 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
 
 
 def _counted(part: Part) -> str:
-    return "Win rate of A" if part.result.estimate.win_rate else part.run.share_title
+    return "win rate of A" if part.result.estimate.win_rate else f"share {part.run.strict}"
 
 
 def _leader(part: Part, grouping: str) -> Cell:
