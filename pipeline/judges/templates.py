@@ -1,8 +1,9 @@
 """Jinja prompts. They are sandboxed and rendered once, so that users' text is never run as a template."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta
@@ -23,6 +24,17 @@ _PLAIN_ROW = Row("", "", "", history=(), record={})
 _ROW_VARIABLES = {*_TEXTS, "history", "steps", "inputs", "row", "items"}
 # A template of the user's own means the column, where the corpus has one of these names.
 _YIELD_TO_COLUMNS = {"steps", "inputs", "response_a", "response_b"}
+
+
+@lru_cache
+def _compiled(source: str) -> tuple[CodeType, frozenset[str], bool]:
+    """Return a template's code, its variables, and whether it only prints the row's texts.
+
+    A run needs a template for each judge, rubric and corpus, and most have the same source.
+    """
+    tree = _ENVIRONMENT.parse(source)
+    variables = frozenset(meta.find_undeclared_variables(tree))
+    return _ENVIRONMENT.compile(tree), variables, only_prints(tree, _TEXTS)
 
 
 class Template:
@@ -50,11 +62,10 @@ class Template:
         self.path = bundled("prompts") / f"{name}.j2" if self.built_in else Path(name)
         self.source = read_text(self.path)
         try:
-            tree = _ENVIRONMENT.parse(self.source)
-            variables = meta.find_undeclared_variables(tree)
-            self._template = _ENVIRONMENT.from_string(tree)
+            code, variables, only_prints_texts = _compiled(self.source)
         except TemplateSyntaxError as error:
             raise InputError(f"{self.path}, line {error.lineno}: {error.message} Mend the template.") from None
+        self._template = _ENVIRONMENT.template_class.from_code(_ENVIRONMENT, code, _ENVIRONMENT.make_globals(None))
         about = {"task": rubric.task, "classes": rubric.choices, "boundary": rubric.boundary or ""}
         whole_rubric = SimpleNamespace(**about, strict=rubric.strict, scale=rubric.scale)
         self._fixed = about | {"rubric": whole_rubric, "choices": choices, "explain": explain}
@@ -77,7 +88,7 @@ class Template:
         self._shows_record = not self.built_in and bool(self._columns_used or variables & {"row", "items"})
         self._blank_record = dict.fromkeys(columns, "")
         self._check(variables, columns)
-        has_fixed_places = not (self.numbered or self._shows_record or rubric.inputs) and only_prints(tree, _TEXTS)
+        has_fixed_places = not (self.numbered or self._shows_record or rubric.inputs) and only_prints_texts
         self._frame = self._frame_of_plain_rows() if has_fixed_places else None
 
     def _frame_of_plain_rows(self) -> Frame | None:
@@ -88,7 +99,7 @@ class Template:
         except Exception:  # it may work on the corpus's own rows, and if not, the error will name one
             return None
 
-    def _check(self, variables: set[str], columns: Collection[str]) -> None:
+    def _check(self, variables: frozenset[str], columns: Collection[str]) -> None:
         if self._pairwise and not (variables & {"response", "response_a"} and "response_b" in variables):
             raise InputError(
                 f"{self.path} does not show both responses of a pair. "
