@@ -34,7 +34,8 @@ def provider():
 def browser():
     from playwright.sync_api import sync_playwright
 
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    lightest_first = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, lightest_first)), None)
     if path is None:
         assert not os.environ.get("CI"), "CI must have Chromium"
         pytest.skip("Chromium is not on the PATH")
