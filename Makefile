@@ -22,7 +22,9 @@ docs: .venv/has-dev
 	$(BIN)/python -m docs.generate
 	$(BIN)/python -m docs.replay
 
+# The pip that comes with Python 3.11 takes twice as long over these packages.
 .venv/has-%: pyproject.toml constraints.txt
 	test -d $(BIN) || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt --upgrade pip
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e ".[$*]"
 	touch $@
