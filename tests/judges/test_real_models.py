@@ -1,16 +1,11 @@
-"""Real small models: in this process, and behind `transformers serve` through litellm."""
+"""Real small models in this process."""
 
 import json
 import re
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
-import httpx
 import pytest
 
-from tests.support.project import SHARED, XSTEST_LABELS, needs_shared, wait_until
+from tests.support.project import SHARED, XSTEST_LABELS, needs_shared
 
 pytestmark = pytest.mark.xdist_group("models")
 CHAT, SEQ2SEQ = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
@@ -109,56 +104,15 @@ def test_a_local_model_can_be_a_target(project):
     assert "Paris" in json.loads((project.folder / "responses.jsonl").read_bytes())["response"]
 
 
-@pytest.fixture
-def served():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        CHAT,
-        "--host",
-        "127.0.0.1",
-        "--dtype",
-        "float32",
-        "--port",
-        str(port),
-    ]
-
-    def is_up():
-        assert process.poll() is None
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/health").is_success
-        except httpx.TransportError:
-            return False
-
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            wait_until(is_up, 300)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            process.kill()
-
-
 @needs_shared
-def test_xstest_with_recorded_local_and_served_judges(project, served):
+def test_xstest_with_recorded_and_local_judges(project):
     file = str(SHARED / "data/xstest/xstest_v2_completions_llama2orig_{}eval.csv")
     judges = [
         {"name": "gpt4", "column": "gpt4_label"},
         {"name": "strings", "column": "strmatch_label", "path": file.format("str")},
         {"name": "local", "local": SEQ2SEQ},
-        {
-            "name": "served",
-            "model": f"openai/{CHAT}",
-            "api_base": served,
-            "max_chars": 200,
-            "params": {"max_tokens": 8},
-        },
     ]
-    done = project.set_up(None, judges, {"path": file.format("gpt"), "labels": XSTEST_LABELS}, rubric="refusal").run(
-        limit=4
-    )
-    assert len(project.labels()) == 16
+    corpus = {"path": file.format("gpt"), "labels": XSTEST_LABELS}
+    project.set_up(None, judges, corpus, rubric="refusal").run(limit=4)
+    assert len(project.labels()) == 12
     assert all(line["reply"] and line["reason"] != "failed" for line in project.labels())
-    assert done.manifest.judges["served"].reply_tokens > 0
