@@ -46,7 +46,8 @@ def kill_a_worker_midway(call):
         for actor in [actor for actor in actors if actor["State"] == "ALIVE"][::2]:
             os.kill(actor["Pid"], signal.SIGKILL)
             killed.append(actor["Pid"])
-    return Answer(delay=0.01)
+    # The eight calls up to that one are held, so that every worker has some under way when it dies.
+    return Answer(delay=2 if 492 < call.number <= 500 else 0.01)
 
 
 killed = []
