@@ -16,7 +16,7 @@ NOTICEABLE_SHARE = 0.02
 def cautions_of(parts: Sequence[Part]) -> list[str]:
     """Give each caution once. One that holds for only some of the parts names them."""
     found: dict[str, list[str]] = {}
-    for of_one_kind in (_on_the_figure, _on_the_labels, _on_the_verdict, _on_the_replies):
+    for of_one_kind in (_on_the_rubric, _on_the_figure, _on_the_labels, _on_the_verdict, _on_the_replies):
         for part in parts:
             for text in of_one_kind(part):
                 found.setdefault(text, []).append(part.title)
@@ -26,6 +26,13 @@ def cautions_of(parts: Sequence[Part]) -> list[str]:
 def unmatched_claims(claims: Sequence[Claim]) -> str:
     missed = sum(not claim.match for claim in claims)
     return f"The rows fail to give {plural(missed, 'published figure')}, of {len(claims)}" if missed else ""
+
+
+def _on_the_rubric(part: Part) -> Iterator[str]:
+    # `bad` is the default, and on a scale of quality it would turn every ranking and gate upside down.
+    rubric = part.run.rubric
+    if rubric.scale and rubric.strict_is == "bad" and rubric.names[-1] in rubric.positive:
+        yield "A high score counts as bad here. If it is good, set `strict_is: good` in the rubric."
 
 
 def _on_the_figure(part: Part) -> Iterator[str]:
