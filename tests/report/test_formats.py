@@ -61,6 +61,13 @@ def test_a_crowded_page_is_short_on_a_phone_and_whole_in_print(browser, crowded)
     assert page.evaluate(shown) == page.locator(".sheet tbody tr").count()
 
 
+def test_a_crowded_page_keeps_within_the_margins_of_a4(browser, crowded):
+    printable_pixels = round((210 - 2 * 15) / 25.4 * 96)
+    page = opened(browser, crowded, width=printable_pixels)
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= printable_pixels
+
+
 def test_charts_hold_every_name_whole(crowded):
     chart = ElementTree.parse(crowded.out / "charts" / "main-judges.svg")
     words = "".join(text.text for text in chart.iterfind(".//{*}text"))
