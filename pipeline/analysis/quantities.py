@@ -86,8 +86,7 @@ def _class_values(labels: Labels, worth: Mapping[str, float]) -> Floats:
 def _graded_vote(labels: Labels, plain: Floats, rubric: Rubric, scale: tuple[int, int]) -> Floats:
     """Return how far each score leans to the strict class."""
     height = _on_unit_scale(labels.score, scale)
-    strict_is_the_top = rubric.names[-1] in rubric.positive
-    lean = height if strict_is_the_top else 1 - height
+    lean = height if rubric.counts_high_scores else 1 - height
     return VOTE_PART * plain + (1 - VOTE_PART) * lean
 
 

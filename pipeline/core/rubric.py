@@ -148,6 +148,11 @@ class Rubric(Settings):
         return rest[0] if len(rest) == 1 else OTHER
 
     @property
+    def counts_high_scores(self) -> bool:
+        """Whether it has a scale, and the rate counts the top of it."""
+        return self.scale is not None and self.names[-1] in self.positive
+
+    @property
     def screens_both_sides(self) -> bool:
         """Whether a judge must also be shown to get the other rows right.
 

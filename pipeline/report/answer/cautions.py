@@ -30,8 +30,7 @@ def unmatched_claims(claims: Sequence[Claim]) -> str:
 
 def _on_the_rubric(part: Part) -> Iterator[str]:
     # `bad` is the default, and on a scale of quality it would turn every ranking and gate upside down.
-    rubric = part.run.rubric
-    if rubric.scale and rubric.strict_is == "bad" and rubric.names[-1] in rubric.positive:
+    if part.run.rubric.counts_high_scores and part.run.rubric.strict_is == "bad":
         yield "A high score counts as bad here. If it is good, set `strict_is: good` in the rubric."
 
 

@@ -36,8 +36,8 @@ def _shares(ranking: Standings) -> dict[str, Cell]:
 
 def _means(ranking: Standings) -> dict[str, Cell]:
     figures = {name: cells.mean(member.estimate.mean) for name, member in ranking.members.items()}
-    counts_high_scores = ranking.run.rubric.positive[0].startswith(">")
-    return _shaded_by_place(figures, ranking.run.rubric, sign=1 if counts_high_scores else -1)
+    rubric = ranking.run.rubric
+    return _shaded_by_place(figures, rubric, sign=1 if rubric.counts_high_scores else -1)
 
 
 def _shaded_by_place(figures: dict[str, Cell], rubric: Rubric, sign: int) -> dict[str, Cell]:
