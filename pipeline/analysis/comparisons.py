@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.analysis.explanations import difference_sentences
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
 from pipeline.analysis.sides import Side, true_change
+from pipeline.core.arrays import distinct
 from pipeline.core.rubric import Rubric
 from pipeline.results import Gap, Rank, TrueDifference
 from pipeline.stats.assisted import Mean
@@ -31,7 +32,7 @@ def compare_sides(
 
     found = [(a, b, change) for a, b in pairs if (change := true_change(sides[a], sides[b], alpha))]
     adjusted_p_values = holm([change.bounds.p for _, _, change in found])
-    requests = {name: np.unique(side.requests) for name, side in sides.items()}
+    requests = {name: distinct(side.requests) for name, side in sides.items()}
     differences = []
     for (a, b, change), p_holm in zip(found, adjusted_p_values, strict=True):
         first, second = sides[a].truth, sides[b].truth

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask, distinct
 from pipeline.core.labels import OTHER, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.table import LabelTable
@@ -99,7 +99,7 @@ class Ratings:
     @cached_property
     def independent_requests(self) -> int:
         """The number of clusters. Rows that all answer one request can speak of no other, and each counts."""
-        requests = len(np.unique(self.table.requests))
+        requests = len(distinct(self.table.requests))
         return requests if requests > 1 else self.n
 
     def seen_by(self, judge: str) -> Mask:
@@ -178,7 +178,7 @@ class Ratings:
         """Return the same, with the rows that repeat a request as one cluster."""
         requests = self.table.requests[among]
         # Rows that all answer one request can speak of no other, and are independent draws for that one.
-        has_clusters = 1 < len(np.unique(requests)) < len(requests)
+        has_clusters = 1 < len(distinct(requests)) < len(requests)
         return proportion(hit[among], weights_at(weights, among), requests if has_clusters else None, alpha)
 
     def cluster_effect(self, hit: Mask, among: Mask, weights: Floats | None, alpha: float) -> float:

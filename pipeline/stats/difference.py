@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask, distinct
 
 
 class Sample(NamedTuple):
@@ -39,8 +39,8 @@ def contrast(first: Sample, second: Sample, alpha: float) -> Contrast:
     """Return the first sample's rate minus the second's."""
     all_keys, unit_of_row = np.unique(np.concatenate([first.keys, second.keys]), return_inverse=True)
     units = len(all_keys)
-    first_units = len(np.unique(first.keys))
-    second_units = len(np.unique(second.keys))
+    first_units = len(distinct(first.keys))
+    second_units = len(distinct(second.keys))
     degrees_of_freedom = max(units - 1, 1)
 
     # The second sample's residuals are subtracted, so that what a pair has in common cancels within its unit.
