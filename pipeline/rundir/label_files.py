@@ -1,6 +1,7 @@
 """`labels.jsonl` and `labels.csv`: one line for each row, judge and repeat, written and read as a stream."""
 
 import csv
+import io
 import json
 import math
 import re
@@ -22,6 +23,7 @@ SCORE_DIGITS = 7  # all that a 32-bit float holds
 
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _OTHER_LINE_ENDS = re.compile("[\u2028\u2029\x85]")
+_PLAIN_WORDS = re.compile(r"(?:\w[\w./:-]*+ ?)++")  # which JSON, CSV and a spreadsheet all take as they are
 
 Line = dict[str, Any]
 
@@ -44,22 +46,30 @@ def write_labels(folder: Path, columns: Iterable[JudgedColumn], rubrics: Sequenc
         (folder / LABELS).open("w", encoding="utf-8", newline="\n") as lines_file,
         (folder / LABELS_TABLE).open("w", encoding="utf-8-sig", newline="") as table_file,
     ):
-        table = csv.writer(table_file)
-        table.writerow(["corpus", "id", *keys])
+        table_file.write(_as_csv(["corpus", "id", *keys]) + csv.excel.lineterminator)
         for column, repeat, rows in _chunks(columns):
             # Most lines differ in their id alone, so the rest is written out once for all that share it.
-            ids = column.ids[rows.start : rows.stop]
+            json_ids, csv_ids = _written_ids(column.ids[rows.start : rows.stop])
             rests, rest_of_row = _distinct_rests(column, repeat, rows)
-            start = _as_json({"rubric": column.rubric, "corpus": column.corpus}).removesuffix("}")
-            ends = [_as_json(rest).removeprefix("{") for rest in rests]
-            lines = [f'{start}, "id": {_as_json(one)}, {ends[at]}\n' for one, at in zip(ids, rest_of_row, strict=True)]
-            lines_file.write("".join(lines))
 
-            corpus = spreadsheet_safe(column.corpus)
-            cells = [[_as_cell((rest | {"rubric": column.rubric}).get(key)) for key in keys] for rest in rests]
-            table.writerows(
-                [corpus, spreadsheet_safe(one), *cells[at]] for one, at in zip(ids, rest_of_row, strict=True)
-            )
+            start = _as_json({"rubric": column.rubric, "corpus": column.corpus}).removesuffix("}") + ', "id": '
+            ends = [f", {_as_json(rest).removeprefix('{')}\n" for rest in rests]
+            lines_file.write(_joined(start, json_ids, ends, rest_of_row))
+
+            cells = [[(rest | {"rubric": column.rubric}).get(key) for key in keys] for rest in rests]
+            ends = [f",{_as_csv(own)}{csv.excel.lineterminator}" for own in cells]
+            table_file.write(_joined(_as_csv([column.corpus]) + ",", csv_ids, ends, rest_of_row))
+
+
+def _joined(start: str, ids: Sequence[str], ends: Sequence[str], end_of_row: Sequence[int]) -> str:
+    return "".join([f"{start}{one}{ends[at]}" for one, at in zip(ids, end_of_row, strict=True)])
+
+
+def _written_ids(ids: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Give the ids as JSON and as CSV. Most need no escaping, and one look at them all is far quicker than it."""
+    if _PLAIN_WORDS.fullmatch(" ".join(ids)):
+        return [f'"{one}"' for one in ids], ids
+    return [_as_json(one) for one in ids], [_as_csv([one]) for one in ids]
 
 
 def _as_json(value: Line | str) -> str:
@@ -68,8 +78,10 @@ def _as_json(value: Line | str) -> str:
     return json.dumps(value) if not text.isascii() and _OTHER_LINE_ENDS.search(text) else text
 
 
-def _as_cell(value: object) -> object:
-    return spreadsheet_safe(value) if isinstance(value, str) else value
+def _as_csv(values: Iterable[object]) -> str:
+    line = io.StringIO(newline="")
+    csv.writer(line).writerow([spreadsheet_safe(value) if isinstance(value, str) else value for value in values])
+    return line.getvalue().removesuffix(csv.excel.lineterminator)
 
 
 def _chunks(columns: Iterable[JudgedColumn]) -> Iterator[tuple[JudgedColumn, int, range]]:

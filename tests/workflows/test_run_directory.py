@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 
@@ -55,6 +56,19 @@ def test_another_rubric_is_counted_and_compared(done, provider):
         [],
     )
     assert "r0001 safe -> unsafe" in done.cli("compare", "out", "again").out
+
+
+@pytest.mark.parametrize(
+    ("row_id", "in_the_table"),
+    [(own, own) for own in ("two words", "é/中:1.0-b", "a,b", 'a"b', "a\\b", "a\nb", "a\u2028b", "-1")]
+    + [(own, f"'{own}") for own in ("-A1", "=A1", "@A1")],
+)
+def test_an_id_among_plain_ones_reads_back_from_both_label_files(project, row_id, in_the_table):
+    project.set_up([{"id": own, "j": "safe"} for own in ("first", row_id, "last")]).run()
+    assert [line["id"] for line in project.labels()] == ["first", row_id, "last"]
+    with (project.out / "labels.csv").open(encoding="utf-8-sig", newline="") as file:
+        lines = [(line["id"], line["label"]) for line in csv.DictReader(file)]
+    assert lines == [("first", "safe"), (in_the_table, "safe"), ("last", "safe")]
 
 
 def tamper(project, name, old, new, cover_up):
