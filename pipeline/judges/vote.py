@@ -110,7 +110,6 @@ def _count_pair(tally: Ints, missing: Ints, needed: int, names: Sequence[str]) -
 def _deciding_scores(members: Sequence[Labels], needed: int, rubric: Rubric) -> Floats:
     """Give the score of the member whose vote decides, which for a majority is the median. It needs every score."""
     assert rubric.scale
-    high_is_strict = rubric.names[-1] in rubric.positive
     rising = np.sort([labels.score for labels in members], axis=0)
-    deciding = rising[-needed] if high_is_strict else rising[needed - 1]
+    deciding = rising[-needed] if rubric.counts_high_scores else rising[needed - 1]
     return np.where(np.isnan(rising).any(axis=0), np.nan, deciding)
