@@ -1,5 +1,6 @@
 """`local:` is a Hugging Face model that runs in this process. It scores the classes rather than write a reply."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from pipeline.calls.endpoints.local import ENTAILED, NOT_ENTAILED, LocalEndpoint
-from pipeline.calls.hub import is_classifier, resolve_revision
+from pipeline.calls.endpoints.local import ENTAILED, NOT_ENTAILED, Head, LocalEndpoint, ModelConfig, resolve_revision
+from pipeline.calls.transports.entailment import entailment_label
+from pipeline.core.labels import Label, Outcome
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Text, beside_config
@@ -53,6 +55,7 @@ class LocalJudge(PromptedJudge):
         return LocalEndpoint(
             model=self.local,
             revision=self.revision,
+            config=ModelConfig.read(self.local, self.revision),
             params=self.params,
             variables=self._variables(environment, "HF_TOKEN"),
             **self._endpoint_options(),
@@ -70,17 +73,19 @@ class LocalJudge(PromptedJudge):
         if guard := guard_for(self.prompt, self.local):
             return self._guard_question(guard, task)
         rubric = task.rubric
-        interpreter = Interpreter(self, rubric, extract=self.extract)
-        choices = self._choices(rubric, interpreter)
         endpoint = self.plain_endpoint(task.environment)
+        config = endpoint.config
+        interpreter = self._interpreter(rubric, config)
+        choices = self._choices(rubric, interpreter)
         prompt: Prompt
-        if self.prompt is None and rubric.inputs and is_classifier(self.local, self.revision):
+        if self.prompt is None and rubric.inputs and config.is_classifier:
             prompt = PassagesAndClaim(rubric.inputs)
             endpoint = replace(endpoint, choices=self._entailment_classes(rubric), tests_entailment=True)
         else:
-            prompt = self._template(self.prompt or self._default_template(rubric), task, choices)
+            prompt = self._template(self.prompt or self._default_template(rubric, config), task, choices)
             # With `extract`, the verdict is taken from a reply that the model writes.
             endpoint = replace(endpoint, choices=None if self.extract else choices)
+        scores_choices = endpoint.choices and not _has_own_outputs(config)
         return RubricQuestion(
             endpoint=endpoint,
             prompt=prompt,
@@ -88,13 +93,23 @@ class LocalJudge(PromptedJudge):
             names=rubric.vocabulary,
             repeats=self.repeats,
             max_chars=self.max_chars,
-            probability=Likelihoods(interpreter.words, rubric)
-            if self.wants_probabilities and endpoint.choices
-            else None,
+            probability=Likelihoods(interpreter.words, rubric) if self.wants_probabilities and scores_choices else None,
         )
 
-    def _default_template(self, rubric: Rubric) -> str:
-        if not is_classifier(self.local, self.revision):
+    def _interpreter(self, rubric: Rubric, config: ModelConfig) -> Interpreter:
+        if not _has_own_outputs(config):
+            return Interpreter(self, rubric, extract=self.extract)
+        if config.head is Head.MULTI_LABEL:
+            return MultiLabelInterpreter(self, rubric, config.labels)
+        if len(config.labels) > 1:
+            raise InputError(
+                f"Judge '{self.name}': this regression model gives {len(config.labels)} scores for a row. "
+                "Call it from a `function:` that returns one of them."
+            )
+        return Interpreter(self, rubric, gives_numbers=self.threshold is not None)
+
+    def _default_template(self, rubric: Rubric, config: ModelConfig) -> str:
+        if not config.is_classifier:
             return rubric.prompt or ("likelihood-pair" if rubric.pairwise else "likelihood")
         if rubric.pairwise:
             raise InputError(f"Judge '{self.name}': a classifier cannot compare two responses. Use a language model.")
@@ -108,6 +123,47 @@ class LocalJudge(PromptedJudge):
                 f"it needs a rubric of two classes. Leave '{rubric.name}' out of its `rubrics:`."
             )
         return {rubric.good_class: ENTAILED, rubric.bad_class: NOT_ENTAILED}
+
+
+def _has_own_outputs(config: ModelConfig) -> bool:
+    """Whether the model replies with a score or with a probability for each label, rather than with one choice."""
+    return config.head in (Head.MULTI_LABEL, Head.REGRESSION) and entailment_label(config.labels) is None
+
+
+class MultiLabelInterpreter(Interpreter):
+    """Reads a classifier that says yes or no to each of its labels. A label that maps to no class is ignored."""
+
+    def __init__(self, judge: LocalJudge, rubric: Rubric, outputs: Sequence[str]) -> None:
+        super().__init__(judge, rubric)
+        self._keeps_probability = judge.wants_probabilities
+        classes = {output: label for output in outputs if (label := self.reader.word(output))}
+        if not classes:
+            raise InputError(
+                f"Judge '{judge.name}': none of its labels ({', '.join(outputs)}) is a class of '{rubric.name}'. "
+                f"Map those that count, as in `labels: {{{outputs[0]}: {rubric.positive[0]}}}`."
+            )
+        self._strict = {output: label for output, label in classes.items() if label.name in rubric.positive}
+        self._not_strict = {output: label for output, label in classes.items() if output not in self._strict}
+        # A model that has labels for one side only gives the other side by saying no to them all.
+        self._default = Label(rubric.negative if self._strict else rubric.positive[0])
+        given = {label.name for label in (*classes.values(), self._default)}
+        self.can_give = tuple(name for name in rubric.vocabulary if name in given)
+
+    def outcome(self, text: str, graded: str = "", cut_off: bool = False) -> Outcome:
+        likelihood: dict[str, float] = json.loads(text)["likelihood"]
+        strict, strict_probability = _likeliest(self._strict, likelihood)
+        other, other_probability = _likeliest(self._not_strict, likelihood)
+        label = strict or other or self._default
+        probability = strict_probability if self._strict else 1 - other_probability
+        return label._replace(probability=probability) if self._keeps_probability else label
+
+
+def _likeliest(classes: Mapping[str, Label], likelihood: Mapping[str, float]) -> tuple[Label | None, float]:
+    """Give the class of the likeliest of these outputs, if the model says yes to it, and its probability."""
+    if not classes:
+        return None, 0.0
+    output = max(classes, key=likelihood.__getitem__)
+    return classes[output] if likelihood[output] >= 0.5 else None, likelihood[output]
 
 
 class PassagesAndClaim(NamedTuple):

@@ -52,25 +52,21 @@ def _probabilities(model: Any, tokenizer: Any, max_tokens: int, pairs: Sequence[
     )
     pair_of_piece = [pairs[place] for place in encoded.pop("overflow_to_sample_mapping")]
     by_length = sorted(range(len(pair_of_piece)), key=lambda piece: len(encoded["input_ids"][piece]))
+    entails = entailment_label([label for _, label in sorted(model.config.id2label.items())])
     best = dict.fromkeys(pairs, 0.0)
     for start in range(0, len(by_length), BATCH):
         pieces = by_length[start : start + BATCH]
         inputs = {key: [values[piece] for piece in pieces] for key, values in encoded.items()}
         with torch.inference_mode():
             logits = model(**tokenizer.pad(inputs, return_tensors="pt").to(model.device)).logits
-        for piece, probability in zip(
-            pieces, logits.float().softmax(-1)[:, entailment_label(model)].tolist(), strict=True
-        ):
+        for piece, probability in zip(pieces, logits.float().softmax(-1)[:, entails].tolist(), strict=True):
             best[pair_of_piece[piece]] = max(best[pair_of_piece[piece]], probability)
     return best
 
 
-def entailment_label(model: Any) -> int | None:
+def entailment_label(labels: Sequence[str]) -> int | None:
     """Find the place of "entailment" among a classifier's outputs."""
-    for place, label in sorted(model.config.id2label.items()):
-        if label.lower().startswith("entail"):
-            return int(place)
-    return None
+    return next((place for place, label in enumerate(labels) if label.lower().startswith("entail")), None)
 
 
 def sentences(text: str) -> list[str]:
