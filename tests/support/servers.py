@@ -13,6 +13,14 @@ import pytest
 from tests.support.project import wait_until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL_FILES = (
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 CONTEXT = 256
 CHATML = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 
@@ -78,11 +86,13 @@ class Ollama(Server):
 
     def import_model(self):
         """Make the model `small` from its safetensors. Return the GGUF file that this leaves."""
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download
 
-        snapshot = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
         # Ollama follows no link out of a folder, and the hub's cache is made of them.
-        weights = shutil.copytree(snapshot, self.folder / "weights", ignore=shutil.ignore_patterns("onnx", "runs"))
+        weights = self.folder / "weights"
+        weights.mkdir()
+        for name in MODEL_FILES:
+            shutil.copy(hf_hub_download(MODEL, name), weights / name)
         modelfile = self.folder / "Modelfile"
         modelfile.write_text(
             f'FROM {weights}\nTEMPLATE """{CHATML}"""\nPARAMETER num_ctx {CONTEXT}\nPARAMETER num_thread 1\n'
