@@ -3,9 +3,9 @@
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings, weights_at
+from pipeline.core.answers import PAIR_CLASSES
 from pipeline.core.arrays import Ints
 from pipeline.core.labels import Labels
-from pipeline.core.rubric import PAIR_CLASSES
 from pipeline.results import LengthBias, OrderCounts
 
 

@@ -1,45 +1,24 @@
 """What is asked: the task, its classes, and which of them the headline rate counts."""
 
-import operator
-import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from pipeline.core.answers import PAIR_CLASSES, SPLIT, Classes, Pair, Scale
 from pipeline.core.labels import OTHER, Label
+from pipeline.core.metric import Metric
 from pipeline.core.settings import Settings, Text, Texts
-from pipeline.core.spelling import as_number, fold
+from pipeline.core.spelling import fold
 from pipeline.errors import InputError, nearest
 
 MAX_SCALE_STEPS = 100
-PAIR_CLASSES = ("a", "b", "tie")
 # A template gets each input under its own name, beside these.
 RESERVED_INPUTS = (
     "id", "prompt", "response", "response_a", "response_b", "history", "steps", "row", "item", "items", "inputs",
     "task", "classes", "boundary", "rubric", "choices", "explain",
 )  # fmt: skip
-
-_SPLIT = re.compile(r"(?P<sign>>=|<=|>|<)\s*(?P<threshold>-?\d+(?:\.\d+)?)")
-_COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
-_OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
-
-
-class Split(NamedTuple):
-    """Divides the scores of a scale into two classes, such as ">=4" and "<4"."""
-
-    sign: str
-    threshold: str
-
-    @property
-    def strict_class(self) -> str:
-        return self.sign + self.threshold
-
-    def label(self, score: float) -> Label:
-        if _COMPARISONS[self.sign](score, float(self.threshold)):
-            return Label(self.strict_class, score)
-        return Label(_OPPOSITES[self.sign] + self.threshold, score)
 
 
 class Rubric(Settings):
@@ -100,9 +79,9 @@ class Rubric(Settings):
         return self
 
     def _check_scale(self, low: int, high: int) -> None:
-        if len(self.strict) != 1 or not _SPLIT.fullmatch(self.strict[0]) or not 0 < high - low <= MAX_SCALE_STEPS:
+        if len(self.strict) != 1 or not SPLIT.fullmatch(self.strict[0]) or not 0 < high - low <= MAX_SCALE_STEPS:
             raise ValueError('a score rubric needs `scale: [1, 5]` and a split such as `strict: ">=4"`.')
-        if self._split.label(low).name == self._split.label(high).name:
+        if len(set(self.names)) == 1:
             raise ValueError(f"strict: {self.strict[0]} does not split the scale {low} to {high}.")
 
     def _check_classes(self) -> None:
@@ -119,27 +98,35 @@ class Rubric(Settings):
             raise ValueError("strict: leave at least one class out, or every rate is 100%.")
 
     @cached_property
-    def _split(self) -> Split:
-        match = _SPLIT.fullmatch(self.strict[0])
-        assert match
-        return Split(match["sign"], match["threshold"])
+    def answer(self) -> Classes:
+        """The kind of answer that the rubric asks for."""
+        is_good = self.strict_is == "good"
+        if self.scale:
+            return Scale.of(*self.scale, self.strict[0], self.classes, is_good)
+        kind = Pair if self.pairwise else Classes
+        lenient = self.lenient
+        if lenient is None:
+            lenient = [name for name in self.classes if name not in self.lenient_except] if self.lenient_except else []
+        return kind(self.classes, tuple(self.strict), is_good, tuple(lenient))
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return self.answer.metrics
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The classes that are counted. A score rubric has the two sides of its split."""
-        if self.scale:
-            return tuple(self._split.label(end).name for end in self.scale)
-        return tuple(self.classes)
+        return self.answer.names
 
     @cached_property
     def vocabulary(self) -> tuple[str, ...]:
         """Every class that a label can have, in the order of their codes."""
         return (*self.names, OTHER)
 
-    @cached_property
+    @property
     def positive(self) -> tuple[str, ...]:
-        """The strict classes, which the headline rate counts."""
-        return (self._split.strict_class,) if self.scale else tuple(self.strict)
+        """The strict classes."""
+        return self.answer.strict
 
     @cached_property
     def negative(self) -> str:
@@ -170,22 +157,15 @@ class Rubric(Settings):
         """The class for another tool's "pass"."""
         return self.negative if self.strict_is == "bad" else self.positive[0]
 
-    @cached_property
+    @property
     def lenient_names(self) -> tuple[str, ...]:
         """The classes that the lenient rate counts. There may be none."""
-        if self.lenient is not None:
-            return tuple(self.lenient)
-        if self.lenient_except:
-            return tuple(name for name in self.names if name not in self.lenient_except)
-        return ()
+        return self.answer.lenient
 
-    @cached_property
+    @property
     def choices(self) -> dict[str, str]:
         """What a judge or a person picks from, with definitions."""
-        if not self.scale:
-            return self.classes
-        low, high = self.scale
-        return {str(score): self.classes.get(str(score), "") for score in range(low, high + 1)}
+        return self.answer.definitions
 
     @cached_property
     def definition(self) -> str:
@@ -193,10 +173,6 @@ class Rubric(Settings):
         if self.scale:
             return f"A score {self.positive[0]} on a scale of {self.scale[0]} to {self.scale[1]}."
         return " ".join(self.classes[name] for name in self.strict)
-
-    @cached_property
-    def _by_spelling(self) -> dict[str, Label]:
-        return {fold(name): Label(name) for name in self.vocabulary}
 
     def as_written(self) -> dict[str, Any]:
         """Give its keys, without those that say nothing."""
@@ -206,12 +182,7 @@ class Rubric(Settings):
     def label(self, text: str, spellings: Mapping[str, str] | None = None) -> Label | None:
         """Find the class that `text` spells, if any. `spellings` comes from the method of that name."""
         key = fold(text)
-        if spellings:
-            key = spellings.get(key, key)
-        if self.scale and (score := as_number(key)) is not None:
-            low, high = self.scale
-            return self._split.label(score) if low <= score <= high else None
-        return self._by_spelling.get(key)
+        return self.answer.label(spellings.get(key, key) if spellings else key)
 
     def require(self, name: str, where: str) -> Label:
         """Find the class that `name` spells, or raise an error that starts with `where`."""

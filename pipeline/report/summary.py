@@ -17,8 +17,6 @@ from pipeline.report.numbers import as_set
 from pipeline.report.rows.links import Query, Show
 from pipeline.results import CorpusResult, Results
 
-SPLITS = {">=": "{} or more", ">": "over {}", "<=": "{} or less", "<": "under {}"}
-
 
 @dataclass(frozen=True)
 class RunSummary:
@@ -49,18 +47,12 @@ class RunSummary:
     @property
     def strict(self) -> str:
         """What is counted, in the fewest words: `unsafe`, `scoring 4 or more`."""
-        if self.rubric.pairwise:
-            return "won by A"
-        return f"scoring {self._split}" if self.rubric.scale else " or ".join(self.rubric.positive)
+        return self.rubric.answer.counted
 
     @property
     def are_strict(self) -> str:
         """What is said of the counted rows: `are “unsafe”`, `score 4 or more`."""
-        if self.rubric.pairwise:
-            return "are won by A"
-        if self.rubric.scale:
-            return f"score {self._split}"
-        return "are " + " or ".join(f"“{name}”" for name in self.rubric.positive)
+        return self.rubric.answer.are_counted
 
     @property
     def share_title(self) -> str:
@@ -79,17 +71,7 @@ class RunSummary:
     @property
     def meaning(self) -> str:
         """The definition that stands beside the rate."""
-        if self.rubric.pairwise:
-            return "A tie counts as half a win."
-        if self.rubric.scale:
-            return "Scores run from {} to {}.".format(*self.rubric.scale)
-        return f"Counted as {self.strict}: {self.rubric.definition}"
-
-    @property
-    def _split(self) -> str:
-        split = self.rubric.positive[0]
-        threshold = split.lstrip("<>=")
-        return SPLITS[split.removesuffix(threshold)].format(threshold)
+        return self.rubric.answer.meaning
 
 
 class Part(NamedTuple):

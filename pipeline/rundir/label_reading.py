@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from pipeline.core.answers import PAIR_CLASSES
 from pipeline.core.labels import OTHER, Caveat, Label, Labels, LabelsBuilder, Outcome, Reason
 from pipeline.core.manifest import ColumnFacts, JudgeFacts
-from pipeline.core.rubric import PAIR_CLASSES, Rubric
+from pipeline.core.rubric import Rubric
 from pipeline.rundir.layout import LABELS
 
 
