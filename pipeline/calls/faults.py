@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 
 from pipeline.calls.request import Fault, FaultKind, Reply
+from pipeline.core.escaping import quoted
 from pipeline.core.labels import Reason
 from pipeline.core.spelling import as_number
 
 MAX_RETRY_AFTER = 900
-SHOWN_CHARS = 400
+REDIRECTS = (301, 302, 303, 307, 308)
 
 _FILTERED = re.compile(
     r"content.?(filter|policy|management|moderation)|ResponsibleAI|invalid_prompt|was flagged|usage polic"
@@ -53,9 +54,13 @@ def meaning(status: int, body: str, headers: Mapping[str, str] | None = None) ->
     if status == 200:  # an error that came after the headers has its status in the body
         status = next((int(value) for name, value in fields if name == "code" and _is_error_status(value)), 200)
     sentence = next((value for name, value in fields if name in ("message", "error", "msg", "detail")), words)
-    said = f"HTTP {status}: {' '.join(sentence.split())[:SHOWN_CHARS]}"
+    said = f"HTTP {status}: {quoted(sentence)}"
     wait = retry_after(headers or {}, words)
 
+    if status in REDIRECTS:
+        target = _header(headers or {}, "location").partition("?")[0]
+        message = f"Its server redirects to {quoted(target)}, and no redirect is followed."
+        return Fault(FaultKind.FATAL, f"{message} If you trust that address, put it in `api_base`. (HTTP {status})")
     if status == 402 or (status < 500 and _NO_CREDIT.search(words)) or (wait or 0) > MAX_RETRY_AFTER:
         return Fault(FaultKind.FATAL, f"Its credit or quota is used up. Add credit, or wait for the reset. ({said})")
     if status == 429:
@@ -66,7 +71,7 @@ def meaning(status: int, body: str, headers: Mapping[str, str] | None = None) ->
         return Fault(FaultKind.PASSING, message, wait)
     if ending := _lasting_ending(status, words):
         return Reply(ending=ending)
-    if status in _REMEDIES or status in (301, 302, 307, 308, 405):
+    if status in _REMEDIES or status == 405:
         return Fault(FaultKind.FATAL, f"{_REMEDIES.get(status, _REMEDIES[404])} ({said})")
     if 400 <= status < 500 and status not in (408, 409, 425, 499) and not _FOR_NOW.search(words):
         return Fault(FaultKind.REJECTED, f"The request was rejected. Check `model` and `params`. ({said})")
@@ -123,8 +128,17 @@ def refused_by_proxy(status: object) -> Fault:
     return Fault(FaultKind.UNREACHABLE, message)
 
 
+def broken_off(error: Exception) -> Fault:
+    said = f"{type(error).__name__}: {quoted(str(error))}"  # the error's repr would hold the request's headers
+    return Fault(FaultKind.PASSING, f"Its answers kept breaking off. Try again later. ({said})")
+
+
+def _header(headers: Mapping[str, str], wanted: str) -> str:
+    return next((value for name, value in headers.items() if name.lower() == wanted), "").strip()
+
+
 def retry_after(headers: Mapping[str, str], words: str = "") -> float | None:
-    value = next((value for name, value in headers.items() if name.lower() == "retry-after"), "").strip()
+    value = _header(headers, "retry-after")
     if not value and (delay := _RETRY_DELAY.search(words)):
         value = delay[1]
     seconds = as_number(value)

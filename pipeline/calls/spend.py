@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
+from pipeline.calls.secrets import reply_without_secrets
 from pipeline.core.labels import Reason
 
 BUDGET_REACHED = "`budget_usd` is reached. Run again to spend as much again, or raise it."
@@ -88,7 +89,7 @@ def completed(reply: Reply, endpoint: Endpoint, chars: int, items: int) -> Reply
             # An error that is stored, such as a filter's, has no text and is not billed.
             prompt_tokens = chars / CHARS_PER_TOKEN if reply.text else 0
         cost = endpoint.price.of(prompt_tokens, reply.reply_tokens or len(reply.text) / CHARS_PER_TOKEN)
-    return reply._replace(cost=cost, chars=chars, items=items)
+    return reply_without_secrets(reply, endpoint.secrets)._replace(cost=cost, chars=chars, items=items)
 
 
 class Hold(NamedTuple):

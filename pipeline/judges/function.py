@@ -102,6 +102,7 @@ class FunctionJudge(AskedJudge):
                 arguments=arguments,
                 params=self.params,
                 route=guard.route if guard else CHAT,
+                api_key_env=self.api_key_env,
                 variables=self._variables(task.environment),
                 **self._endpoint_options(),
             ),

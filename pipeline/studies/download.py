@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 
+from pipeline.calls.request import Fault
 from pipeline.core.hashing import file_hash
 from pipeline.errors import PipelineError
 
@@ -28,7 +29,13 @@ def wrong_files(folder: Path, hashes: Mapping[str, str]) -> list[str]:
 
 def download(base_url: str, hashes: Mapping[str, str], folder: Path, advance: Callable[[], None], by_hand: str) -> None:
     """A file takes its name only once it is whole and right. `by_hand` says how else to get them."""
-    with httpx.Client(timeout=60) as client, ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
+    from pipeline.calls.network import httpx_options  # here, so that a study whose files are at hand skips aiohttp
+
+    try:
+        options = httpx_options(base_url)
+    except Fault as fault:
+        raise PipelineError(f"{fault.message} {by_hand}") from None
+    with httpx.Client(timeout=60, **options) as client, ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
 
         def fetch(name: str) -> None:
             response = client.get(f"{base_url}/{name}").raise_for_status()

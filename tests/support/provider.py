@@ -90,6 +90,8 @@ class Provider:
         self.batches_end_as = "completed"  # None keeps them running
         self.queue_tokens = None  # OpenAI's limit on enqueued tokens
         self.on_batch = lambda: None  # runs once a batch exists, before its submitter hears of it
+        self.requests = []  # the path of every request, answered or not
+        self.redirect = None  # a status, and the server to which it sends every request
         self._attempts = Counter()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -110,7 +112,16 @@ class Provider:
         return Counter(call.body["model"].removeprefix("model-") for call in self.calls)
 
     async def _start(self):
-        app = web.Application(client_max_size=10**8)
+        @web.middleware
+        async def note_or_redirect(request, handler):
+            self.requests.append(request.path)
+            if not self.redirect:
+                return await handler(request)
+            await request.read()
+            status, server = self.redirect
+            return web.Response(status=status, headers={"Location": server + request.path_qs})
+
+        app = web.Application(client_max_size=10**8, middlewares=[note_or_redirect])
         for base in ("/v1/batches", "/v1/messages/batches"):
             app.add_routes(
                 [web.post(base, self._create), web.get(base, self._list), web.get(base + "/{id}", self._get)]

@@ -9,10 +9,11 @@ from typing import IO, Any, NamedTuple
 import httpx
 
 from pipeline.calls.endpoints.hosted import HostedEndpoint
-from pipeline.calls.faults import meaning, refused_by_proxy, unreachable
+from pipeline.calls.faults import broken_off, meaning, refused_by_proxy, unreachable
+from pipeline.calls.network import httpx_options
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.calls.store import BatchJob
-from pipeline.calls.trust import tls_context
+from pipeline.core.escaping import quoted
 
 MAX_PAGES = 20
 
@@ -32,7 +33,7 @@ class BatchApi(ABC):
 
     def __init__(self, endpoint: HostedEndpoint, base: str, headers: dict[str, str]) -> None:
         headers = headers | (endpoint.params.get("extra_headers") or {})
-        self.client = httpx.AsyncClient(base_url=base, headers=headers, timeout=endpoint.timeout, verify=tls_context())
+        self.client = httpx.AsyncClient(base_url=base, headers=headers, timeout=endpoint.timeout, **httpx_options(base))
 
     @abstractmethod
     def entry(self, custom_id: str, request: Request) -> dict[str, Any]: ...
@@ -95,7 +96,7 @@ def _check(response: httpx.Response) -> None:
         return
     fault = meaning(response.status_code, response.text, response.headers)
     if isinstance(fault, Reply):
-        raise Fault(FaultKind.FATAL, f"The batch was refused. ({response.text[:300]})")
+        raise Fault(FaultKind.FATAL, f"The batch was refused. ({quoted(response.text)})")
     raise Gone(fault.kind, fault.message) if response.status_code in (404, 410) else fault
 
 
@@ -108,4 +109,4 @@ def _faults() -> Iterator[None]:
     except httpx.ConnectError as error:
         raise unreachable(error) from None
     except (httpx.HTTPError, ValueError) as error:
-        raise Fault(FaultKind.PASSING, f"The batch API kept breaking off. Try again later. ({error!r})") from None
+        raise broken_off(error) from None

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field
 
 from pipeline.calls.request import CHARS_PER_TOKEN, Request, Transport
-from pipeline.calls.secrets import redacted
+from pipeline.calls.secrets import known_secrets, redacted
 from pipeline.calls.throttle import Pace
 from pipeline.core.hashing import digest
 from pipeline.core.settings import Settings
@@ -44,6 +45,7 @@ class Endpoint(ABC):
     stated_price: Price | None = None
     workers: int
     gpus: float
+    api_key_env: str | None = None
     # The environment variables that it needs, which may hold keys.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -83,8 +85,13 @@ class Endpoint(ABC):
         reply_tokens = request.items * self.reply_tokens_per_item
         return request.chars / CHARS_PER_TOKEN, min(reply_tokens, self.token_limit or reply_tokens)
 
+    @cached_property
+    def secrets(self) -> list[str]:
+        """The keys and passwords that its replies and errors could echo."""
+        return known_secrets(self.variables, self.api_key_env)
+
     def redact(self, message: str) -> str:
-        return redacted(message, self.variables)
+        return redacted(message, self.secrets)
 
     def _identity(
         self,

@@ -18,7 +18,6 @@ from pipeline.calls.providers import (
     split_model,
 )
 from pipeline.calls.request import Fault, FaultKind, Reply, Transport
-from pipeline.calls.secrets import redacted
 from pipeline.calls.transports.without_logprobs import LogprobsIfGiven
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
@@ -38,7 +37,6 @@ _HOLDS_AN_ADDRESS = re.compile("(API_BASE|BASE_URL|OPENAI_ENDPOINT)$")
 class HostedEndpoint(Endpoint):
     model: str  # as litellm names it
     api_base: str | None
-    api_key_env: str | None
     transport: str | None
     schema: dict[str, Any] | None = None  # of the reply
     json_schema: bool | None = None  # whether to send the schema; None sends it where it is known to be taken
@@ -227,6 +225,3 @@ class HostedEndpoint(Endpoint):
         from pipeline.calls.transports.via_litellm import LitellmTransport
 
         return LitellmTransport(self)
-
-    def redact(self, message: str) -> str:
-        return redacted(message, self.variables, [self.api_key] if self.api_key_env and self.api_key else [])

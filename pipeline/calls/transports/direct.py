@@ -14,7 +14,7 @@ class DirectTransport:
         route = f"/{endpoint.route}"
         self._url = base._replace(path=base.path.removesuffix(route) + route).geturl()
         self._wire = Wire(endpoint)
-        self._http = Http(endpoint, self._url)
+        self._http = Http(endpoint)
 
     async def send(self, request: Request) -> Reply:
         answer = await self._http.ask(self._url, self._wire.body(request))

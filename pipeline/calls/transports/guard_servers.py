@@ -35,7 +35,7 @@ class GuardServer:
         self._endpoint = endpoint
         self._connect_as_usual = connect_as_usual
         self._root = endpoint.server_root or ""
-        self._http = Http(endpoint, self._root)
+        self._http = Http(endpoint)
         self._choosing = asyncio.Lock()
         self._transport: Transport | None = None
 
@@ -98,7 +98,7 @@ class OllamaGuard:
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._endpoint = endpoint
-        self._http = Http(endpoint, endpoint.server_root or "")
+        self._http = Http(endpoint)
         options = flattened(replace(endpoint, route=CHAT).call_params)
         variables = {"model": endpoint.providers_name} | options.pop(_TEMPLATE_VARIABLES, {})
         self._template = ChatTemplate(endpoint.chat_template, variables) if endpoint.chat_template else None

@@ -1,28 +1,78 @@
-"""Any provider, through litellm. This module is imported only when a call is due."""
+"""Any provider, through litellm. This module is imported only when a call is due.
 
+litellm writes the request and reads the answer, but does not send: it builds HTTP clients of its own for each provider,
+which follow redirects with the key. No setting reaches them all, so during our calls they hand their requests to us.
+"""
+
+import asyncio
+import importlib
+import importlib.util
 import json
-import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from pipeline.calls.completion import broke_off, read_completion
 from pipeline.calls.endpoints.hosted import HostedEndpoint
-from pipeline.calls.faults import meaning, refused_by_proxy, unreachable
+from pipeline.calls.faults import meaning
 from pipeline.calls.litellm_facts import cost_of, litellm, translated
+from pipeline.calls.network import Answer, Connection
 from pipeline.calls.request import Fault, Reply, Request, reply_or_raise
-from pipeline.calls.trust import named_authorities
 from pipeline.calls.wire import as_recorded, flattened
 
-TIMEOUT_SLACK_SECONDS = 5  # so that our own timeout comes first
+TIMEOUT_SLACK_SECONDS = 5  # so that the caller's own timeout comes first
+
+_HTTP_LIBRARIES = ("httpx", "httpx2")  # litellm's, and that of OpenAI's SDK
+_ABOUT_THE_BYTES = ("accept-encoding", "content-encoding", "content-length", "transfer-encoding")  # aiohttp's business
+
+
+@dataclass
+class _Call:
+    """One call to litellm, and what the server last did during it."""
+
+    connection: Connection
+    is_over: bool = False  # a task that litellm started meanwhile, such as a logger, may still be running
+    outcome: Answer | Fault | None = None
+
+
+_current_call: ContextVar[_Call | None] = ContextVar("current_call", default=None)
+
+
+def _intercept(httpx: Any) -> None:
+    """Take over an HTTP library's requests during our calls. The rest of the program's go on as before."""
+    send, send_blocking = httpx.AsyncClient.send, httpx.Client.send
+
+    async def send_ourselves(client: Any, request: Any, **options: Any) -> Any:
+        call = _current_call.get()
+        if call is None or call.is_over:
+            return await send(client, request, **options)
+        headers, body = _end_to_end(request.headers), await request.aread()
+        try:
+            call.outcome = answer = await call.connection.send(request.method, str(request.url), headers, body or None)
+        except Fault as fault:
+            call.outcome = fault
+            raise
+        content = answer.text.encode()
+        return httpx.Response(answer.status, headers=_end_to_end(answer.headers), content=content, request=request)
+
+    def send_without_redirects(client: Any, request: Any, **options: Any) -> Any:
+        """A few providers fetch a token or a model's details with a blocking client."""
+        if _current_call.get():
+            options["follow_redirects"] = False
+        return send_blocking(client, request, **options)
+
+    httpx.AsyncClient.send, httpx.Client.send = send_ourselves, send_without_redirects
+
+
+def _end_to_end(headers: Any) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name.lower() not in _ABOUT_THE_BYTES and value.isascii()}
+
+
+for _library in filter(importlib.util.find_spec, _HTTP_LIBRARIES):
+    _intercept(importlib.import_module(_library))
 
 
 class LitellmTransport:
-    _open = 0  # litellm's clients are shared, so the last transport closes them
-    _trusting = ExitStack()
-
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._endpoint = endpoint
         self._sent = as_recorded(flattened(translated(endpoint.model, endpoint.api_base, endpoint.call_params)))
@@ -33,27 +83,44 @@ class LitellmTransport:
             "model": endpoint.model,
             "api_base": endpoint.base_url,  # or litellm would look in os.environ, where another run's may be
             "api_key": key,
-            "timeout": (endpoint.timeout or 0) + TIMEOUT_SLACK_SECONDS,
             "max_retries": 0,
             "drop_params": False,
         }
-        if not LitellmTransport._open and os.getenv("REQUESTS_CA_BUNDLE") not in (None, "", os.getenv("SSL_CERT_FILE")):
-            LitellmTransport._trusting.enter_context(_trusting(named_authorities()))
-        LitellmTransport._open += 1
+        self._timeout = endpoint.timeout and endpoint.timeout + TIMEOUT_SLACK_SECONDS
+        self._connection = Connection()
 
     async def send(self, request: Request) -> Reply:
-        logged: list[dict[str, Any]] = []
         messages = [dict(turn) for turn in request.messages]
+        call = _Call(self._connection)
+        before = _current_call.set(call)
         try:
-            response = await litellm.acompletion(messages=messages, logger_fn=logged.append, **self._arguments)
+            async with asyncio.timeout(self._timeout):  # on a Ray worker, nothing else ends a call that hangs
+                response = await litellm.acompletion(messages=messages, timeout=self._timeout, **self._arguments)
         except Exception as error:  # litellm's errors share no base class
-            return reply_or_raise(self._salvaged(logged) or _meaning(error))
+            return reply_or_raise(self._meaning(error, call.outcome))
+        finally:
+            call.is_over = True
+            _current_call.reset(before)
         return reply_or_raise(self._read(response))
 
-    def _salvaged(self, logged: list[dict[str, Any]]) -> Reply | Fault | None:
+    def _meaning(self, error: Exception, outcome: Answer | Fault | None) -> Reply | Fault:
+        """litellm renumbers statuses and rewords errors, so what the server did comes before what litellm says."""
+        if isinstance(outcome, Fault):
+            return outcome
+        if outcome and outcome.status != 200:
+            return meaning(*outcome)
+        if outcome and (salvaged := self._salvaged(outcome)):
+            return salvaged
+        status = getattr(error, "status_code", 500)
+        if status == 422:  # litellm's status for an answer that came with 200 and that it could not read
+            status = 200
+        text = f"{getattr(error, 'code', None) or ''} {str(error).partition('Traceback')[0]}"
+        return meaning(status, text, outcome.headers if outcome else None)
+
+    def _salvaged(self, answered: Answer) -> Reply | Fault | None:
         """Read a completion that litellm could not, such as one whose content is in parts. It has been paid for."""
         try:
-            body = json.loads(logged[-1]["original_response"])
+            body = json.loads(answered.text)
             if not body["choices"]:
                 return None
         except (LookupError, TypeError, ValueError):
@@ -74,24 +141,7 @@ class LitellmTransport:
         return answer._replace(cost=cost)
 
     async def close(self) -> None:
-        LitellmTransport._open -= 1
-        if not LitellmTransport._open:
-            LitellmTransport._trusting.close()
-            await litellm.close_litellm_async_clients()
-            litellm.in_memory_llm_clients_cache.flush_cache()
-
-
-@contextmanager
-def _trusting(authorities: str) -> Iterator[None]:
-    """litellm takes its authorities as one file, and does not read REQUESTS_CA_BUNDLE."""
-    before = litellm.ssl_verify
-    with tempfile.TemporaryDirectory() as folder:
-        bundle = Path(folder, "authorities.pem")
-        bundle.write_text(authorities)
-        if before is True:  # or else the program that calls us has made its own choice
-            litellm.ssl_verify = str(bundle)
-        yield
-        litellm.ssl_verify = before
+        await self._connection.close()
 
 
 def _as_body(response: Any) -> dict[str, Any]:
@@ -115,32 +165,3 @@ def _as_choice(choice: Any) -> dict[str, Any]:
         "finish_reason": native if broke_off(native) else choice.finish_reason,  # litellm calls these "stop"
         "logprobs": logprobs.model_dump() if hasattr(logprobs, "model_dump") else logprobs,
     }
-
-
-def _meaning(error: BaseException) -> Reply | Fault:
-    causes = _causes(error)
-    for cause in causes:
-        if type(cause).__name__ == "ClientHttpProxyError":
-            return refused_by_proxy(getattr(cause, "status", None))
-    if any("Connect" in type(cause).__name__ and "Cannot connect" in str(cause) for cause in causes):
-        return unreachable(causes[-1])
-    # litellm renumbers some statuses, so the one on the response that it wrapped is preferred.
-    for cause in reversed(causes):
-        response = getattr(cause, "response", None)
-        if response is not None and type(cause).__module__.startswith(("httpx", "openai")):
-            return meaning(response.status_code, response.text, response.headers)
-    status = getattr(error, "status_code", 500)
-    if status == 422:  # litellm's status for an answer that came with 200 and that it could not read
-        status = 200
-    text = f"{getattr(error, 'code', None) or ''} {str(error).partition('Traceback')[0]}"
-    return meaning(status, text, getattr(error, "litellm_response_headers", None))
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    """List an error and all that led to it, the first cause last."""
-    causes: list[BaseException] = []
-    cause: BaseException | None = error
-    while cause and cause not in causes:
-        causes.append(cause)
-        cause = cause.__cause__ or cause.__context__
-    return causes
