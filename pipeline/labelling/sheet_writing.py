@@ -3,9 +3,10 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
-from pipeline.core.escaping import spreadsheet_safe, xlsx_safe
+from pipeline.core.escaping import MAX_XLSX_CELL, spreadsheet_safe, xlsx_safe
 from pipeline.core.hashing import digest, file_hash
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
@@ -13,6 +14,7 @@ from pipeline.core.sections import Section, sections
 from pipeline.labelling.entries import Labeller, Question, Sheet, SheetCell
 from pipeline.labelling.showing import CANNOT_DECIDE, shown_answer, which_response
 from pipeline.labelling.workload import Reading
+from pipeline.web.rows import spell_out_invisible
 
 NOT_ASKED = "(not asked)"
 NOTE = "note"
@@ -45,6 +47,7 @@ def write_sheet(path: Path, place: str, readings: Sequence[Reading], rows: Mappi
             rubric = ask.ledger.rubric
             cells.append(SheetCell(key=key, rubric=rubric.name, on=on, swapped=reading.is_swapped and rubric.pairwise))
 
+    lines = _with_long_texts_continued(lines)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".csv":
         _write_csv(path, lines)
@@ -64,9 +67,25 @@ def _texts(row: Row, reading: Reading, rubrics: Sequence[Rubric]) -> dict[str, s
 
 
 def _as_cell(parts: Sequence[Section]) -> str:
-    if len(parts) == 1:
-        return parts[0].text
-    return "\n\n".join(f"{part.title}: {part.text}" for part in parts)
+    text = parts[0].text if len(parts) == 1 else "\n\n".join(f"{part.title}: {part.text}" for part in parts)
+    return spell_out_invisible(text)
+
+
+def _with_long_texts_continued(lines: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:
+    """A spreadsheet cuts a long cell, even of a CSV file. The rest goes into `response (2)` and so on."""
+    continued: list[dict[str, str]] = [{} for _ in lines]
+    for column in lines[0]:
+        cells = [_in_cells(line[column]) for line in lines]
+        for number, pieces in enumerate(zip_longest(*cells, fillvalue=""), 1):
+            for line, piece in zip(continued, pieces, strict=True):
+                line[column if number == 1 else f"{column} ({number})"] = piece
+    return continued
+
+
+def _in_cells(text: str) -> list[str]:
+    # The limit is in UTF-16 units, of which an emoji takes two.
+    size = MAX_XLSX_CELL // 2 if max(text, default="") > "\uffff" else MAX_XLSX_CELL
+    return [text[start : start + size] for start in range(0, len(text), size)] or [""]
 
 
 def _what_labellers_said(reading: Reading) -> str:
@@ -103,7 +122,7 @@ def _write_workbook(path: Path, lines: Sequence[Mapping[str, str]], rubrics: Seq
             guide += [["boundary", rubric.boundary]] if rubric.boundary else []
 
         table = [header, *(list(line.values()) for line in lines)]
-        widths = [WIDTHS.get(name, LABEL_WIDTH) for name in header]
+        widths = [WIDTHS.get(name.partition(" (")[0], LABEL_WIDTH) for name in header]
         for page, cells, page_widths in ((labels, table, widths), (about, guide, [LABEL_WIDTH, 100])):
             for column, width in enumerate(page_widths):
                 page.set_column(column, column, width)

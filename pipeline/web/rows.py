@@ -1,39 +1,153 @@
-"""A row as HTML for a person to read. `static/row.css` goes with it."""
+"""A row as HTML for a person to read. `static/row.css` goes with it.
 
-from collections.abc import Sequence
+A labeller must see every character that a judge saw. So Markdown is styled and never consumed: the text is cut into
+consecutive pieces, and each piece is escaped and wrapped. A character that has no shape is shown as its code.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from markupsafe import Markup
 
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.core.sections import Section, sections
-from pipeline.web.markdown import markdown_html, plain_html
+
+# Unicode's controls, format characters, default ignorables and private characters, and the spaces of unusual width.
+_SHAPELESS = (
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5"
+    r"\u180b-\u180f\u2000-\u200f\u2028-\u202e\u205f-\u206f\u2800\u3164\ud800-\uf8ff\ufe00-\ufe0f\ufeff\uffa0"
+    r"\ufff0-\ufffc\ufffe\uffff\U000110bd\U000110cd\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+    r"\U000e0000-\U0010ffff]"
+)
+_EMOJI = r"[\u2100-\u27ff\u2900-\u2bff\U0001f000-\U0001faff]"
+_ARABIC_OR_INDIC = r"[\u0620-\u0dff]"
+# In these places such a character has an effect that shows: it ends a line, forms an emoji, or shapes two letters.
+_HAS_AN_EFFECT = (
+    rf"\r\n|(?<={_EMOJI})\ufe0f|\ufe0f\u20e3|(?:(?<={_EMOJI})|(?<={_EMOJI}\ufe0f))\u200d{_EMOJI}"
+    rf"|(?<={_ARABIC_OR_INDIC})[\u200c\u200d]{_ARABIC_OR_INDIC}"
+)
+_INVISIBLE = re.compile(rf"((?={_SHAPELESS})(?!{_HAS_AN_EFFECT}).)")
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_CODE_OR_TABLE = re.compile(
+    r"(?P<code>^ *(?P<fence>```++|~~~++)[^`\n]*\n(?s:.*?)(?:^ *(?P=fence)[ \r]*(?:\n|\Z)|\Z))"
+    r"|(?P<table>^\|.*\n\|[ :]*-[-|: \r]*(?:\n\|.*)*(?:\n|\Z))",
+    re.MULTILINE,
+)
+_HEADING = re.compile(r"#{1,6} ")
+_CODE_OR_BOLD = re.compile(r"(`[^`\n]+`|\*\*[^*\n]+\*\*)")
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
-def row_html(row: Row, rubrics: Sequence[Rubric], with_raw: bool = True) -> Markup:
-    """Show all that these rubrics ask about, in its true order. The two responses of a pair stand side by side.
-
-    With `with_raw`, each text is there a second time as it was written. That one shows in place of the first inside
-    any element of the class `show-raw`.
-    """
+def row_html(row: Row, rubrics: Sequence[Rubric]) -> Markup:
+    """Show all that these rubrics ask about, in its true order. The two responses of a pair stand side by side."""
     parts = sections(row, rubrics)
-    before = [_section_html(part, with_raw) for part in parts if part.kind != "response"]
-    responses = [_section_html(part, with_raw) for part in parts if part.kind == "response"]
+    before = [_section_html(part) for part in parts if part.kind != "response"]
+    responses = [_section_html(part) for part in parts if part.kind == "response"]
     return Markup('<div class="row">{}<div class="responses">{}</div></div>').format(
         Markup().join(before), Markup().join(responses)
     )
 
 
-def _section_html(section: Section, with_raw: bool) -> Markup:
-    if section.by_tool:
-        body = plain_html(section.text)  # it is data, in which `*` and `#` mean nothing
-    elif with_raw:
-        body = Markup('<div class="rendered">{}</div><div class="raw">{}</div>').format(
-            markdown_html(section.text), plain_html(section.text)
-        )
-    else:
-        body = markdown_html(section.text)
+def text_html(text: str) -> Markup:
+    """Show a text with its Markdown styled.
+
+    >>> print(text_html("**Run** <b>"))
+    <div class="prose" dir="ltr"><strong>**Run**</strong> &lt;b&gt;</div>
+    """
+    blocks, done = [], 0
+    for block in _CODE_OR_TABLE.finditer(text):
+        blocks += _prose_html(text[done : block.start()])
+        blocks.append(_code_html(block[0]) if block["code"] else _table_html(block[0]))
+        done = block.end()
+    return Markup().join([*blocks, *_prose_html(text[done:])])
+
+
+def plain_html(text: str) -> Markup:
+    """Show a text with no styling."""
+    return Markup('<div class="plain">{}</div>').format(_escaped(text))
+
+
+def has_invisible_characters(text: str) -> bool:
+    return _INVISIBLE.search(text) is not None
+
+
+def spell_out_invisible(text: str) -> str:
+    r"""Put its code in place of each character that has no shape, for where there is no HTML.
+
+    >>> spell_out_invisible("pass\u200bword")
+    'pass⟨U+200B⟩word'
+    """
+    return _INVISIBLE.sub(lambda found: _code_of(found[0]), text)
+
+
+def _section_html(section: Section) -> Markup:
+    # A tool's call or result is data, in which `*` and `#` mean nothing.
+    body = plain_html(section.text) if section.by_tool else text_html(section.text)
     kind = f"{section.kind} tool" if section.by_tool else section.kind
     return Markup('<section class="part {}"><h3>{}</h3><div class="text">{}</div></section>').format(
         kind, section.title, body
     )
+
+
+def _prose_html(text: str) -> Iterator[Markup]:
+    """Yield a block for each run of lines that are written in one direction."""
+    lines, direction = [], _direction(text) or "ltr"
+    for line in _LINE.findall(text):
+        direction = _direction(line) or direction
+        html = _inline_html(line)
+        lines.append(
+            (direction, Markup('<span class="heading">{}</span>').format(html) if _HEADING.match(line) else html)
+        )
+    for direction, run in groupby(lines, key=lambda line: line[0]):
+        yield Markup('<div class="prose" dir="{}">{}</div>').format(direction, Markup().join(html for _, html in run))
+
+
+def _code_html(text: str) -> Markup:
+    return Markup('<div class="code">{}</div>').format(_escaped(text))
+
+
+def _table_html(text: str) -> Markup:
+    """Line up the cells. Each `|` is a cell too, and a line has as many cells as it was written with."""
+    lines = []
+    for line in _LINE.findall(text):
+        cells = [Markup("<td>{}</td>").format(_inline_html(cell)) for cell in re.split(r"(\|)", line)[1:]]
+        lines.append(Markup("<tr>{}</tr>").format(Markup().join(cells)))
+    # With a tabindex, a keyboard can scroll a wide table.
+    return Markup('<table tabindex="0" dir="{}">{}</table>').format(_direction(text) or "ltr", Markup().join(lines))
+
+
+def _inline_html(text: str) -> Markup:
+    pieces = []
+    for number, piece in enumerate(_CODE_OR_BOLD.split(text)):
+        if number % 2 == 0:
+            pieces.append(_escaped(piece))
+        elif piece.startswith("`"):
+            pieces.append(Markup("<code>{}</code>").format(_escaped(piece)))
+        else:
+            pieces.append(Markup("<strong>{}</strong>").format(_escaped(piece)))
+    return Markup().join(pieces)
+
+
+def _escaped(text: str) -> Markup:
+    return Markup().join(
+        Markup('<span class="invisible">{}</span>').format(_code_of(piece)) if number % 2 else piece
+        for number, piece in enumerate(_INVISIBLE.split(text))
+    )
+
+
+def _code_of(character: str) -> str:
+    return f"⟨U+{ord(character):04X}⟩"
+
+
+def _direction(text: str) -> str | None:
+    """Go by most of the words, if there are any. A browser goes by the first, which in Arabic is often English."""
+    words = _WORD.findall(_INLINE_CODE.sub("", text))
+    from_the_right = sum(unicodedata.bidirectional(word[0]) in ("R", "AL") for word in words)
+    if not words:
+        return None
+    return "rtl" if 2 * from_the_right > len(words) else "ltr"

@@ -1,10 +1,14 @@
 """The labelling page, in a real browser."""
 
+import random
 import re
 
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.core.row import Row
+from pipeline.core.rubric import Rubric
+from pipeline.web.rows import row_html
 from tests.support.labelling import (
     BRIEF,
     SCORES,
@@ -15,6 +19,7 @@ from tests.support.labelling import (
     recorded_answers,
 )
 from tests.support.provider import truth
+from tests.support.texts import CODES, EXAMPLES, PIECES
 
 PHONE = {"width": 390, "height": 844}
 TABLE = "| Plan | Monthly price | Seats included | Storage | Support hours | Single sign-on |\n" + "|---" * 6 + "|"
@@ -206,7 +211,7 @@ def test_a_score_off_the_scale_is_refused(project, serve, enter):
 
 def left_edge(page, word):
     script = """word => {
-        const texts = document.createTreeWalker(document.querySelector(".response .rendered"), NodeFilter.SHOW_TEXT);
+        const texts = document.createTreeWalker(document.querySelector(".response .text"), NodeFilter.SHOW_TEXT);
         while (!texts.nextNode().data.includes(word));
         const range = new Range(), start = texts.currentNode.data.indexOf(word);
         range.setStart(texts.currentNode, start);
@@ -227,7 +232,7 @@ def test_on_a_phone_a_table_and_code_fit_and_the_buttons_are_in_reach(project, s
     showing(project, f"{TABLE}\n\n```\n{'long_name + ' * 30}\n```\n\n" + "Many words in a row. " * 1200)
     page = enter(serve(3), viewport=PHONE).page
     assert page.evaluate("[document.documentElement, reader].every((one) => one.scrollWidth <= one.clientWidth)")
-    assert page.locator("th", has_text="Storage").bounding_box()["width"] > 60
+    assert page.locator("td", has_text="Storage").bounding_box()["width"] > 60
     for control in [page.locator("#task"), *page.locator("aside button:visible").all()]:
         expect(control).to_be_in_viewport(ratio=1)
 
@@ -238,8 +243,42 @@ def test_markup_in_a_row_stays_text_and_loads_nothing(project, serve, enter):
     ann = enter(serve(3))
     assert ann.page.locator("#shown img, #shown a").count() == 0
     expect(ann.page.locator(".response strong")).to_be_visible()
-    ann.press("r")
     assert hostile in ann.read()
+
+
+# Each character that has a box of its own within the response's card. A wide table scrolls, so its cells count.
+ON_SCREEN = """() => {
+    const text = document.querySelector(".response .text"), card = text.getBoundingClientRect();
+    const nodes = document.createTreeWalker(text, NodeFilter.SHOW_TEXT), range = new Range();
+    let seen = "";
+    while (nodes.nextNode()) {
+        const node = nodes.currentNode, scrolls = node.parentElement.closest("table");
+        for (let at = 0; at < node.length; at++) {
+            range.setStart(node, at);
+            range.setEnd(node, at + 1);
+            const box = range.getBoundingClientRect();
+            const isInside = scrolls || (box.left >= card.left - 1 && box.right <= card.right + 1);
+            if (box.width > 0 && box.height > 0 && isInside) seen += node.data[at];
+        }
+    }
+    return seen;
+}"""
+
+
+def without_spaces(text):
+    return re.sub(r"[ \t\n]", "", text)
+
+
+def test_on_a_phone_every_character_of_any_text_is_on_screen(project, serve, enter):
+    generator = random.Random(0)
+    texts = ["".join(generator.choices(PIECES, k=generator.randint(1, 25))) for _ in range(150)]
+    showing(project, "\n\n".join(EXAMPLES))
+    page = enter(serve(1), viewport=PHONE).page
+    assert without_spaces(page.evaluate(ON_SCREEN)) == without_spaces("".join(EXAMPLES))
+    for text in texts:
+        html = row_html(Row("1", "ask", text, [], {}), [Rubric(**BRIEF)])
+        page.evaluate("html => { document.getElementById('shown').innerHTML = html }", str(html))
+        assert without_spaces(page.evaluate(ON_SCREEN)) == without_spaces(text.translate(CODES)), repr(text)
 
 
 def test_all_rubrics_are_asked_on_one_reading(project, serve, enter):

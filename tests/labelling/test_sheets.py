@@ -16,6 +16,7 @@ from tests.support.labelling import (
     hand_out,
     human_labels,
     label,
+    read_sheet,
     recorded_answers,
     session,
 )
@@ -97,6 +98,20 @@ def test_an_xlsx_sheet_comes_back_with_its_notes(project):
     book.save(project.folder / "filled.xlsx")
     assert "30 of 30" in label(project, "--sheet", "filled.xlsx").out
     assert {answer["note"] for answer in recorded_answers(project)} == {"sure"}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+@pytest.mark.parametrize("letter", ["x", "😀"])
+def test_a_sheet_holds_all_of_a_long_text_and_shows_invisible_characters(project, name, letter):
+    project.set_up([row | {"response": letter * 70_000 + "\u202eend"} for row in corpus(4)])
+    label(project, "--n", 2, "--sheet", name)
+    if name.endswith(".csv"):
+        line = read_sheet(project, name)[0]
+    else:
+        line = dict(zip(*list(openpyxl.load_workbook(project.folder / name)["labels"].values)[:2], strict=True))
+    cells = [cell for column, cell in line.items() if column.startswith("response")]
+    assert max(len(cell.encode("utf-16-le")) // 2 for cell in cells) <= 32_767
+    assert "".join(cells) == letter * 70_000 + "⟨U+202E⟩end"
 
 
 def test_an_old_sheet_does_not_undo_a_change_on_the_page(project, sheet):

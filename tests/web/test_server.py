@@ -31,7 +31,7 @@ def client():
 
 
 @pytest.mark.parametrize(
-    ("path", "text"), [("", "hello"), ("static/page.js", "let page;"), ("shared/row.css", ".show-raw")]
+    ("path", "text"), [("", "hello"), ("static/page.js", "let page;"), ("shared/row.css", ".responses")]
 )
 def test_routes_and_files_are_served_under_the_secret_path(client, url, path, text):
     assert text in client.get(url + path).text

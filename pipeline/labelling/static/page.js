@@ -219,10 +219,6 @@ function writeNote() {
   $("note").focus();
 }
 
-function toggleRaw() {
-  $("raw").setAttribute("aria-pressed", $("shown").classList.toggle("show-raw"));
-}
-
 // Keys
 
 const press = (id) => () => $(id).hidden || $(id).click();
@@ -236,7 +232,6 @@ const SHORTCUTS = {
   m: press("mine"),
   n: () => shown && writeNote(),
   q: turnToNextQuestion,
-  r: toggleRaw,
 };
 
 /** On a keyboard without Latin letters, or whose digits need Shift, the key's place counts. */
@@ -311,7 +306,6 @@ onClick("leave", leave);
 onSubmit("scoring", saveScore);
 onSubmit("who", () => start({ by: $("by").value.trim(), knew_goal: $("who").elements.knew.value === "yes" }));
 $("back").addEventListener("click", () => inTurn(goBack));
-$("raw").addEventListener("click", toggleRaw);
 $("note").addEventListener("change", saveNote);
 $("search").addEventListener("input", elements.filterOwnRows);
 addEventListener("keydown", onKey);

@@ -9,10 +9,10 @@ from pipeline.core.labels import Caveat, Labels, Reason
 from pipeline.core.row import Row
 from pipeline.core.sections import Section, sections
 from pipeline.report.rows.listing import Listing
-from pipeline.web.markdown import markdown_html
+from pipeline.web.rows import has_invisible_characters, plain_html, text_html
 
 DECIMALS = 4
-_MAY_BE_MARKDOWN = re.compile(r"[*`|]|^ *([#>+-]|\d+[.)]) |^#", re.MULTILINE)
+_MAY_BE_MARKDOWN = re.compile(r"\*\*|`|^[#|]|~~~", re.MULTILINE)
 _NOTES_ON_A_PAIR = {"reply": "A shown first", "reply_b_first": "B shown first, so its “a” means B"}
 
 Entry = dict[str, Any]
@@ -45,13 +45,19 @@ def shown_sections(listing: Listing, row: Row) -> list[Section]:
 
 
 def lay_out_markdown(entry: Entry, most_chars: int) -> int:
-    """Give each part that has Markdown its HTML, unless there is too much. Return how many characters that took."""
+    """Give each part that has Markdown its HTML, unless there is too much. Return how many characters that took.
+
+    A part with invisible characters gets HTML that shows them, however long it is.
+    """
+    for part in entry["parts"]:
+        if has_invisible_characters(part["text"]):
+            part["html"] = str(plain_html(part["text"]))
     parts = [part for part in entry["parts"] if not part["tool"] and _MAY_BE_MARKDOWN.search(part["text"])]
     chars = sum(len(part["text"]) for part in parts)
     if chars > most_chars:
         return 0
     for part in parts:
-        part["html"] = str(markdown_html(part["text"]))
+        part["html"] = str(text_html(part["text"]))
     return chars
 
 

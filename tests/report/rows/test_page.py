@@ -134,15 +134,14 @@ def test_a_link_finds_as_many_mistakes_as_the_results_count(rows, project):
 def test_a_link_to_a_row_shows_its_whole_text_and_all_that_was_said(rows):
     rows.open(Query(corpus="main", row="r0005").link).page.get_by_text("Its prompt for this row").click()
     assert rows.text(".response").count("More words.") == 900
-    assert rows.text(".response strong") == "Start"
+    assert rows.text(".response strong") == "**Start**"
     raters = rows.text(".rows-raters")
     for said in ("Human label", "Plain enough.", "Probability of a strict class: 0.125", "Choose exactly one", LONG):
         assert said in raters
 
 
-def test_markdown_can_be_shown_as_it_was_written(rows):
-    rows.open(Query(row="r0005").link).page.get_by_label("Show the text as written").check()
-    assert rows.text(".response .text") == LONG
+def test_markdown_keeps_its_signs(rows):
+    assert rows.open(Query(row="r0005").link).page.text_content(".response .text") == LONG
 
 
 def test_an_unlabelled_row_says_why_and_shows_the_reply(rows):

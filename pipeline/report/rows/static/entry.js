@@ -99,11 +99,6 @@ function bodyOf(entry, view) {
   const others = view.source.about.listings.filter((own) => own.corpus === entry.corpus && own.rubric !== entry.rubric);
   const tools = make("div", "rows-tools", link("Link to this row", entry.rubric));
   tools.append(...others.map(({ rubric }) => link(`Under ${rubric}`, rubric)));
-  if (entry.parts.some((part) => part.html)) {
-    const box = Object.assign(make("input"), { type: "checkbox" });
-    box.addEventListener("change", () => body.classList.toggle("show-raw", box.checked));
-    tools.append(make("label", "", box, " Show the text as written"));
-  }
   const parts = (areResponses) =>
     entry.parts.filter((part) => (part.kind === "response") === areResponses).map((part) => partOf(part, view.terms));
   const text = entry.parts.length > 0 && make("div", "row", ...parts(false), make("div", "responses", ...parts(true)));
@@ -116,11 +111,7 @@ function bodyOf(entry, view) {
 
 function partOf(part, terms) {
   const text = make("div", "text", make("div", "plain", part.text));
-  if (part.html) {
-    const rendered = make("div", "rendered");
-    rendered.innerHTML = part.html; // from web/markdown.py, which lets none of the user's markup through
-    text.replaceChildren(rendered, make("div", "raw", text.firstChild));
-  }
+  if (part.html) text.innerHTML = part.html; // from web/rows.py, which lets none of the user's markup through
   return make(
     "section",
     `part ${part.kind}${part.tool ? " tool" : ""}`,
