@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 from pipeline.calls.batch.queue import BatchQueue
@@ -16,12 +16,12 @@ from pipeline.calls.job import Answers, Job, Question
 from pipeline.calls.keys import identity_in, note_server
 from pipeline.calls.probe import Probe, probe
 from pipeline.calls.session import Session
-from pipeline.calls.spend import Budget
+from pipeline.calls.spend import Budget, add_cost
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Throttle
 from pipeline.calls.transports.cluster import Cluster
 from pipeline.core.labels import Reason
-from pipeline.core.progress import Progress, RowCounter
+from pipeline.core.progress import Progress, RowCounter, SpendMeter
 from pipeline.core.row import Row
 from pipeline.errors import InputError, missing_extra
 
@@ -74,8 +74,22 @@ class LiveSession(Session):
                 await asyncio.gather(*(caller.close() for caller in self._callers.values()), return_exceptions=True)
 
         self._start_afresh()
-        with self._cluster or nullcontext():
-            return run_on_own_loop(run_and_close(), self._wind_down)
+        try:
+            with self._cluster or nullcontext():
+                return run_on_own_loop(run_and_close(), self._wind_down)
+        finally:
+            if isinstance(self._progress, SpendMeter):
+                self._progress.note_spend(self.calls, self.spent)
+
+    @property
+    def calls(self) -> int:
+        return sum(ledger.calls for ledger in self.ledgers.values())
+
+    @property
+    def spent(self) -> float | None:
+        """None where a judge's price is unknown."""
+        amounts: list[float | None] = [0.0, *(ledger.spent for ledger in self.ledgers.values())]
+        return reduce(add_cost, amounts)
 
     async def ask(self, job: Job) -> Answers:
         endpoint = job.question.endpoint

@@ -1,22 +1,33 @@
-"""Progress on stderr."""
+"""Progress on stderr, and what the calls have cost."""
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from rich.console import Console
 from rich.text import Text
 
 from pipeline.core.escaping import printable
+from pipeline.core.phrases import plural
+from pipeline.report.numbers import usd
 
 MAX_REDRAWS = 500
 MIN_ROWS_BETWEEN_LINES = 1000
 
 
-class Bars:
-    """A progress bar for each judge. Where stderr is no terminal, a line for each tenth of a long job."""
+def spend_line(calls: int, spent: float | None) -> str:
+    return f"{plural(calls, 'new call')}. Spent: {usd(spent)}."
 
-    def __init__(self) -> None:
+
+class Bars:
+    """A progress bar for each judge. Where stderr is no terminal, a line for each tenth of a long job.
+
+    It ends with the spend, on the stream that `spend` names. "on error" is for a command whose result has that line.
+    """
+
+    def __init__(self, spend: Literal["stdout", "stderr", "on error"] = "stdout") -> None:
+        self._spend = spend
+        self._spend_line: str | None = None
         self._live: Any = None
         self._tasks: dict[str, Any] = {}
 
@@ -30,9 +41,14 @@ class Bars:
             self._live.start()
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
         if self._live:
             self._live.stop()
+        if self._spend_line and (error_type or self._spend != "on error"):
+            print(self._spend_line, file=sys.stderr if self._spend == "stderr" else sys.stdout, flush=True)
+
+    def note_spend(self, calls: int, usd: float | None) -> None:
+        self._spend_line = spend_line(calls, usd)
 
     def start(self, name: str, total: int) -> Callable[[], None]:
         if self._live:

@@ -60,7 +60,7 @@ def run(
         dry = api.dry_run(config, cache=cache, limit=limit, refresh=refresh or (), retry=retry or (), probe=probe)
         terminal.show_dry_run(dry)
         raise typer.Exit(0 if all(one.ok for one in dry.probes) else UNFINISHED)
-    with Bars() as bars:
+    with Bars(spend="on error") as bars:
         done = api.run(
             config,
             out=out,
@@ -99,7 +99,7 @@ def rescore(
     from pipeline.cli import terminal
     from pipeline.cli.bars import Bars
 
-    with Bars() as bars:
+    with Bars(spend="on error") as bars:
         done = api.rescore(
             run_dir,
             _added(judge, judges),
@@ -131,7 +131,7 @@ def reproduce(
     from pipeline.cli.bars import Bars
     from pipeline.studies import sft_ratio
 
-    with Bars() as bars:
+    with Bars(spend="on error") as bars:
         done = sft_ratio.reproduce(source, _added(judge, judges), out=out, cache=cache, progress=bars)
     terminal.show_run(done)
     if not all(claim.match for claim in done.results.claims):

@@ -9,11 +9,12 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from pipeline.api import Run
+from pipeline.cli.bars import spend_line
 from pipeline.cli.probes import probe_blocks
 from pipeline.cli.screen import STYLES, show_answer
 from pipeline.core.escaping import printable
 from pipeline.core.paths import as_typed
-from pipeline.core.phrases import NOTHING, percent, plural, points
+from pipeline.core.phrases import NOTHING, percent, points
 from pipeline.core.spelling import as_text
 from pipeline.report.cells import numeric_columns, verdict_text
 from pipeline.report.document import Block, Bullets, Heading, Paragraph, Table
@@ -74,7 +75,7 @@ def show_run(run: Run) -> None:
     if any(each.is_asked for judge in run.config.judges for each in judge.and_those_in_place()):
         facts = run.manifest.judges.values()
         spent = None if any(one.spent_usd is None for one in facts) else sum(one.spent_usd or 0 for one in facts)
-        ending.append(f"{plural(sum(one.calls for one in facts), 'new call')}. Spent: {usd(spent)}.")
+        ending.append(spend_line(sum(one.calls for one in facts), spent))
     ending.append(f"Report: {as_typed(run.directory) / REPORT_PAGE}")
     answer = run.answer
     show_answer(answer, answer.table or first_evidence(run.summaries), ending)
@@ -105,6 +106,8 @@ def show_dry_run(dry: DryRun) -> None:
         [Table("", "", ["Judge", "Items", "Calls", "Tokens in", "Tokens out", "Price"], rows), Paragraph(note, "note")]
     )
     show(probe_blocks(dry.probes))
+    if dry.probes:
+        say(spend_line(dry.calls, dry.spent_usd))
 
 
 def show_comparison(comparison: Comparison) -> None:

@@ -40,7 +40,7 @@ def tune(
         for line in lines:
             terminal.say(line)
 
-    with Bars() as bars:
+    with Bars(spend="stderr" if as_json else "stdout") as bars:
         found = api.tune(
             config, rubric=rubric, corpus=corpus, examples=examples, cache=cache, offline=offline, progress=bars
         )

@@ -1,7 +1,7 @@
 """How long work tells its caller how far it has come."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 class Progress(Protocol):
@@ -9,6 +9,14 @@ class Progress(Protocol):
         """Begin a count of this judge's rows. The function that comes back is called once for each."""
 
     def say(self, message: str) -> None: ...
+
+
+@runtime_checkable
+class SpendMeter(Protocol):
+    """A `Progress` that is also told what the calls have cost."""
+
+    def note_spend(self, calls: int, usd: float | None) -> None:
+        """Take the totals so far. `usd` is None where a price is unknown."""
 
 
 class Silent:

@@ -20,6 +20,8 @@ class DryRun:
     screen_first: bool  # if so, the quotes are the most that it could take
     notices: list[str]
     probes: list[Probe]
+    calls: int = 0  # that the probes made
+    spent_usd: float | None = 0.0
 
 
 def dry_run(project: Project, options: CallOptions, probe: bool) -> DryRun:
@@ -35,10 +37,14 @@ def dry_run(project: Project, options: CallOptions, probe: bool) -> DryRun:
         session = Session(store, options.retry)
         for judgement in carry_out(assignments, session).values():
             notices += judgement.notices
+        live = live_session(inputs.config, store, options)
+        probes = probe_each(assignments, live) if probe else []
         return DryRun(
             prompt=first_prompt(assignments),
             quotes=list(session.quotes.values()),
             screen_first=inputs.config.screen_first,
             notices=[*inputs.notices, *notices],
-            probes=probe_each(assignments, live_session(inputs.config, store, options)) if probe else [],
+            probes=probes,
+            calls=live.calls,
+            spent_usd=live.spent,
         )
