@@ -1,9 +1,11 @@
 """The store's SQLite file: its schema, its migrations, and its errors in words."""
 
+import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pipeline.errors import InputError, PipelineError
@@ -53,6 +55,38 @@ def open_database(path: Path) -> sqlite3.Connection:
     return database
 
 
+def open_copy(path: Path) -> sqlite3.Connection:
+    """Open a private copy of the store, which SQLite removes as it is closed. The store's own folder is only read."""
+    with explained_errors(path, damage=InputError, verb="read"):
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        try:
+            if path.exists():
+                with _open_untouched(path) as original:
+                    original.backup(copy)
+            _migrate(copy, path)
+        except BaseException:
+            copy.close()
+            raise
+    return copy
+
+
+@contextmanager
+def _open_untouched(path: Path) -> Iterator[sqlite3.Connection]:
+    """Even a read-only connection makes the log (-wal) and its index (-shm), unless it is told what is there."""
+    path = path.resolve()
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    with tempfile.TemporaryDirectory(prefix="judge-pipeline-") as folder:
+        if not log.exists():
+            uri = f"{path.as_uri()}?immutable=1"
+        elif index.exists():
+            uri = f"{path.as_uri()}?mode=ro&readonly_shm=1"
+        else:  # no run has it open, and the log can be read only where an index may be made
+            shutil.copyfile(log, Path(folder, log.name))
+            uri = shutil.copyfile(path, Path(folder, path.name)).as_uri()
+        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as database:
+            yield database
+
+
 def _migrate(database: sqlite3.Connection, path: Path) -> None:
     database.execute("BEGIN IMMEDIATE")
     with database:
@@ -85,14 +119,14 @@ def _use_write_ahead_log(database: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def explained_errors(path: Path, damage: type[PipelineError] = PipelineError) -> Iterator[None]:
+def explained_errors(path: Path, damage: type[PipelineError] = PipelineError, verb: str = "write to") -> Iterator[None]:
     """Turn SQLite's errors into a message with the remedy. `damage` is the error to raise for a damaged file."""
     try:
         yield
     except sqlite3.OperationalError as error:
         raise PipelineError(
-            f"Cannot write to the store {path}: {error}. Free some disk space, or check that the "
-            "file is writable and not locked, then run again. Every reply stored so far is kept."
+            f"Cannot {verb} the store {path}: {error}. Free some disk space, or check that you may {verb} the "
+            "file and that it is not locked, then run again. Every reply stored so far is kept."
         ) from None
     except sqlite3.DatabaseError as error:
         raise damage(

@@ -10,11 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.calls.database import explained_errors, open_database
+from pipeline.calls.database import explained_errors, open_copy, open_database
 from pipeline.calls.request import Reply, Token
 from pipeline.core.labels import Reason
 
-IN_MEMORY_STORE = Path(":memory:")
 KEY_BYTES = 16
 
 
@@ -39,21 +38,23 @@ class BatchRequest(NamedTuple):
 
 
 @contextmanager
-def open_store(path: Path) -> Iterator["Store"]:
-    with closing(Store(path)) as store, explained_errors(path):
+def open_store(path: Path, *, may_write: bool = True) -> Iterator["Store"]:
+    """Without `may_write`, the work is done on a copy, and nothing at `path` is made or changed."""
+    with closing(Store(path, may_write)) as store, explained_errors(path):
         yield store
 
 
 class Store:
     """The file is opened, or made, on first use. A run whose judges make no calls leaves none."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, may_write: bool = True) -> None:
         self.path = path
+        self._may_write = may_write
         self.is_open = False
 
     @cached_property
     def _db(self) -> sqlite3.Connection:
-        database = open_database(self.path)
+        database = open_database(self.path) if self._may_write else open_copy(self.path)
         self.is_open = True
         return database
 

@@ -59,8 +59,7 @@ def choose_examples(lessons: Lessons, count: int, words: Mapping[str, str], max_
     # In the order of their hashes, the classes follow no pattern that a model might go on with.
     chosen = sorted(list(best_of_request.values())[:count], key=hashes.__getitem__)
 
-    if not lessons.is_dry_run:
-        lessons.store.remember([subject], [str(hashes[position]) for position in chosen])
+    lessons.store.remember([subject], [str(hashes[position]) for position in chosen])
     return Examples(lessons, {position: answers[position] for position in chosen}, max_chars)
 
 

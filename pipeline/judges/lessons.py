@@ -28,7 +28,6 @@ class Lessons:
     store: Store
     tuning: Mask | None = None  # the tuning half, once `tune` has split the rows
     tuning_only: bool = False  # whether the test half is out of bounds even for a cross-fitted judge
-    is_dry_run: bool = False  # if so, nothing is written to the store
 
     @property
     def labels(self) -> Labels:

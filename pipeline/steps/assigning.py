@@ -29,7 +29,7 @@ def assign(
         require_known(name, inputs.corpora, "corpus", "--refresh")
     assignments, notices = [], []
     for own in inputs.by_rubric.values():
-        lessons = {name: lessons_of(own, name, store, is_quote) for name in own.corpora}
+        lessons = {name: lessons_of(own, name, store) for name in own.corpora}
         for name, corpus in own.corpora.items():
             task = Task(
                 corpus,
@@ -62,7 +62,7 @@ def assign_task(task: Task, own: RubricInputs, keys: Keys) -> Assigned:
     return Assigned(assignments, notices)
 
 
-def lessons_of(own: RubricInputs, corpus_name: str, store: Store, is_dry_run: bool = False) -> Lessons:
+def lessons_of(own: RubricInputs, corpus_name: str, store: Store) -> Lessons:
     corpus, salt = own.corpora[corpus_name], own.human_labels[corpus_name].tuning_salt
     tuning = None if salt is None else tuning_half(corpus, salt)
-    return Lessons(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning, is_dry_run=is_dry_run)
+    return Lessons(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)

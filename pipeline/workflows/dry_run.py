@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.calls.probe import Probe
 from pipeline.calls.session import Quote, Session
-from pipeline.calls.store import IN_MEMORY_STORE, open_store
+from pipeline.calls.store import open_store
 from pipeline.judges.panel import carry_out, first_prompt, probe_each
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.assigning import assign
@@ -25,10 +25,9 @@ class DryRun:
 
 
 def dry_run(project: Project, options: CallOptions, probe: bool) -> DryRun:
-    store_path = project.store if project.store.exists() else IN_MEMORY_STORE
     with (
         scratch_folder() as folder,
-        open_store(store_path) as store,
+        open_store(project.store, may_write=False) as store,
         keys_of_project(project) as keys,
     ):
         inputs = prepare_inputs(project, folder, may_write=False)

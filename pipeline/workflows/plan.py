@@ -48,7 +48,7 @@ def plan_run(directory: Path, margin: float | None) -> list[LabelPlan]:
 
 def plan_project(project: Project, margin: float | None) -> list[LabelPlan]:
     """Use the replies that are stored and the human labels as they are now."""
-    with scratch_folder() as folder, open_store(project.store) as store:
+    with scratch_folder() as folder, open_store(project.store, may_write=False) as store:
         inputs = prepare_inputs(project, folder, may_write=False)
         judged = judge_corpora(project, inputs, store, CallOptions(offline=True))
     return _plans(inputs, inputs.ratings(judged.labels), margin)
