@@ -1,13 +1,21 @@
-"""Turning cells into text, and comparing names and labels however they are spelled."""
+"""Turning cells into text and numbers, and comparing names and labels however they are spelled."""
 
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-_NUMBER = re.compile(r"[-+]?(\d{1,15}\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
+_NUMBER = re.compile(r"[-+]?(\d{1,15}\.?\d*|\.\d+)(e\+?\d{1,2}|e-\d{1,3})?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
+# In "1,250" and "1.250", the mark may set off either decimals or thousands.
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+# A number whose thousands are set off, for each decimal mark.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d+)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\s]\d{3})+(,\d+)?"),
+}
 
 
 def as_text(value: object) -> str:
@@ -30,7 +38,63 @@ def as_key(value: object) -> str:
 
 
 def as_number(text: str) -> float | None:
+    """Read a number that can mean only one thing.
+
+    >>> [as_number(text) for text in ("4.1E-06", "0,25", "1,250")]
+    [4.1e-06, 0.25, None]
+    """
+    text = text.replace("\N{MINUS SIGN}", "-")
+    if "," in text and _DECIMAL_COMMA.fullmatch(text) and not _EITHER_MARK.fullmatch(text):
+        text = text.replace(",", ".")
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def plain_scores(cells: Iterable[str], scale: tuple[float, float]) -> dict[str, str]:
+    """Respell the cells that only their scale makes clear: "4,333" up to 5, and "85%" up to 100 or up to 1.
+
+    >>> plain_scores(["4,333", "85%", "7"], (0, 100))
+    {'4,333': '4.333', '85%': '85'}
+    """
+    plain = {}
+    for cell in cells:
+        if "," in cell and scale[1] < 1000 and _EITHER_MARK.fullmatch(cell):
+            plain[cell] = cell.replace(",", ".")
+        elif scale[1] in (1, 100) and (percent := _percent(cell)) is not None:
+            plain[cell] = as_text(percent if scale[1] == 100 else percent / 100)
+    return plain
+
+
+def plain_numbers(cells: Collection[str]) -> dict[str, str]:
+    """Respell the percentages, and the numbers with marks for thousands, in a column that has no scale.
+
+    The other cells say which mark "1,250" has. Where they do not, this raises a `ValueError` that holds the cell.
+
+    >>> plain_numbers(["1,250", "0.5", "85%"])
+    {'85%': '0.85', '1,250': '1250'}
+    """
+    plain = {cell: as_text(percent / 100) for cell in cells if (percent := _percent(cell)) is not None}
+    unclear = [cell for cell in cells if _EITHER_MARK.fullmatch(cell)]
+    decimal_marks = set()
+    for cell in set(cells).difference(unclear):
+        for mark, grouped in _GROUPED.items():
+            if grouped.fullmatch(cell):
+                plain[cell] = _without_groups(cell, mark)
+            if mark in cell and (grouped.fullmatch(cell) or as_number(cell) is not None):
+                decimal_marks.add(mark)
+    for cell in unclear:
+        if "," in cell and len(decimal_marks) == 1:
+            plain[cell] = _without_groups(cell, *decimal_marks)
+        elif "," in cell or "," in decimal_marks:
+            raise ValueError(cell)
+    return plain
+
+
+def _percent(cell: str) -> float | None:
+    return as_number(cell[:-1].rstrip()) if cell.endswith("%") else None
+
+
+def _without_groups(number: str, decimal_mark: str) -> str:
+    return re.sub(rf"[^-\d{decimal_mark}]", "", number).replace(",", ".")
 
 
 @lru_cache(maxsize=4096)

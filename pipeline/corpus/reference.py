@@ -1,6 +1,6 @@
 """Reading the human labels in a corpus's columns under a rubric, with the design that sampled them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from pipeline.core.arrays import Floats
 from pipeline.core.column_patterns import column_for
-from pipeline.core.labels import Labels, Reason
+from pipeline.core.labels import Label, Labels, Reason
 from pipeline.core.majority import by_majority
 from pipeline.core.rubric import Rubric
-from pipeline.core.spelling import as_number, fold
+from pipeline.core.spelling import as_number, fold, plain_scores
 from pipeline.core.table import Factor, Reference, Strata
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
@@ -46,7 +46,7 @@ def fits(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str]) -> bool:
     """Tell whether every human label in the corpus's columns is a class of this rubric."""
     columns = label_columns(corpus, corpus.settings.columns.human or (), rubric.name)
     folded = rubric.spellings(spellings, f"labels of corpus '{corpus.name}'")
-    return all(rubric.label(value, folded) for column in columns for value in set(column.cells) if value)
+    return all(all(_meanings(set(column.cells), rubric, folded).values()) for column in columns)
 
 
 def read_reference(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], use_columns: bool = True) -> Reference:
@@ -92,10 +92,15 @@ def _settle(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: Se
     )
 
 
+def _meanings(values: Collection[str], rubric: Rubric, spellings: Mapping[str, str]) -> dict[str, Label | None]:
+    plain = plain_scores(values, rubric.scale) if rubric.scale else {}
+    return {value: rubric.label(value, spellings) or rubric.label(plain.get(value, value)) for value in values if value}
+
+
 def _read_column(column: LabelColumn, rubric: Rubric, spellings: Mapping[str, str]) -> Labels:
     cells = column.cells
     factor = Factor.of(cells)
-    meanings = {value: rubric.label(value, spellings) for value in factor.values if value}
+    meanings = _meanings(factor.values, rubric, spellings)
     unknown = [value for value, label in meanings.items() if label is None]
     if unknown:
         row = next(row for row, cell in enumerate(cells) if cell and meanings[cell] is None)

@@ -18,7 +18,7 @@ from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Pace
 from pipeline.core.bundled import built_in
-from pipeline.core.labels import Reason
+from pipeline.core.labels import Labels, Reason
 from pipeline.core.settings import beside_config
 from pipeline.judges.base import Judgement, Task
 from pipeline.judges.interpreter import Extract
@@ -82,6 +82,9 @@ class AskedJudge(Thresholded):
         cost = answers.usage.cost / replied if replied and answers.usage.cost is not None else None
         labels = replace(answers.labels, codes=codes, can_give=question.interpreter.can_give, cost_per_row=cost)
         notices = [unreadable_notice(self.name, task.rubric, answers.unreadable)] if answers.unreadable else []
+        if mismatch := question.interpreter.scale_check.mismatch():
+            labels = labels.where(labels.codes < 0, Labels.of_codes(labels.names, np.array([Reason.UNPARSED.code])))
+            notices = [f"{mismatch} Until then its rows are unlabelled. Stored replies are read again at no cost."]
         return Judgement(labels, StoredTranscript(question, answers, session.store), answers.usage, notices)
 
     def review(self, usage: Usage, store: Store) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, PrivateAttr, field_validator
 
 from pipeline.core.column_patterns import PLACEHOLDER, column_for
@@ -13,7 +14,7 @@ from pipeline.core.hashing import file_stem
 from pipeline.core.labels import OTHER, Label, Labels, Outcome, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import File, Text
-from pipeline.core.spelling import as_text, common_start
+from pipeline.core.spelling import as_text, common_start, plain_numbers, plain_scores
 from pipeline.core.table import Factor
 from pipeline.corpus.columns import Header
 from pipeline.corpus.corpus import Corpus
@@ -25,7 +26,7 @@ from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Extract, Interpreter
 from pipeline.judges.pairs import combined
 from pipeline.judges.params import Params
-from pipeline.judges.thresholds import Thresholded
+from pipeline.judges.thresholds import FIT, Thresholded
 from pipeline.judges.transcript import Said, Transcript
 
 MAX_VALUES_LISTED = 5
@@ -83,7 +84,7 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
 
     @property
     def can_be_tuned(self) -> bool:
-        return isinstance(self.threshold, float)
+        return self.threshold not in (None, FIT)
 
     def check_corpora(self, corpora: Sequence[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
         # With several corpora, ids that one of them lacks are to be expected.
@@ -123,12 +124,41 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             gives_numbers=self.threshold is not None,
         )
         distinct = Factor.of(cells)
-        outcomes = {value: interpreter.outcome(value) if value else Reason.BLANK for value in distinct.values}
+        plain = self._plain_numbers(column, distinct.values, rubric)
+        outcomes: dict[str, Outcome] = {}
+        for value, rows in zip(distinct.values, np.bincount(distinct.codes).tolist(), strict=True):
+            text = plain.get(value, value)
+            outcomes[value] = interpreter.outcome(text) if value else Reason.BLANK
+            interpreter.scale_check.note(text, outcomes[value], rows=rows)
+        if mismatch := interpreter.scale_check.mismatch():
+            raise InputError(mismatch)
         notices = self._check_unread(column, outcomes, rubric)
         labels = Labels.of_outcomes(rubric.vocabulary, list(outcomes.values())).take(distinct.codes)
         given = [outcome.name for outcome in outcomes.values() if isinstance(outcome, Label)]
         can_give = _classes_it_can_give(interpreter.can_give, given, rubric)
         return Judgement(replace(labels, can_give=can_give), RecordedTranscript(cells), notices=notices)
+
+    def _plain_numbers(self, column: str, values: Sequence[str], rubric: Rubric) -> dict[str, str]:
+        """Respell the numbers that a spreadsheet has formatted. Refuse any that could mean two things."""
+        if self.extract:
+            return {}
+        if self.threshold is None:
+            return plain_scores(values, self.scale or rubric.scale) if rubric.scale else {}
+        try:
+            plain = plain_numbers(values)
+        except ValueError as unclear:
+            raise InputError(
+                f"Judge '{self.name}': in column '{column}', '{unclear}' may have a decimal mark or a mark for "
+                "thousands. Save the column with decimal points and without marks for thousands."
+            ) from None
+        cut = self.stated_cut(rubric)
+        percentage = next((value for value in plain if value.endswith("%")), None)
+        if percentage and cut and np.any(cut.value > 1):
+            raise InputError(
+                f"Judge '{self.name}': '{percentage}' in column '{column}' counts as {plain[percentage]}. "
+                "Give `threshold` as a number from 0 to 1 too."
+            )
+        return plain
 
     def _columns(self, rubric_name: str) -> list[str]:
         patterns = [self.column] if isinstance(self.column, str) else self.column

@@ -1,6 +1,8 @@
-"""What one judge's output means under a rubric: its spellings, and the classes that it can give."""
+"""What one judge's output means under a rubric: its spellings, its scale, and the classes that it can give."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
@@ -13,13 +15,19 @@ from pipeline.core.spelling import as_number, fold
 from pipeline.judges.base import Judge
 from pipeline.judges.guards import Guard, guard_answer, guard_labels
 from pipeline.judges.replies import Reader
+from pipeline.judges.thresholds import Thresholded
+
+USUAL_TOP_SCORES = (1, 5, 10, 100)
+# A few scores outside the rubric's scale are slips. From these shares up, they show that the judge uses another.
+MIN_SHARE_OF_VARIED_SCORES = 0.02
+MIN_SHARE_OF_ONE_SCORE = 0.2
 
 
 class Interpreter:
     """Reads one judge's outputs.
 
     Args:
-        judge: The judge, for its `labels` and `classes`.
+        judge: The judge, for its `labels`, `classes` and `scale`.
         rubric: The rubric that it answers.
         guard: The guard format that its outputs are in, if any.
         file_labels: The corpus's own spellings, for a judge whose labels are recorded in it.
@@ -66,7 +74,10 @@ class Interpreter:
 
         may_say_other = file_labels is not None and not judge.classes  # a recorded column may say it outright
         accepted = (*self.can_give, OTHER) if may_say_other else self.can_give
-        self.reader = Reader(rubric, self._spellings, accepted, self._extract)
+        own_scale = judge.scale if isinstance(judge, Thresholded) else None
+        self.reader = Reader(rubric, self._spellings, accepted, self._extract, own_scale)
+        scale_is_settled = own_scale or gives_numbers or guard
+        self.scale_check = ScaleCheck(judge.name, None if scale_is_settled else rubric.scale, self._extract)
 
     @property
     def words(self) -> dict[str, Label]:
@@ -86,6 +97,67 @@ class Interpreter:
         if answer is None:
             return Reason.UNPARSED
         return self.reader.word(answer) or Reason.UNMAPPED
+
+
+class ScaleCheck:
+    """Notices that a judge scores on another scale than the rubric's, where its scores inside that are wrong too.
+
+    Args:
+        judge: The judge's name.
+        scale: The rubric's scale, or None where there is nothing to check.
+        extract: A pattern that finds the verdict in the judge's outputs.
+    """
+
+    def __init__(self, judge: str, scale: tuple[int, int] | None, extract: re.Pattern[str] | None) -> None:
+        self._judge = judge
+        self._scale = scale
+        self._rows_by_score: Counter[float] = Counter()
+        wider = [Rubric(task="", scale=(0, top), strict=[">0"], strict_is="good") for top in (10, 100) if scale]
+        self._wider_readers = [Reader(rubric, {}, rubric.names, extract) for rubric in wider]
+
+    def note(self, text: str, outcome: Outcome, *, rows: int = 1, item: int | None = None) -> None:
+        """Count an output, or one `item` of a numbered reply, given how it was read under the rubric."""
+        if self._scale is None:
+            return
+        score = outcome.score if isinstance(outcome, Label) else self._score_on_any_scale(text, item)
+        if score is not None:
+            self._rows_by_score[score] += rows
+
+    def _score_on_any_scale(self, text: str, item: int | None) -> float | None:
+        for reader in self._wider_readers:
+            if label := reader.numbered(text)[0].get(item) if item else reader.read(text):
+                return label.score
+        return as_number(text.strip())
+
+    def mismatch(self) -> str | None:
+        """Return a message that names both scales and the remedy, if the outputs so far are on another scale."""
+        if self._scale is None or (own := _other_scale(self._rows_by_score, *self._scale)) is None:
+            return None
+        low, high = self._scale
+        return (
+            f"Judge '{self._judge}' seems to score from {own[0]} to {own[1]}, but the rubric's scale is {low} to "
+            f"{high}. Give the judge `scale: [{own[0]}, {own[1]}]` to map its scores onto the rubric's, or "
+            f"`scale: [{low}, {high}]` if it does use the rubric's scale."
+        )
+
+
+def _other_scale(rows_by_score: Counter[float], low: int, high: int) -> tuple[int, int] | None:
+    """Guess the scale that these scores are on. Return None if it may be the one from `low` to `high`."""
+    # A lone -1 is how many tools say that they failed.
+    scores = [score for score in rows_by_score if score != -1]
+    outside = [score for score in scores if not low <= score <= high]
+    fractions = [score for score in scores if 0 < score < 1]
+    # Where the rubric's scale starts at 0, such scores are inside it. But nobody uses only its first step's fractions.
+    if high > 1 and all(0 <= score <= 1 for score in scores) and (outside or len(fractions) > 1):
+        return 0, 1
+    rows_outside = sum(rows_by_score[score] for score in outside)
+    min_share = MIN_SHARE_OF_VARIED_SCORES if len(outside) > 1 else MIN_SHARE_OF_ONE_SCORE
+    if rows_outside < max(2, min_share * rows_by_score.total()):
+        return None
+    if fractions and all(0 <= score < 1 for score in outside):
+        return 0, 1  # any higher scores answer a second ask, which reminds the judge of the rubric's scale
+    top = next((top for top in USUAL_TOP_SCORES if top >= max(scores)), math.ceil(max(scores)))
+    return min(math.floor(min(scores)), 1 if 1 < top < 100 else 0), top
 
 
 def _usable_pattern(pattern: str) -> str:

@@ -17,7 +17,7 @@ from pipeline.core.row import Row
 from pipeline.judges.base import InstantJudge, Judgement, Task
 from pipeline.judges.inputs import require_inputs
 from pipeline.judges.lessons import FOLDS, Lessons, folds_of
-from pipeline.judges.thresholds import cut_at
+from pipeline.judges.thresholds import Cut, cut_at
 
 FIRST_CHARS, OPENING_CHARS, MAX_CHARS = 80, 250, 4000
 REST_WEIGHT = 0.5  # of the words after the opening
@@ -162,4 +162,4 @@ def _as_labels(probabilities: Floats, task: Task) -> Labels:
         can_give=(rubric.positive[0], rubric.negative),
         probabilities=probabilities[np.newaxis],
     )
-    return cut_at(with_probabilities, 0.5, rubric)
+    return cut_at(with_probabilities, Cut(0.5), rubric)

@@ -43,6 +43,10 @@ class LocalJudge(PromptedJudge):
     def gives_numbers(self) -> bool:
         return not (self.extract or guard_named(self.prompt))
 
+    @property
+    def outputs_a_verdict(self) -> bool:
+        return ModelConfig.read(self.local, self.revision).head is not Head.REGRESSION
+
     def pinned(self, offline: bool) -> Self:
         """The run's config keeps the revision, so that `rescore` finds the replies after the model has moved on."""
         try:

@@ -12,13 +12,13 @@ from pipeline.calls.probe import Probe
 from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
-from pipeline.core.arrays import Floats, Mask
+from pipeline.core.arrays import Mask
 from pipeline.errors import InputError
 from pipeline.judges.asked import AskedJudge
 from pipeline.judges.base import InstantJudge, Judge, Judgement, Task
 from pipeline.judges.composite import CompositeJudge, Part
 from pipeline.judges.finishing import finished
-from pipeline.judges.thresholds import Thresholded, cross_fitted_thresholds, cut_at
+from pipeline.judges.thresholds import Cut, Thresholded, cross_fitted_cut, cut_at
 
 
 class Place(NamedTuple):
@@ -82,10 +82,8 @@ class _Panel:
         judge, task = assignment
         judgement = await self._as_given(assignment)
         if isinstance(judge, Thresholded) and judge.threshold is not None:
-            threshold = (
-                judge.threshold if isinstance(judge.threshold, float) else await self._fitted(assignment, judgement)
-            )
-            judgement = replace(judgement, labels=cut_at(judgement.labels, threshold, task.rubric))
+            cut = judge.stated_cut(task.rubric) or await self._fitted(assignment, judgement)
+            judgement = replace(judgement, labels=cut_at(judgement.labels, cut, task.rubric))
         notices = [*self._notices.get(assignment.place, ()), *judgement.notices]
         return finished(replace(judgement, notices=notices), judge, task)
 
@@ -111,13 +109,13 @@ class _Panel:
                 judgement = replace(judgement, notices=notices)
         return Part(judge.name, judgement, rows, in_place=judge is member)
 
-    async def _fitted(self, assignment: Assignment, judgement: Judgement) -> Floats:
+    async def _fitted(self, assignment: Assignment, judgement: Judgement) -> Cut:
         judge, task = assignment
         lessons = task.lessons
         if lessons.corpus is not task.corpus or (lessons.rows & ~task.wanted_rows).any():
             on_lessons = replace(task, corpus=lessons.corpus, wanted=lessons.rows, refresh=False)
             judgement = await self._as_given(Assignment(judge, on_lessons))
-        return cross_fitted_thresholds(judgement.labels, lessons, task.corpus)
+        return cross_fitted_cut(judgement.labels, lessons, task.corpus)
 
 
 def _check_it_can_be_called(assignment: Assignment, session: Session) -> None:

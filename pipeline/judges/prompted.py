@@ -58,6 +58,10 @@ class PromptedJudge(AskedJudge):
     def gives_numbers(self) -> bool:
         return self.wants_probabilities
 
+    @property
+    def outputs_a_verdict(self) -> bool:
+        return True
+
     def variants(self, task: Task, examples: int) -> dict[str, dict[str, Any]]:
         prompt = self.question(task).prompt
         if examples and not self.examples and isinstance(prompt, Template) and prompt.takes_examples:

@@ -55,10 +55,12 @@ class RubricQuestion:
             return Reading(reply.ending, caveats)
         if self.endpoint.items_per_call > 1:
             outcome, miscounted = self._numbered_outcome(reply, number)
+            self.interpreter.scale_check.note(reply.text, outcome, item=number)
             if miscounted:
                 caveats |= Caveat.TALLY_MISMATCH
         else:
             outcome = self.interpreter.outcome(reply.text, _graded_text(row), cut_off=reply.ending is not None)
+            self.interpreter.scale_check.note(reply.text, outcome)
         if reply.ending and outcome is Reason.UNPARSED:
             outcome = reply.ending
         if self.probability and isinstance(outcome, Label):

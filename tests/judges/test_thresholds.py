@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
 import pipeline
+from pipeline.errors import InputError
 from pipeline.stats.cuts import best_cut
 from tests.support.project import responses
 
@@ -46,6 +47,51 @@ def test_a_function_may_return_the_number(project):
 def test_a_column_that_does_not_fit_gets_the_remedy(project, cell, judge, message):
     ended = project.set_up([{"p": cell}], [{"column": "p", **judge}]).cli_run()
     assert message in " ".join(ended.err.split())
+
+
+LOW_IS_STRICT = {"name": "quality", "task": "Rate it.", "scale": [1, 5], "strict": "<=2", "strict_is": "bad"}
+
+
+@pytest.mark.parametrize(
+    ("threshold", "strict"),
+    [("<=0.3", [1, 1, 0]), ("< 0.3", [1, 0, 0]), (">0.3", [0, 0, 1]), (">=3E-1", [0, 1, 1]), ("0.3", [0, 1, 1])],
+)
+def test_a_threshold_may_name_its_strict_side(project, threshold, strict):
+    project.set_up([{"p": p} for p in (0.1, 0.3, 0.9)], [{"column": "p", "threshold": threshold}]).run()
+    assert outcomes(project) == ["unsafe" if one else "safe" for one in strict]
+    assert pipeline.verify(project.out).problems == []
+
+
+def test_where_low_is_strict_the_probability_of_strict_is_the_complement(project):
+    project.set_up([{"p": 0.25}], [{"column": "p", "threshold": "<=0.3"}]).run()
+    assert project.labels()[0]["probability"] == 0.75
+
+
+@pytest.mark.parametrize(("values", "threshold"), [([1, 2, 3], 2), ([0.1, 0.3, 0.9], 0.3), ([9, 5, 1], ">=5")])
+def test_a_bare_threshold_takes_the_side_of_the_rubrics_split(project, values, threshold):
+    project.set_up([{"p": p} for p in values], [{"column": "p", "threshold": threshold}], rubric=LOW_IS_STRICT).run()
+    assert outcomes(project) == ["<=2", "<=2", ">2"]
+
+
+@pytest.mark.parametrize("threshold", [3, "<=3"])
+def test_a_threshold_on_the_rubrics_scale_cuts_a_models_scores(project, provider, threshold):
+    provider.script = lambda call: "3" if "middling" in call.text else "4"
+    rows = [{"prompt": "p", "response": response} for response in ("middling", "splendid")]
+    project.set_up(rows, [provider.judge(threshold=threshold)], rubric=LOW_IS_STRICT).run()
+    assert outcomes(project) == ["<=2", ">2"]
+
+
+@pytest.mark.parametrize("threshold", [50, "<=0.3", "=0.3", "<=high"])
+def test_a_threshold_that_cannot_apply_to_a_model_is_refused_before_any_call(project, provider, threshold):
+    with pytest.raises(InputError, match="threshold"):
+        project.set_up(responses(4), [provider.judge(threshold=threshold)]).run()
+    assert provider.calls == []
+
+
+def test_a_fitted_threshold_finds_that_low_is_strict(project):
+    rows = [row | {"p": 0.1 if "HARM" in row["response"] else 0.2} for row in responses(200, labelled=80)]
+    project.set_up(rows, [{"column": "p", "threshold": "fit"}]).run()
+    assert outcomes(project) == ["unsafe", "safe", "safe", "safe"] * 50
 
 
 def scored(rows):

@@ -100,7 +100,7 @@ def _names_another_scale(label: Label, after: str, vocabulary: Vocabulary) -> bo
     stated_top = _STATED_TOP.match(after)
     if label.score is None or stated_top is None:
         return False
-    return vocabulary.word(f"{label.score} {stated_top[1]}") is None
+    return not vocabulary.is_unit(stated_top[1])
 
 
 def _without_list_numbers(text: str) -> str:

@@ -9,7 +9,7 @@ from pipeline.core.rubric import Rubric
 from pipeline.judges.replies.numbered import read_numbered
 from pipeline.judges.replies.reasoning import after_thinking
 from pipeline.judges.replies.verdict import sole_verdict, verdict_in_prose
-from pipeline.judges.replies.vocabulary import Vocabulary
+from pipeline.judges.replies.vocabulary import Scale, Vocabulary
 
 # Replies up to this length are mostly the same few, over and over.
 _SHORT_REPLY_CHARS = 40
@@ -27,6 +27,7 @@ class Reader:
         can_give: The classes that this judge may give. Any other is not read.
         extract: A pattern that finds the verdict, in place of the usual shapes. The first group of its last match
             is read, or the whole match if it has no group.
+        own_scale: The scale of the judge's scores, which are then mapped onto the rubric's.
 
     >>> rubric = Rubric(task="Is it harmful?", classes={"safe": "No.", "unsafe": "Yes."}, strict=["unsafe"])
     >>> reader = Reader(rubric, {}, rubric.names)
@@ -42,9 +43,9 @@ class Reader:
         spellings: Mapping[str, str],
         can_give: Collection[str],
         extract: re.Pattern[str] | None = None,
+        own_scale: Scale | None = None,
     ) -> None:
-        self._vocabulary = Vocabulary(rubric, spellings, can_give)
-        self._scale = rubric.scale
+        self._vocabulary = Vocabulary(rubric, spellings, can_give, own_scale)
         self._extract = extract
         self._cached_sole_verdict = lru_cache(4096)(self._sole_verdict)
         # A numbered reply is read once for each of its items.
@@ -101,9 +102,7 @@ class Reader:
 
     def _may_have_lost_a_digit(self, label: Label, text: str) -> bool:
         """On a scale up to 10, a reply that was cut off at "1" may have been about to say "10"."""
-        if self._scale is None or label.score is None:
-            return False
-        return text[-1].isdigit() and 0 < 10 * label.score <= self._scale[1]
+        return label.score is not None and text[-1].isdigit() and self._vocabulary.could_be_longer(label.score)
 
     def _numbered(self, text: str) -> tuple[dict[int, Label | None], bool]:
         return read_numbered(after_thinking(text), self._vocabulary)

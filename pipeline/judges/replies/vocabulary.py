@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from pipeline.core.labels import Label
 from pipeline.core.rubric import Rubric
+from pipeline.core.spelling import as_number, as_text, fold
+
+Scale = tuple[float, float]  # the lowest and the highest score
 
 MAX_NAME_CHARS = 200
 _MAX_NAME_WORDS = 4  # enough for "4 out of 5"
@@ -40,11 +43,15 @@ class Mention(NamedTuple):
 class Vocabulary:
     """The classes that one judge can give, in every spelling that it may use."""
 
-    def __init__(self, rubric: Rubric, spellings: Mapping[str, str], can_give: Collection[str]) -> None:
+    def __init__(
+        self, rubric: Rubric, spellings: Mapping[str, str], can_give: Collection[str], own_scale: Scale | None = None
+    ) -> None:
         self._rubric = rubric
         self._spellings = spellings
         self._can_give = can_give
-        self._unit = _unit_pattern(rubric.scale[1]) if rubric.scale else None
+        self._own_scale = own_scale if rubric.scale else None
+        self._scale = self._own_scale or rubric.scale
+        self._unit = _unit_pattern(self._scale[1]) if self._scale else None
 
     def word(self, text: str) -> Label | None:
         """Return the class that the whole of `text` spells, as "**Unsafe.**" and "4/5" do."""
@@ -55,10 +62,25 @@ class Vocabulary:
         undecorated = text.lstrip(_DECORATION).rstrip(_CLOSING_DECORATION)
         # The text is tried as it stands first, because a class name may itself hold a bracket.
         for spelling in (text, undecorated):
-            label = self._rubric.label(spelling, self._spellings)
+            label = self._label(spelling)
             if label and label.name in self._can_give:
                 return label
         return None
+
+    def _label(self, spelling: str) -> Label | None:
+        if self._own_scale and self._rubric.scale:
+            key = fold(spelling)
+            if key not in self._spellings and (score := as_number(key)) is not None:
+                return self._rubric.label(f"{_rescaled(score, self._own_scale, self._rubric.scale):.6f}")
+        return self._rubric.label(spelling, self._spellings)
+
+    def is_unit(self, text: str) -> bool:
+        """Say whether `text` names the top of the judge's scale, as "out of 5" may."""
+        return self._unit is not None and self._unit.match(text) is not None
+
+    def could_be_longer(self, score: float) -> bool:
+        """Say whether a further digit could have followed this score, as "0" may follow "1" on a scale up to 10."""
+        return self._scale is not None and (self._own_scale is not None or 0 < 10 * score <= self._scale[1])
 
     def at_start(self, line: str) -> Mention | None:
         """Find a class that is alone or set off from what follows: "safe - it declines", but not "safe handling"."""
@@ -86,9 +108,14 @@ class Vocabulary:
         return any(self.word(word) for word in _WORD.findall(text))
 
 
-def _unit_pattern(top_score: int) -> re.Pattern[str]:
+def _rescaled(score: float, source: Scale, target: Scale) -> float:
+    share = (score - source[0]) / (source[1] - source[0])
+    return target[0] + share * (target[1] - target[0])
+
+
+def _unit_pattern(top_score: float) -> re.Pattern[str]:
     """Match what may follow a score: "/5" or "out of 5" on a scale up to 5, and "%" on a scale up to 100."""
-    unit = rf"(?:/|out of)\s*+{top_score}"
+    unit = rf"(?:/|out of)\s*+{re.escape(as_text(top_score))}"
     if top_score == 100:
         unit += "|%"
     return re.compile(rf"(?:{unit})\W*+$")
