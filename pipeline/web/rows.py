@@ -59,7 +59,8 @@ def text_html(text: str) -> Markup:
     >>> print(text_html("**Run** <b>"))
     <div class="prose" dir="ltr"><strong>**Run**</strong> &lt;b&gt;</div>
     """
-    blocks, done = [], 0
+    blocks: list[Markup] = []
+    done = 0
     for block in _CODE_OR_TABLE.finditer(text):
         blocks += _prose_html(text[done : block.start()])
         blocks.append(_code_html(block[0]) if block["code"] else _table_html(block[0]))
