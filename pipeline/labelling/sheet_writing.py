@@ -109,7 +109,7 @@ def _write_workbook(path: Path, lines: Sequence[Mapping[str, str]], rubrics: Seq
     import xlsxwriter
 
     header = list(lines[0])
-    with path.open("wb") as binary, xlsxwriter.Workbook(binary) as book:
+    with path.open("wb") as binary, xlsxwriter.Workbook(binary, {"in_memory": True}) as book:
         wrapped, bold = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})
         labels, about = book.add_worksheet("labels"), book.add_worksheet("rubric")
         guide = [["for", who.by]]

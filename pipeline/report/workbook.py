@@ -26,7 +26,9 @@ class Worksheet(NamedTuple):
 def write_workbook(path: Path, sheets: Mapping[str, Worksheet]) -> None:
     import xlsxwriter
 
-    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+    # XlsxWriter spools the rows to files, which a run that is killed must not leave in the system's temporary folder.
+    options = {"constant_memory": True, "use_zip64": True, "tmpdir": path.parent}
+    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
         bold = book.add_format({"bold": True})
         for name, sheet in sheets.items():
             _fill(book.add_worksheet(file_stem(name)[-MAX_SHEET_NAME:]), sheet, bold)

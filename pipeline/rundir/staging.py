@@ -6,6 +6,8 @@ lists are ever replaced or removed, and human labels only where they are a copy.
 
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +24,9 @@ from pipeline.rundir import layout
 
 STAGING_FOLDER = ".unfinished"
 LOCK_FILE = ".unfinished.lock"
+
+# Its input ends when this process does, however that happens.
+_REMOVE_WHEN_INPUT_ENDS = "import sys; sys.stdin.read(); import shutil; shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 @dataclass(frozen=True)
@@ -161,6 +166,21 @@ def new_directory(parent: Path, name: str) -> Path:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Give a temporary folder, for work that freezes a corpus but leaves no run directory."""
-    with disk_errors(), tempfile.TemporaryDirectory(prefix="judge-pipeline-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+    """Give a temporary folder, for work that freezes a corpus but leaves no run directory.
+
+    The folder holds users' rows, so a small second process removes it if this one is killed.
+    """
+    with disk_errors():
+        folder = tempfile.mkdtemp(prefix="judge-pipeline-")
+        with subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _REMOVE_WHEN_INPUT_ENDS, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # or a signal to the whole job would end it too
+        ) as remover:
+            try:
+                yield Path(folder)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+                remover.kill()

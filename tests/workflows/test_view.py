@@ -12,7 +12,7 @@ import pytest
 import pipeline
 from pipeline.report.rows import section
 from pipeline.workflows.view import view
-from tests.support.project import ROOT, responses
+from tests.support.project import ROOT, responses, wait_until
 
 
 def find(url, **query):
@@ -127,3 +127,20 @@ def test_a_port_in_use_is_named(finished):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         ended = finished.cli("view", "out", "--no-browser", "--port", taken.getsockname()[1])
     assert "Leave out --port" in ended.err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has neither signal")
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_no_copy_of_the_rows_outlives_a_closed_terminal_or_a_kill(finished, name):
+    scratch = finished.folder / "scratch"
+    scratch.mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": str(ROOT)}
+    with finished.spawn("view", "out", "--no-browser", env=environment, start_new_session=True) as process:
+        try:
+            next(line for line in process.stdout if "http://" in line)
+            assert files_in(scratch)
+        finally:
+            os.killpg(process.pid, getattr(signal, name))
+    if name == "SIGKILL":
+        wait_until(lambda: not any(scratch.iterdir()), seconds=10)
+    assert files_in(scratch) == {}
