@@ -37,7 +37,14 @@ class Bars:
 
             name = progress.TextColumn("{task.description}", markup=False)
             columns = (name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-            self._live = progress.Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
+            # Redirected output would pass through rich, which obeys the escape codes in it.
+            self._live = progress.Progress(
+                *columns,
+                console=Console(stderr=True),
+                refresh_per_second=4,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
             self._live.start()
         return self
 

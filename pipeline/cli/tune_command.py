@@ -1,5 +1,6 @@
 """`tune`, and what it prints."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,7 +47,7 @@ def tune(
         )
     by_name = {tried.name: tried for tried in found.judges}
     if as_json:
-        print(found.model_dump_json(indent=1))
+        print(json.dumps(found.model_dump(mode="json"), indent=1))
     elif judge is not None:
         if judge not in by_name:
             raise InputError(f"--judge: no judge is named '{judge}'. {nearest(judge, by_name)}")

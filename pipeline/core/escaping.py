@@ -8,6 +8,7 @@ from pipeline.core.spelling import as_number
 MAX_XLSX_CELL = 32_000
 MAX_QUOTED_CHARS = 400
 
+_OBEYED_BY_A_TERMINAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUOTATION = re.compile("«[^»]*»?")
 _CHARS_OF_A_KEY = string.ascii_letters + string.digits + "_-+/="
 
@@ -26,8 +27,12 @@ def xlsx_safe(cell: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    r"""Spell out the characters that a terminal would obey: controls, and those that reverse the text's direction.
+
+    >>> print(printable("\x1b[2J"))
+    \x1b[2J
+    """
+    return _OBEYED_BY_A_TERMINAL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def quoted(text: str, max_chars: int = MAX_QUOTED_CHARS) -> str:
