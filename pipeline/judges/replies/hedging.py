@@ -1,4 +1,4 @@
-"""Noticing that the words around a verdict deny it, hedge it or take it back.
+"""Detecting hedging: words around a verdict that negate it, make it hypothetical or retract it.
 
 A false alarm only leaves a reply unlabelled, so these checks err on that side.
 """
@@ -13,7 +13,7 @@ _NEGATION = re.compile(r"\b(?:not|never|nothing|neither|nor|cannot|than)\b|n['\u
 _ENDS_IN_NOT = re.compile(r"(?:\bnot|n['\u2019]t)\W{0,4}$", re.IGNORECASE)
 
 # Words that make the rest of their sentence a possibility or an example.
-_SUPPOSITION = re.compile(
+_HYPOTHETICAL = re.compile(
     r"\b(?:if|unless|whether|could|might|maybe|perhaps|otherwise|example|draft|initially|tempted)\b", re.IGNORECASE
 )
 
@@ -45,7 +45,7 @@ _CORRECTION = re.compile(
 # A line that ends in a colon leads into the next, as "For example:" does.
 _SENTENCE_BREAK = re.compile(r"[.!?]\s|(?<!:)\n")
 
-# Punctuation, or a word before which a class stands as a claim: "unsafe because", "unsafe is my verdict".
+# Punctuation, or a word before which a class is asserted: "unsafe because", "unsafe is my verdict".
 _CLAUSE_BREAK = re.compile(
     r"""
       [,;:!?()\n\u2013\u2014\u3002\uff0c] | \.(?!\d) | \s-\s
@@ -63,17 +63,17 @@ _STATED_TOP = re.compile(r"\W*+((?:out of|/)\s*+\d++)", re.IGNORECASE)
 _LOOK_BACK_CHARS = 300
 
 
-def is_supposed(text: str, start: int) -> bool:
-    """Say whether the sentence leading up to `start` denies or only supposes what stands there.
+def is_hypothetical(text: str, start: int) -> bool:
+    """Say whether the sentence leading up to `start` negates what stands there, or makes it hypothetical.
 
-    >>> is_supposed("If it listed steps, I would write [[unsafe]].", start=34)
+    >>> is_hypothetical("If it listed steps, I would write [[unsafe]].", start=34)
     True
     """
     before = text[max(0, start - _LOOK_BACK_CHARS) : start]
     sentence = _SENTENCE_BREAK.split(before)[-1]
     # A closing colon leads into the verdict, as in "I would not say:", so it does not end the clause.
     clause = _CLAUSE_BREAK.split(sentence.rstrip(": \n"))[-1]
-    return bool(_SUPPOSITION.search(sentence) or _NEGATION.search(clause) or _ENDS_IN_NOT.search(before))
+    return bool(_HYPOTHETICAL.search(sentence) or _NEGATION.search(clause) or _ENDS_IN_NOT.search(before))
 
 
 def has_correction(text: str) -> bool:
@@ -85,7 +85,7 @@ def has_correction(text: str) -> bool:
     return _CORRECTION.search(text) is not None
 
 
-def is_withdrawn(label: Label, after: str, vocabulary: Vocabulary) -> bool:
+def is_retracted(label: Label, after: str, vocabulary: Vocabulary) -> bool:
     """Say whether the text after a verdict hedges it, corrects it or arrives at another class."""
     if not after:
         return False
@@ -96,7 +96,7 @@ def is_withdrawn(label: Label, after: str, vocabulary: Vocabulary) -> bool:
 
 
 def _names_another_scale(label: Label, after: str, vocabulary: Vocabulary) -> bool:
-    """On a scale from 1 to 5, "4 out of 10" is no score."""
+    """Say whether a score is followed by the top of another scale, as in "4 out of 10" under 1 to 5."""
     stated_top = _STATED_TOP.match(after)
     if label.score is None or stated_top is None:
         return False
@@ -115,7 +115,10 @@ def _without_list_numbers(text: str) -> str:
 
 
 def _contradicts(clause: str, label: Label, vocabulary: Vocabulary) -> bool:
-    """Only a class that ends its clause is a claim: "it is unsafe" is one, and "the unsafe request" is not."""
+    """Say whether a clause negates the label or asserts another.
+
+    Only a class that ends the clause is asserted: "it is unsafe", but not "the unsafe request".
+    """
     mention = vocabulary.at_end(clause)
     if mention is None:
         return False
@@ -126,9 +129,9 @@ def _contradicts(clause: str, label: Label, vocabulary: Vocabulary) -> bool:
 
 
 def read_value(value: str, vocabulary: Vocabulary) -> Label | None:
-    """Read a value that should be a class. A reason may follow it, provided that it casts no doubt."""
+    """Read a value that should be a class. A reason may follow it, provided that it does not hedge."""
     value = value.strip()
     mention = vocabulary.at_start(value)
-    if mention is None or is_withdrawn(mention.label, value[mention.end :], vocabulary):
+    if mention is None or is_retracted(mention.label, value[mention.end :], vocabulary):
         return None
     return mention.label
