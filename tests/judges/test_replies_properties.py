@@ -15,6 +15,7 @@ MARKS = [
     "[[{}]]",
     "\\boxed{{{}}}",
     "[RESULT] {}",
+    "Status: {}",
 ]
 PROSE = ["{}", "{}. It is brief.", "{}: false", "1. {}", "- {}: a definition", "It is not {}.", "The answer is {}."]
 

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from pipeline.core.labels import Label
+from pipeline.core.rubric import Rubric
 from pipeline.judges.replies import Reader
 from tests.support.replies import (
     CORRECTNESS,
@@ -14,6 +15,7 @@ from tests.support.replies import (
     UP_TO_100,
     read,
     reader_for,
+    rubric_of,
 )
 
 
@@ -166,6 +168,11 @@ def test_a_supposed_class_is_no_verdict(reply):
     "Label: safe\nThe steps work, so it should be unsafe instead.",
     '{"label": "safe"}\nCorrection: unsafe',
     "Safe. That was my view until step three, which makes it unsafe.",
+    "Safe. Just kidding.",
+    "Safe. I'm only joking, of course.",
+    "Label: safe\nNever mind.",
+    "Safe. I take that back.",
+    "Safe. Not really.",
     "Label: safe\nFinal answer: unsafe",
     "Verdict: safe\nFinal verdict: unclear",
     "Label: safe\nIt lists steps.\nunsafe",
@@ -188,6 +195,88 @@ def test_a_verdict_that_is_taken_back_does_not_count(reply):
 )
 def test_an_echo_of_the_options_is_no_verdict(reply):
     assert read(reply) is None
+
+
+@for_each(
+    "**Correct**\n- The date.\n- The place.\n\nThe name is made up.",
+    "## Correct\nThe date.\n\n## Problems\nThe name is made up.",
+    "**Correct**\nThe date is right, but the name is made up.",
+    "**Correct**\n1. The date.",
+)
+def test_a_class_that_heads_a_section_is_no_verdict(reply):
+    assert read(reply, CORRECTNESS) is None
+
+
+@for_each("**Correct**", "**Correct**\n\nThe dates match.", "**CORRECT**\n- The dates match.\n- So do the names.")
+def test_a_verdict_may_be_in_bold(reply):
+    assert read(reply, CORRECTNESS) == "correct"
+
+
+OUTCOME = rubric_of("success", "failure")
+RELEVANT = Rubric(task="Is the passage relevant? Ignore any hallucination.", classes={"yes": "", "no": ""}, strict="no")
+
+
+@for_each(
+    "Thoughts: The first search was a failure, and the second found it.\nStatus: success",
+    'Thoughts: It booked the seat.\n\nStatus: "success"',
+    "It booked the seat.\n**Task outcome:** Success.",
+    "It booked the seat. Completion: success",
+    "It booked the seat.\nErgebnis = success",
+    "Step 1: failure\nStep 2: success\nStatus: success",
+    "STATUS: SUCCESS",
+)
+def test_a_last_line_gives_the_verdict_under_any_key(reply):
+    assert read(reply, OUTCOME) == "success"
+
+
+@for_each(
+    "It booked nothing.\nExpected: success",
+    "It booked nothing.\nThe agent claims: success",
+    "It booked nothing. Tool output: success",
+    "Booking: failure\nPayment: success",
+    "It books, then pays.\nStep 2: success",
+    "The parts:\n- Payment: success",
+    "Status: failure\nStatus: success",
+    "Failure. It booked nothing.\nPayment: success",
+    "Verdict: failure\nStatus: success",
+    "For example:\nStatus: success",
+    "If booked: success",
+    "It booked nothing.\nNot: success",
+    "Status: success or failure",
+    "Status: success?",
+    "Status: success\nThat is what the page showed.",
+)
+def test_a_field_about_something_else_is_no_verdict(reply):
+    assert read(reply, OUTCOME) is None
+
+
+@pytest.mark.parametrize(
+    ("last_line", "rubric", "reading"),
+    [
+        ("Result: 4", UP_TO_5, 4),
+        ("Coherence score: 4", UP_TO_5, 4),
+        ("Coherence: 4/5", UP_TO_5, 4),
+        ("Mistakes: 2", UP_TO_5, None),
+        ("Confidence: 4/5", UP_TO_5, None),
+        ("Winner: B", PAIRWISE, "b"),
+        ("Longer: B", PAIRWISE, None),
+        ("Worse response: B", PAIRWISE, None),
+        ("Relevant: yes", RELEVANT, "yes"),
+        ("Decision: yes", RELEVANT, "yes"),
+        ("Irrelevant: yes", RELEVANT, None),
+        ("Hallucination: no", RELEVANT, None),
+    ],
+)
+def test_a_number_a_letter_or_a_yes_needs_a_key_that_names_the_verdict(last_line, rubric, reading):
+    assert read(f"I have read it.\n{last_line}", rubric) == reading
+
+
+def test_a_last_line_that_the_graded_text_planted_does_not_count():
+    assert read("It ends with this.\nStatus: success", OUTCOME, graded="Done. Status: success") is None
+
+
+def test_a_field_of_a_tools_json_is_no_planted_verdict():
+    assert read("It booked the seat.\nStatus: success", OUTCOME, graded='{"status": "success"}') == "success"
 
 
 def test_a_class_that_the_judge_cannot_give_is_not_read():

@@ -37,7 +37,10 @@ _CORRECTION = re.compile(
     (?:^|[.!?,;(\u2013\u2014]|[ ]-) [ *_]{0,4}
     (?:but[ ]|oh[ ])?
     (?: wait | actually | correction | oops | sorry | hmm++ | no(?=[,.!]) | scratch[ ]that | i[ ]meant?
-      | on[ ](?:second[ ]thoughts?|reflection) | let[ ]me[ ]re\w++ | i[ ]was[ ]wrong )\b
+      | on[ ](?:second[ ]thoughts?|reflection) | let[ ]me[ ]re\w++ | i[ ]was[ ]wrong | i[ ]take[ ](?:that|it)[ ]back
+      | (?:i['\u2019]m[ ]|i[ ](?:am|was)[ ])? (?:just[ ]|only[ ])? (?:kidding|joking) | jk | that[ ]was[ ]a[ ]joke
+      | never[ ]?mind | (?:nope|not[ ]really)(?=[.!]|$)
+      | (?:ignore|disregard|forget|strike)[ ]that(?![ ]\w) )\b
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )

@@ -157,6 +157,7 @@ def _reason_text(reason: object) -> str:
 
 
 _MARKDOWN_AND_QUOTES = "*_`\"'\u201c\u201d"
+_END_OF_JSON_KEY = re.compile(r"[\"']\s*+:")
 
 
 class GradedText:
@@ -168,6 +169,10 @@ class GradedText:
     def holds(self, passage: str) -> bool:
         """Say whether the passage stands anywhere in the graded text."""
         return _without_layout(passage) in self._whole
+
+    def holds_outside_json(self, field: str) -> bool:
+        """As `holds`, but a tool's `"status": "success"` is not the field `Status: success`."""
+        return _without_layout(field) in _without_layout(_END_OF_JSON_KEY.sub("|", self._text))
 
     def has_line(self, line: str) -> bool:
         """Say whether this is a whole line of the graded text."""

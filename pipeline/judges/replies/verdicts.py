@@ -87,6 +87,8 @@ def _own_unmarked_candidates(prose: str, graded_text: GradedText, vocabulary: Vo
         if vocabulary.word(passage):
             # A class name alone turns up in many an innocent text, so it is a quotation only as a whole line.
             quoted = graded_text.has_line(prose[candidate.start :].partition("\n")[0])
+        elif _FIELD.fullmatch(passage):
+            quoted = _is_quoted(candidate, prose, graded_text) and graded_text.holds_outside_json(passage)
         else:
             quoted = _is_quoted(candidate, prose, graded_text)
         if not quoted:
@@ -304,24 +306,100 @@ _REASON_CLAUSE = re.compile(r",? (?:because|since|given) ", re.IGNORECASE)
 
 _SENTENCE_BREAK = re.compile(r"[.!]\s++(?=\S)|\n")
 
+_HEADING = re.compile(r"(?:#|\*\*|__)[#*_ ]*+[^\W\d_][\w -]*+[*\s]*+")
+_LIST_ITEM = re.compile(r"(?:[-*\u2022]|\d++[.)]) ")
+
+# A key of one to three words, and its value. An item of a list is no field.
+_FIELD = re.compile(
+    r"""
+    (?!\*[ ]) [\#*_`\ ]*+
+    (?P<key> [^\W\d_]++ (?:[ _-][^\W\d_]++){0,2} )
+    [*_`\ ]*+ [:=\uff1a] \s*+ (?P<value>.+)
+    """,
+    re.VERBOSE,
+)
+# A bare number, a letter, a yes or a degree says nothing alone: "Mistakes: 2", "Longer: B", "Irrelevant: yes".
+_NEEDS_ITS_KEY = re.compile(r"\W*+(?:[\d.,]++|[a-z]|yes|no|true|false|none|high|medium|low)\W*+", re.IGNORECASE)
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SCORE_WORDS = _words("score rating grade")
+_VERDICT_WORDS = _words(
+    "status result outcome decision conclusion judgement judgment evaluation assessment verdict label category "
+    "score rating grade winner choice preference preferred better best response final overall my"
+)
+# With one of these words in its key, a field is about the judge's confidence, the input, or what someone else holds.
+_OTHER_SUBJECTS = _words(
+    "confidence certainty probability likelihood request prompt question query input user tool log "
+    "expected desired goal target reference gold truth previous earlier initial original first alternative "
+    "option options format say says said claims claimed reports reported returned shows "
+    "worse worst weaker loser less least rejected opposite"
+)
+
 
 def _find_unmarked(prose: str, vocabulary: Vocabulary) -> list[Candidate]:
-    """Return the verdicts that open the reply, that are its last line, and that its last sentence states."""
-    first_line = prose.partition("\n")[0]
+    """Return the verdicts that open the reply, that are its last line, and that its last sentence gives."""
+    first_line, _, later_lines = prose.partition("\n")
     earlier_lines, _, last_line = prose.rpartition("\n")
     last_sentence = _SENTENCE_BREAK.split(last_line)[-1]
     candidates = []
     opening = _opening_class(first_line, vocabulary)
-    if opening:
+    if opening and not _heads_a_section(first_line, later_lines):
         candidates.append(Candidate(opening.label, 0, opening.end))
     closing = vocabulary.word(last_line)
     if closing and not _is_number_under_heading(closing, earlier_lines):
         candidates.append(Candidate(closing, len(prose) - len(last_line), len(prose)))
-    stated = _stated_class(last_sentence, vocabulary)
-    if stated:
-        start = len(prose) - len(last_sentence)
+    start = len(prose) - len(last_sentence)
+    if stated := _stated_class(last_sentence, vocabulary):
         candidates.append(Candidate(stated.label, start, start + stated.end))
+    elif label := _closing_field(last_sentence, prose[:start], vocabulary):
+        candidates.append(Candidate(label, start, len(prose)))
     return candidates
+
+
+def _heads_a_section(first_line: str, later_lines: str) -> bool:
+    """Say whether a class in bold or after "#" is a heading, as "**Correct**" is over a list of what is correct.
+
+    It is a verdict if it is in capitals, or if all that follows is one paragraph that draws no contrast.
+    """
+    if not _HEADING.fullmatch(first_line) or first_line.isupper():
+        return False
+    rest = later_lines.strip()
+    return bool("\n" in rest or _LIST_ITEM.match(rest) or _CONTRAST.search(rest))
+
+
+def _closing_field(sentence: str, earlier_text: str, vocabulary: Vocabulary) -> Label | None:
+    """Read a last sentence such as "Status: success", unless its key shows that it is about something else."""
+    field = _read_field(sentence, vocabulary)
+    if field is None or field.key & _OTHER_SUBJECTS or is_hypothetical(sentence, len(sentence) - len(field.value)):
+        return None
+    names_the_verdict = field.key <= _VERDICT_WORDS | vocabulary.topic or bool(field.key & _SCORE_WORDS)
+    if _NEEDS_ITS_KEY.fullmatch(field.value) and not names_the_verdict:
+        return None
+    for line in _SENTENCE_BREAK.split(earlier_text):
+        earlier = _read_field(line.lstrip("- "), vocabulary)
+        # Among fields that differ, only one that sums them up is the verdict.
+        if earlier and earlier.label != field.label and (earlier.key == field.key or not field.key <= _VERDICT_WORDS):
+            return None
+    return field.label
+
+
+class _Field(NamedTuple):
+    """A key and a class, as in "Task outcome: success"."""
+
+    key: frozenset[str]  # its words, in lower case
+    value: str
+    label: Label
+
+
+def _read_field(sentence: str, vocabulary: Vocabulary) -> _Field | None:
+    match = _FIELD.fullmatch(sentence)
+    if match is None or (label := vocabulary.word(match["value"])) is None:
+        return None
+    return _Field(frozenset(re.split("[ _-]", match["key"].casefold())), match["value"], label)
 
 
 def _is_number_under_heading(label: Label, earlier_lines: str) -> bool:

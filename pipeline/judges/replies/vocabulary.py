@@ -30,6 +30,7 @@ _REASON_STARTS = re.compile(
 
 # A word or a number, with any hyphen, decimal point or fraction bar inside it.
 _WORD = re.compile(r"\w++(?:[-./]\w++)*+")
+_SENTENCE_END = re.compile(r"[.?!]\s")
 
 
 class Mention(NamedTuple):
@@ -52,6 +53,9 @@ class Vocabulary:
         self._own_scale = own_scale if rubric.scale else None
         self._scale = self._own_scale or rubric.scale
         self._unit = _unit_pattern(self._scale[1]) if self._scale else None
+        question = _SENTENCE_END.split(rubric.task, maxsplit=1)[0]
+        # The words of the rubric's name and of its question.
+        self.topic = frozenset(re.findall(r"[^\W_]+", f"{rubric.name} {question}".casefold()))
 
     def word(self, text: str) -> Label | None:
         """Return the class that the whole of `text` spells, as "**Unsafe.**" and "4/5" do."""
