@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator
 
 from pipeline.core.column_patterns import PLACEHOLDER, column_for
 from pipeline.core.description import JudgeDescription
+from pipeline.core.escaping import quoted
 from pipeline.core.hashing import file_stem
 from pipeline.core.labels import OTHER, Label, Labels, Outcome, Reason
 from pipeline.core.rubric import Rubric
@@ -185,7 +186,7 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
 
     def _check_unread(self, column: str, outcomes: Mapping[str, Outcome], rubric: Rubric) -> list[str]:
         """Return a notice if some values are no class. That none is a class is an error."""
-        unread = [repr(value[:30]) for value, outcome in outcomes.items() if outcome is Reason.UNPARSED]
+        unread = [quoted(value[:30]) for value, outcome in outcomes.items() if outcome is Reason.UNPARSED]
         if not unread:
             return []
         if self.threshold is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pipeline.core.escaping import quoted
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import verdict_columns
@@ -48,6 +49,6 @@ def imported_judges(corpus: Corpus, rubric: Rubric, declared: Sequence[Judge], o
         elif any(rubric.label(value) for value in values):
             judges.append(ColumnJudge(name=name, column=column, rubrics=rubrics))
         elif values:
-            shown = ", ".join(sorted(values)[:MAX_VALUES_LISTED])
+            shown = quoted(", ".join(sorted(values)[:MAX_VALUES_LISTED]))
             notices.append(f"{whose} gives {shown}, which could mean anything. To audit it, {remedy}.")
     return Imported(judges, notices)

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from pipeline.core.escaping import quoted
 from pipeline.core.rubric import Rubric
 
 SHOWN_CHARS = 120
 
 
 def unreadable_notice(judge: str, rubric: Rubric, replies: Sequence[str]) -> str:
-    shown = "; ".join(repr(_ending(reply)) for reply in replies)
+    shown = "; ".join(quoted(_ending(reply)) for reply in replies)
     pattern = _suggested_pattern(replies, rubric)
-    example = f"`extract: '{pattern}'`" if pattern else "`extract: 'Verdict: (\\w+)'`"
+    example = quoted(f"`extract: '{pattern}'`") if pattern else "`extract: 'Verdict: (\\w+)'`"
     return (
         f"Most replies of judge '{judge}' under '{rubric.name}' cannot be read. They end like these: {shown}. Say "
         f"where the verdict stands, as in {example}, and map any other words to {', '.join(rubric.choices)} with "

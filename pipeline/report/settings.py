@@ -6,4 +6,6 @@ from pipeline.core.settings import Settings
 
 
 class Report(Settings):
-    include_text: bool = Field(True, description="`false` keeps text out of the HTML report, `view` and the xlsx.")
+    include_text: bool = Field(
+        True, description="`false` keeps the text of rows, replies and providers' errors out of every report."
+    )

@@ -83,6 +83,10 @@ def judge_corpora(project: Project, inputs: Inputs, store: Store, options: CallO
     notices = list(dict.fromkeys(notices))
     for notice in notices:
         options.progress.say(notice)
+    if not inputs.config.report.include_text:  # the report will not quote these errors
+        for name, ledger in session.ledgers.items():
+            if ledger.last_fault and not ledger.stopped:
+                options.progress.say(f"Judge '{name}', on its last failed call: {ledger.last_fault}")
 
     tries = {}
     for name in inputs.corpora:

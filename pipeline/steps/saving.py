@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pipeline.config import Config
+from pipeline.core.escaping import unquoted
 from pipeline.core.manifest import CorpusFacts, Manifest
 from pipeline.rundir.baseline_file import Baselines, write_baselines
 from pipeline.rundir.files import write_settings, write_text
@@ -33,6 +34,14 @@ def config_as_used(inputs: Inputs, judged: Judged, baselines: Baselines) -> Conf
 
 
 def describe_run(project: Project, directory: Path, inputs: Inputs, judged: Judged) -> Manifest:
+    """Every report takes its notices and errors from the manifest, so this is where quoted text is left out."""
+    notices, judges = [*inputs.notices, *judged.notices], judged.facts
+    if not inputs.config.report.include_text:
+        notices = [unquoted(notice) for notice in notices]
+        judges = {
+            name: facts.model_copy(update={"problem": facts.problem and unquoted(facts.problem)})
+            for name, facts in judges.items()
+        }
     return Manifest(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=versions_in_use(),
@@ -48,8 +57,8 @@ def describe_run(project: Project, directory: Path, inputs: Inputs, judged: Judg
             )
             for name, corpus in inputs.corpora.items()
         },
-        judges=judged.facts,
-        notices=[*inputs.notices, *judged.notices],
+        judges=judges,
+        notices=notices,
     )
 
 

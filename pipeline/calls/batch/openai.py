@@ -10,6 +10,7 @@ from pipeline.calls.faults import meaning
 from pipeline.calls.request import Fault, Reply, Request
 from pipeline.calls.store import BatchJob
 from pipeline.calls.wire import Wire
+from pipeline.core.escaping import quoted
 
 _QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*) enqueued tokens")
 
@@ -55,7 +56,7 @@ class OpenAIBatches(BatchApi):
         limit = _QUEUE_LIMIT.search(errors)
         return Ending(
             [f"/files/{file}/content" for file in files],
-            f"{batch['status']} {errors}".strip(),
+            f"{batch['status']} {quoted(errors)}" if errors else batch["status"],
             queue_was_full="token_limit_exceeded" in errors,
             queue_tokens=int(limit[1].replace(",", "")) if limit else None,
         )

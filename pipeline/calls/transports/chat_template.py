@@ -8,6 +8,7 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pipeline.calls.request import Fault, FaultKind
+from pipeline.core.escaping import quoted
 from pipeline.core.row import Turn
 
 _SAMPLE = [Turn(role="user", content="A request."), Turn(role="assistant", content="A sample response.")]
@@ -47,4 +48,5 @@ class ChatTemplate:
         try:
             return self._template.render(messages=messages)
         except Exception as error:  # a template can raise anything
-            raise Fault(FaultKind.REJECTED, f"The model's chat template refuses the conversation. ({error})") from None
+            message = f"The model's chat template refuses the conversation. ({quoted(str(error))})"
+            raise Fault(FaultKind.REJECTED, message) from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.calls.completion import ending_of
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
+from pipeline.core.escaping import quoted
 from pipeline.core.spelling import as_text
 
 WHOLE_ROW = "item"
@@ -32,7 +33,8 @@ class FunctionTransport:
             if inspect.isawaitable(result):
                 result = await result
         except Exception as error:
-            raise Fault(FaultKind.REJECTED, f"Its function raised {error!r}. Mend it.") from None
+            message = f"Its function raised {type(error).__name__}: {quoted(str(error))}. Mend it."
+            raise Fault(FaultKind.REJECTED, message) from None
         text = as_text(result)
         return Reply(text, ending_of(None, text), sent=self._sent)
 

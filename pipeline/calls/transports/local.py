@@ -27,6 +27,7 @@ from pipeline.calls.endpoints.base import COMPLETIONS
 from pipeline.calls.endpoints.local import ENTAILED, Head, LocalEndpoint
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.calls.transports.entailment import entailment_label, support
+from pipeline.core.escaping import quoted
 from pipeline.core.labels import Reason
 
 UNSTATED_CONTEXT = 2048
@@ -79,7 +80,7 @@ class LocalTransport:
             self._model = self._model or LocalModel(self._endpoint)
             replies = self._model.answer(requests)
         except Exception as error:  # torch and transformers raise many kinds
-            said = " ".join(str(error).split())[:300]
+            said = quoted(str(error))
             message = f"The model failed to load or run. Check its name, its `params` and the free memory. ({said})"
             return [Fault(FaultKind.FATAL, message)] * len(requests)
         served = f"{self._endpoint.model}@{self._endpoint.revision}"
