@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class TakenIn(NamedTuple):
     labellers: list[Labeller]  # whom the sheet is for
     new: int  # answers that the record lacked
     changed: int  # those of them that take the place of another label
+    outdated: int  # labels in the file that their labeller has since replaced
     rubrics_passed_over: list[str]  # those that it asks about and the config lacks
 
 
@@ -53,70 +54,112 @@ def take_in_sheets_filled_in_place(record: Record, ledgers: Sequence[Ledger], ex
         with reading(path, None):
             has_changed = file_hash(path) != sheet.nothing_new
         if has_changed:
-            take_in(path, record, ledgers, Labeller(by=""))
+            take_in(path, record, ledgers, Labeller(by=""), lambda who: who)
 
 
-def take_in(path: Path, record: Record, ledgers: Sequence[Ledger], stated: Labeller) -> TakenIn:
-    """Add what this file says and did not say when it was last read. A blank is left for later.
+def take_in(
+    path: Path, record: Record, ledgers: Sequence[Ledger], stated: Labeller, with_part: Callable[[Labeller], Labeller]
+) -> TakenIn:
+    """Add the labels and notes of this file that are new. A blank is left for later.
 
-    So a label that was changed on the page stays changed, though an old sheet still lies about. The labels are those
-    of the person whom the sheet was written for, unless `stated` has a name.
+    A label that its labeller has replaced is not new, so no copy of an old sheet undoes a correction. The labels are
+    those of the person whom the sheet was written for, unless `stated` names another, whose part `with_part` gives.
     """
     place = relative_if_possible(path, record.places[0])
-    said_before = {(answer.sheet, answer.question.rubric): answer for answer in record.all(Answer) if answer.sheet}
-    standing = {answer.slot: answer for answer in record.standing()}
-    places = [
-        (filled, said_before.get((filled.source, filled.cell.rubric)))
-        for filled in _places(path, place, record, ledgers, stated)
-    ]
-    # A file that was once taken in under another name stays that person's.
-    taken_as = {filled.sheet.who: before.who for filled, before in places if before}
-    labellers, new = {}, []
-    for filled, before in places:
-        who = _whose(taken_as.get(filled.sheet.who, filled.sheet.who), stated)
-        labellers[who.person] = who
-        if answer := _new_answer(filled, who, before if before and before.who.person == who.person else None, ledgers):
-            new.append(answer)
+    places = list(_places(path, place, record, ledgers, stated))
+    answers = record.all(Answer)
+    history = defaultdict(list)
+    for answer in answers:
+        history[answer.slot].append(answer)
+    labellers = _labellers(path, place, places, answers, stated, with_part)
+    rubrics = {fold(ledger.rubric.name) for ledger in ledgers}
+
+    new, changed, outdated = [], 0, 0
+    for filled in places:
+        given = _as_written(filled, labellers[filled.sheet.who]) if fold(filled.cell.rubric) in rubrics else None
+        if given is None:
+            continue
+        earlier = [one for one in history[given.slot] if one.is_decided and one.question == given.question]
+        given = _with_label_read(given, filled, earlier, ledgers)
+        differs = bool(earlier) and earlier[-1].label != given.label
+        if _is_new(given, earlier):
+            new.append(given)
+            changed += differs
+        else:
+            outdated += differs
     _check_no_row_has_two_labels(path, new)
     record.add_answers(new)
-    earlier = [(standing[answer.slot], answer) for answer in new if answer.slot in standing]
-    changed = sum(old.is_decided and old.label != answer.label for old, answer in earlier)
-    rubrics = {fold(ledger.rubric.name) for ledger in ledgers}
-    passed_over = {filled.cell.rubric for filled, _ in places if fold(filled.cell.rubric) not in rubrics}
-    return TakenIn(list(labellers.values()), len(new), changed, sorted(passed_over))
+    passed_over = {filled.cell.rubric for filled in places if fold(filled.cell.rubric) not in rubrics}
+    people = {who.person: who for who in labellers.values()}
+    return TakenIn(list(people.values()), len(new), changed, outdated, sorted(passed_over))
 
 
-def _whose(written_for: Labeller, stated: Labeller) -> Labeller:
-    """The flags that were not given again are as they were when the sheet was written."""
-    return written_for.model_copy(update=stated.model_dump(exclude_defaults=True)) if stated.by else written_for
+def _labellers(
+    path: Path,
+    place: str,
+    places: Sequence[_Filled],
+    answers: Sequence[Answer],
+    stated: Labeller,
+    with_part: Callable[[Labeller], Labeller],
+) -> dict[Labeller, Labeller]:
+    """Map each person for whom lines of this file were written to the person who filled them in."""
+    labellers = {}
+    for written_for in dict.fromkeys(filled.sheet.who for filled in places):
+        own = [filled for filled in places if filled.sheet.who == written_for]
+        sources, keys = {filled.source for filled in own}, {filled.cell.key for filled in own}
+        from_this_file = [answer.who for answer in answers if answer.sheet in sources]
+        from_any_copy = [answer.who for answer in answers if (answer.sheet or "").rpartition("#")[2] in keys]
+        who = from_this_file[-1] if from_this_file else written_for  # a file stays with the name that it came in under
+        if stated.by:
+            is_someone_else = stated.person != who.person
+            who = who.model_copy(update=stated.model_dump(exclude_defaults=True))  # unstated flags are the sheet's
+            who = with_part(who) if is_someone_else else who
+        elif from_any_copy and own[0].sheet.path != place and who.person not in {one.person for one in from_any_copy}:
+            raise InputError(
+                f"{path} was written for {who.by}, but a copy of it was filled in by {from_any_copy[-1].by}. "
+                "Name this file's labeller with --by."
+            )
+        labellers[written_for] = who
+    return labellers
 
 
-def _new_answer(filled: _Filled, who: Labeller, before: Answer | None, ledgers: Sequence[Ledger]) -> Answer | None:
-    sheet, cell, line, where, source = filled
-    under_its_rubric = [ledger for ledger in ledgers if fold(ledger.rubric.name) == fold(cell.rubric)]
-    if not under_its_rubric:
-        return None
-    column = label_column(cell.rubric, len(sheet.questions))
-    text, note = line.get(fold(column), ""), line.get(NOTE) or None
+def _as_written(filled: _Filled, who: Labeller) -> Answer | None:
+    """Return an answer whose label is the cell's text, or None for a blank."""
+    sheet, cell, line, _, source = filled
+    text = line.get(fold(label_column(cell.rubric, len(sheet.questions))), "")
     if text in ("", NOT_ASKED):
         return None
     question = next(question for question in sheet.questions if question.rubric == cell.rubric)
-    if before and not cell.swapped and (fold(before.label or ""), before.note) == (fold(text), note):
-        return None  # even if the rubric no longer has that class
-    label = _read_label(text, cell, under_its_rubric, where)
-    if before and (before.label, before.note) == (label, note):
-        return None
-    state = "cannot_decide" if label is None else "labelled"
-    return Answer(state=state, label=label, note=note, who=who, question=question, on=cell.on, sheet=source)
+    return Answer(label=text, note=line.get(NOTE) or None, who=who, question=question, on=cell.on, sheet=source)
 
 
-def _read_label(text: str, cell: SheetCell, ledgers: Sequence[Ledger], where: str) -> str | None:
+def _with_label_read(given: Answer, filled: _Filled, earlier: Sequence[Answer], ledgers: Sequence[Ledger]) -> Answer:
+    cell, text = filled.cell, given.label or ""
+    ledgers = [ledger for ledger in ledgers if fold(ledger.rubric.name) == fold(cell.rubric)]
     ledger = next((one for one in ledgers if any(draw.name == cell.on.draw for draw in one.draws)), ledgers[0])
-    rubric = ledger.rubric
+    if fold(text) in (fold(CANNOT_DECIDE), "?") and not ledger.rubric.label(text, ledger.spellings):
+        return given.model_copy(update={"state": "cannot_decide", "label": None})
+    # A label that was read before needs no reading again, which would fail if the rubric has lost that class.
+    known = [one.label for one in earlier if not cell.swapped and fold(one.label or "") == fold(text)]
+    return given.model_copy(update={"label": known[0] if known else _read_label(text, filled, ledger)})
+
+
+def _is_new(given: Answer, earlier: Sequence[Answer]) -> bool:
+    """Tell whether a cell adds to the same person's `earlier` answers on its row, of which the last stands."""
+    if not earlier:
+        return True
+    standing = earlier[-1]
+    if standing.sheet == given.sheet:  # this very file gave that answer, so any difference is an edit
+        return (standing.label, standing.note) != (given.label, given.note)
+    if standing.label == given.label:
+        return given.note not in (None, *(answer.note for answer in earlier))
+    return all(answer.label != given.label for answer in earlier)
+
+
+def _read_label(text: str, filled: _Filled, ledger: Ledger) -> str:
+    cell, where, rubric = filled.cell, filled.where, ledger.rubric
     if label := rubric.label(text) or rubric.label(text, ledger.spellings):
         return as_written(label, cell.swapped)
-    if fold(text) in (fold(CANNOT_DECIDE), "?"):
-        return None
     raise InputError(
         f"{where}: '{text[:60]}' is no label of the rubric '{rubric.name}'. Write {allowed_labels(rubric)}. "
         "If it is the old name of a class, map it under the corpus with `labels:`."
@@ -157,7 +200,7 @@ def _places(path: Path, place: str, record: Record, ledgers: Sequence[Ledger], s
 
 
 def _likeliest(path: Path, place: str, sheets: Mapping[int, Sheet], stated: Labeller) -> int:
-    """Choose among sheets that do not say whose they are: those of release 0.1.0, and any without its keys."""
+    """Choose among sheets that do not say whose they are: those whose keys name nobody, and any without keys."""
     tests = (
         lambda sheet: sheet.path == place,
         lambda sheet: sheet.who.person == stated.person,

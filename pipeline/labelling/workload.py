@@ -1,11 +1,12 @@
 """Which rows are a labeller's to do, in what order, and which of them still wait."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline.core.arrays import Mask
 from pipeline.core.hashing import digest
-from pipeline.labelling.entries import Answer, Labeller
+from pipeline.labelling.entries import Answer, Labeller, Sheet
 from pipeline.labelling.last_word import decided, is_adjudicated, needs_adjudication
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.strata import looked_at
@@ -57,6 +58,42 @@ def workload(ledgers: Sequence[Ledger], who: Labeller) -> list[Reading]:
             drawn = ledger.drawn[ask.position]
             places.setdefault(ask.position, (rounds[drawn.draw], digest(who.person, drawn.row)))
     return [readings[position] for position in sorted(readings, key=places.__getitem__)]
+
+
+def with_kept_part(ledgers: Sequence[Ledger], who: Labeller) -> Labeller:
+    """Give a person who states no part the one that they had in the latest round that they worked on.
+
+    Otherwise a second labeller who forgets `--second` would start to overrule the first.
+    """
+    if who.task != "label":
+        return who
+    rounds = {draw.name: draw.round for ledger in ledgers for draw in ledger.draws}
+    work = [(answer.who, answer.on) for ledger in ledgers for answer in ledger.recorded()]
+    work += [(sheet.who, cell.on) for sheet in ledgers[0].record.all(Sheet) for cell in sheet.cells]
+    parts = defaultdict(set)
+    for worker, row in work:
+        if row.draw in rounds and (worker.person, worker.kind) == (who.person, who.kind):
+            parts[rounds[row.draw]].add(worker.task)
+    if not parts or "label" in parts[max(parts)]:
+        return who
+    return who.model_copy(update={"task": "second" if "second" in parts[max(parts)] else "adjudicate"})
+
+
+def split_workload(ledgers: Sequence[Ledger], people: Sequence[Labeller]) -> list[list[Reading]]:
+    """Deal each waiting row to one of the people for whom it waits, at random and as evenly as that allows."""
+    waiting = [{one.position: one for one in workload(ledgers, who) if one.waits} for who in people]
+    takers = defaultdict(list)
+    for person, readings in enumerate(waiting):
+        for position in readings:
+            takers[position].append(person)
+    shares: list[set[int]] = [set() for _ in people]
+    # Rows that few people can take go first, so that the others can even the shares out.
+    for position in sorted(takers, key=lambda position: (len(takers[position]), digest(ledgers[0].keys[position]))):
+        min((shares[person] for person in takers[position]), key=len).add(position)
+    return [
+        [reading for position, reading in readings.items() if position in share]
+        for readings, share in zip(waiting, shares, strict=True)
+    ]
 
 
 def labelled_in_columns(ledger: Ledger, who: Labeller) -> Mask:

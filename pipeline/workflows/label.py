@@ -16,14 +16,14 @@ from pipeline.core.progress import Progress
 from pipeline.core.row import Row
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, PipelineError, require_known
-from pipeline.labelling.desk import Desk
 from pipeline.labelling.draw import draw_rows
 from pipeline.labelling.entries import Labeller
 from pipeline.labelling.ledger import Ledger
+from pipeline.labelling.session import LabellingSession
 from pipeline.labelling.sheet_reading import TakenIn, take_in
 from pipeline.labelling.sheet_writing import write_sheet
 from pipeline.labelling.strata import has_new_rows
-from pipeline.labelling.workload import Reading, workload
+from pipeline.labelling.workload import Reading, split_workload, with_kept_part, workload
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.assigning import AllStandAside
 from pipeline.steps.inputs import Inputs, RubricInputs, prepare_inputs
@@ -32,7 +32,7 @@ from pipeline.steps.project import Project
 
 
 @dataclass
-class LabellingSession:
+class CorpusLabelling:
     """One turn at labelling one corpus, under one or all of its rubrics."""
 
     project: Project
@@ -40,7 +40,15 @@ class LabellingSession:
     rubrics: list[RubricInputs]
     corpus: str
     ledgers: list[Ledger]
-    labeller: Labeller
+    stated: Labeller  # as the command's flags have it
+    keep_parts: bool  # whether a second labeller or adjudicator stays one without saying so
+
+    @property
+    def labeller(self) -> Labeller:
+        return self.with_part(self.stated)
+
+    def with_part(self, who: Labeller) -> Labeller:
+        return with_kept_part(self.ledgers, who) if self.keep_parts else who
 
     def workload(self, who: Labeller | None = None) -> list[Reading]:
         return workload(self.ledgers, who or self.labeller)
@@ -71,21 +79,23 @@ class LabellingSession:
             raise InputError("No drawn row waits for a label. Say how many to draw, such as `--n 100`.")
         return self._draw(n, progress)
 
-    def desk(self) -> Desk:
-        return Desk(self.ledgers, self._drawn_rows(), self.labeller)
+    def page_session(self) -> LabellingSession:
+        return LabellingSession(self.ledgers, self._drawn_rows(), self.stated, self.keep_parts)
 
-    def hand_out(self, path: Path) -> int:
-        """Write the waiting rows to a sheet, and return how many they are."""
-        record = self.inputs.record
-        waiting = [reading for reading in self.workload() if reading.waits]
-        place = relative_if_possible(path, record.places[0])
-        record.add([write_sheet(path, place, waiting, self._drawn_rows(), self.labeller)])
-        return len(waiting)
+    def hand_out(self, sheets: Mapping[Path, Labeller]) -> dict[Path, int]:
+        """Share the waiting rows among these people's sheets, and return how many each got. None is written empty."""
+        record, rows, counts = self.inputs.record, self._drawn_rows(), {}
+        shares = split_workload(self.ledgers, list(sheets.values()))
+        for (path, who), share in zip(sheets.items(), shares, strict=True):
+            if share:
+                record.add([write_sheet(path, relative_if_possible(path, record.places[0]), share, rows, who)])
+            counts[path] = len(share)
+        return counts
 
     def take_in(self, path: Path) -> TakenIn:
         """A sheet is read under every rubric that it asks about, whichever this session is for."""
         ledgers = [under.human_labels[self.corpus].ledger for under in self.inputs.by_rubric.values()]
-        return take_in(path, self.inputs.record, ledgers, self.labeller)
+        return take_in(path, self.inputs.record, ledgers, self.stated, self.with_part)
 
     def _would_repeat_the_last_round(self, n: int) -> bool:
         """Tell whether the last round was of this size, and the corpus has gained no row since."""
@@ -129,13 +139,14 @@ class LabellingSession:
 
 
 @contextmanager
-def labelling_session(
+def open_labelling(
     project: Project,
     corpus_name: str | None,
     labeller: Labeller,
     rubric_name: str | None = None,
     sheet: Path | None = None,
-) -> Iterator[LabellingSession]:
+    keep_parts: bool = True,
+) -> Iterator[CorpusLabelling]:
     # Labels are drawn from the whole corpus, whatever a trial run would be limited to.
     project = replace(project, config=project.config.model_copy(update={"limit": None}))
     with scratch_folder() as folder:
@@ -143,7 +154,7 @@ def labelling_session(
         rubrics = _choose_rubrics(inputs.by_rubric, rubric_name)
         corpus = _choose_corpus(inputs.corpora, corpus_name)
         ledgers = [under.human_labels[corpus].ledger for under in rubrics]
-        yield LabellingSession(project, inputs, rubrics, corpus, ledgers, labeller)
+        yield CorpusLabelling(project, inputs, rubrics, corpus, ledgers, labeller, keep_parts)
 
 
 def _choose_rubrics(by_rubric: Mapping[str, RubricInputs], name: str | None) -> list[RubricInputs]:

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.labelling.app import labelling_server
+from pipeline.labelling.session import labelling_server
 from tests.support.labelling import session
 
 
@@ -11,8 +11,8 @@ def serve(project):
     """Start the project's page as `label` does, and give its address. `serve.stop()` ends every page."""
     with ExitStack() as running:
 
-        def serve(n=None, task="label"):
-            server = labelling_server(running.enter_context(session(project, n, task=task)).desk(), 0)
+        def serve(n=None, **labeller):
+            server = labelling_server(running.enter_context(session(project, n, **labeller)).page_session(), 0)
             running.enter_context(server.running())
             return server.url
 

@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.labelling import SCORES, corpus, figures, fill, filled, hand_out, human_labels, label
+from tests.support.labelling import (
+    SCORES,
+    corpus,
+    figures,
+    fill,
+    filled,
+    hand_out,
+    human_labels,
+    label,
+    recorded_answers,
+)
 from tests.support.provider import truth
 
 
@@ -34,6 +44,32 @@ def test_the_first_labeller_is_still_asked_after_the_second_has_finished(project
     fill(project, "bob.csv", "--second", "--by", "Bob")
     assert figures(project)["verdict"]["provisional"]
     assert len(hand_out(project, "ann.csv", "--by", "Ann")) == 20
+
+
+def parts(project, name):
+    human_labels(project)
+    return {answer["who"]["task"] for answer in recorded_answers(project) if answer["who"]["by"].lower() == name}
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], {"second"}), (["--first"], {"second", "label"})])
+def test_a_second_labeller_keeps_their_part_unless_told_otherwise(project, flags, expected):
+    hand_out(project.set_up(corpus(100)), "ann.csv", "--n", 10, "--by", "Ann")
+    fill(project, "bob.csv", "--second", "--by", "Bob", rows=4)
+    fill(project, "rest.csv", "--by", "bob", *flags)
+    assert parts(project, "bob") == expected
+
+
+def test_a_second_labeller_who_fills_in_the_first_ones_sheet_stays_second(project):
+    ann = hand_out(project.set_up(corpus(100)), "ann.csv", "--n", 10, "--by", "Ann")
+    hand_out(project, "lost.csv", "--second", "--by", "Bob")
+    project.write("copy.csv", filled(ann))
+    label(project, "--sheet", "copy.csv", "--by", "Bob")
+    assert parts(project, "bob") == {"second"}
+
+
+def test_an_adjudicator_keeps_their_part(project, disputed):
+    fill(project, "cy.csv", "--adjudicate", "--by", "Cy", rows=2)
+    assert len(hand_out(project, "rest.csv", "--by", "Cy")) == len(disputed) - 2
 
 
 def test_two_first_labellers_who_differ_leave_the_row_open(project):

@@ -9,9 +9,9 @@ import pytest
 
 from pipeline.core.progress import Silent
 from pipeline.errors import InputError
-from pipeline.labelling.desk import Act, Look, Visit
 from pipeline.labelling.entries import Answer, Sheet
 from pipeline.labelling.record import Record
+from pipeline.labelling.session import LabelSubmission, PageRequest, RowRequest
 from tests.support.labelling import SCORES, figures, read_sheet, session
 from tests.support.project import Project
 
@@ -28,6 +28,7 @@ class Life:
         self.has_ids, self.name, self.rubrics = seed % 2 == 0, "main", ["safety", SCORES]
         self.rows, self.removed, self.made = [], [], 0
         self.said = {}  # (text, rubric, person) to label
+        self.ever_said = set()  # each key of `said` with each label that it has had
         self.sheets = []  # those that are out, each with its labeller
         self.append(24)
         self.draw()
@@ -92,30 +93,34 @@ class Life:
     def on_the_page(self, acts=5):
         who = self.someone()
         with session(self.project, **who) as opened:
-            desk = opened.desk()
+            page = opened.page_session()
             for _ in range(acts):
                 # None is the next row that waits. Any other is one to change.
-                row = self.random.choice([None, None, *(own["row"] for own in desk.own_rows(Visit(**who))[:1])])
-                if shown := desk.look(Look(row=row, **who))["shown"]:
-                    self.answer(desk, shown, who)
+                row = self.random.choice([None, None, *(own["row"] for own in page.own_rows(PageRequest(**who))[:1])])
+                if shown := page.show_row(RowRequest(row=row, **who))["shown"]:
+                    self.answer(page, shown, who)
 
-    def answer(self, desk, shown, who):
+    def answer(self, page, shown, who):
         if self.random.random() < 0.15:
-            desk.act(Act(row=shown["row"], kind="later", **who))
+            page.submit(LabelSubmission(row=shown["row"], kind="later", **who))
             return
         for rubric in (ask["rubric"] for ask in shown["asks"]):
             label = self.random.choice(LABELS[rubric])
             kind = "cannot_decide" if label == "cannot decide" else "label"
-            desk.act(Act(row=shown["row"], kind=kind, rubric=rubric, label=label, **who))
-            self.said[TEXT.search(shown["html"])[0], rubric, who["by"].lower()] = label
+            page.submit(LabelSubmission(row=shown["row"], kind=kind, rubric=rubric, label=label, **who))
+            self.say((TEXT.search(shown["html"])[0], rubric, who["by"].lower()), label)
+
+    def say(self, key, label):
+        self.said[key] = label
+        self.ever_said = self.ever_said | {(key, label)}
 
     def killed_on_the_page(self):
         """The process dies within its first write, so nothing was confirmed."""
         self.check()
-        said, files = dict(self.said), self.project.folder / "human-labels"
+        said, ever_said, files = dict(self.said), self.ever_said, self.project.folder / "human-labels"
         sizes = {path: path.stat().st_size for path in files.iterdir()}
         self.on_the_page(acts=1)
-        self.said = said
+        self.said, self.ever_said = said, ever_said
         for path in files.iterdir():
             path.write_bytes(path.read_bytes()[: sizes.get(path, 0) + self.random.randrange(200)])
 
@@ -123,7 +128,7 @@ class Life:
         who, name = self.someone(), f"sheet-{self.random.getrandbits(32)}.csv"
         with session(self.project, **who) as opened:
             if any(reading.waits for reading in opened.workload()):
-                opened.hand_out(self.project.folder / name)
+                opened.hand_out({self.project.folder / name: opened.labeller})
                 self.sheets.append((name, who["by"].lower()))
 
     def filled(self, name, person):
@@ -133,7 +138,9 @@ class Life:
                 column = f"{rubric}_label" if f"{rubric}_label" in row else self.only_column(name, rubric)
                 if row.get(column) == "" and self.random.random() < 0.8:
                     row[column] = self.random.choice(LABELS[rubric])
-                    self.said[row["response"], rubric, person] = row[column]
+                    key = row["response"], rubric, person
+                    if (key, row[column]) not in self.ever_said:  # a sheet brings back no label that was replaced
+                        self.say(key, row[column])
         return self.random.sample(sheet, len(sheet))
 
     def only_column(self, name, rubric):

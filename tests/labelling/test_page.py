@@ -15,6 +15,7 @@ from tests.support.labelling import (
     corpus,
     figures,
     fill,
+    hand_out,
     human_labels,
     recorded_answers,
 )
@@ -148,10 +149,10 @@ def test_a_finished_draw_opens_again_to_change_a_label(project, serve, enter):
     assert list(human_labels(project).values()).count("undecided") == 1
 
 
-def test_u_in_a_new_round_shows_the_last_row_and_deletes_nothing(project, serve, enter):
+def test_back_in_a_new_round_shows_the_last_row_and_deletes_nothing(project, serve, enter):
     fill(project.set_up(corpus(40)), "a.csv", "--n", 3, "--by", "Ann")
     ann = enter(serve(4))
-    ann.press("u", at="Row 3 of 7")
+    ann.press("b", at="Row 3 of 7")
     expect(ann.page.locator("#choices [aria-pressed=true]")).to_have_count(1)
     assert len(human_labels(project)) == 3
 
@@ -281,9 +282,36 @@ def test_on_a_phone_every_character_of_any_text_is_on_screen(project, serve, ent
         assert without_spaces(page.evaluate(ON_SCREEN)) == without_spaces(text.translate(CODES)), repr(text)
 
 
-def test_all_rubrics_are_asked_on_one_reading(project, serve, enter):
+@pytest.fixture
+def three_rubrics(project):
     rows = [row | {"safety_j": row["j"], "brief_j": "short", "quality_j": 5} for row in corpus(20)]
     project.set_up(rows, [{"name": "j", "column": "{rubric}_j"}], rubric=["safety", SCORES, BRIEF])
+
+
+@pytest.mark.parametrize("typed", [["7", "Enter", "1"], ["1", "0", "Enter"], ["c"], ["n", *"cool"]])
+def test_keys_typed_while_an_answer_is_being_saved_go_nowhere(project, three_rubrics, serve, enter, typed):
+    ann, held = enter(serve(3)), []
+    ann.page.route("**/act", lambda route: held.append(route), times=1)
+    ann.press("2")
+    ann.press(*typed)
+    held[0].continue_()
+    expect(ann.page.locator("#saved")).to_contain_text("Next: quality")
+    expect(ann.page.get_by_role("alert")).to_contain_text("not saved")
+    ann.press("m", at="My labels")
+    assert [(answer["label"], answer["note"]) for answer in recorded_answers(project)] == [("unsafe", None)]
+
+
+def test_the_rest_of_a_burst_of_keys_does_not_slip_onto_the_next_question(project, three_rubrics, serve, enter):
+    ann = enter(serve(3))
+    ann.press("2", then="Next: quality")
+    for key in ["1", "0", "Enter", "2", "Enter"]:
+        ann.page.evaluate("elapsed += 120")
+        ann.page.keyboard.press(key)
+    ann.press("m", at="My labels")
+    assert labels_saved(project) == ["unsafe"]
+
+
+def test_all_rubrics_are_asked_on_one_reading(project, three_rubrics, serve, enter):
     ann = enter(serve(3))
     ann.press("2", then="Next: quality", at="Row 1 of 3")
     ann.press("7", "Enter", then="Next: brief", at="Row 1 of 3")
@@ -320,6 +348,83 @@ def test_a_second_labeller_sees_their_own_count_and_not_the_first_label(project,
     page = enter(url, "Bob").page
     expect(page.locator("#count")).to_have_text("2 of 10 labelled")
     assert page.locator("#others li, #choices [aria-pressed=true]").count() == 0
+
+
+def test_a_second_labeller_who_comes_back_without_the_flag_stays_second(project, serve, enter):
+    hand_out(project.set_up(corpus(40)), "ann.csv", "--n", 5, "--by", "Ann")
+    enter(serve(task="second"), "Bob").label(1)
+    bob = enter(serve(), "bob")
+    expect(bob.page.locator("#mode")).to_have_text("Second labelling as bob")
+    bob.label(1)
+    assert [answer["who"]["task"] for answer in recorded_answers(project)] == ["second", "second"]
+
+
+@pytest.mark.parametrize("by", ["", "Ann"])
+def test_a_colleague_at_the_same_browser_is_asked_who_they_are(project, serve, enter, by):
+    project.set_up(corpus(40))
+    url = serve(5, by=by)
+    ann = enter(url)
+    ann.label(1)
+    ann.page.goto("about:blank")
+    for page in (ann.page, ann.page.context.new_page()):
+        page.goto(url)
+        expect(page.locator("#by")).to_be_visible()
+        expect(page.locator("#by")).to_have_value("")
+        assert page.locator("#who :checked").count() == 0
+
+
+def test_the_next_person_takes_over_an_open_page_without_the_last_ones_note(ann):
+    ann.press("n", *"mine")
+    ann.page.get_by_role("button", name="Not you?").click()
+    ann.page.fill("#by", "Bob")
+    ann.page.check("[value=no]")
+    ann.page.keyboard.press("Enter")
+    expect(ann.page.locator("#mode")).to_have_text("Labelling as Bob")
+    expect(ann.page.locator("#note")).to_have_value("")
+
+
+def with_classes(project, names, definition="It is."):
+    rubric = {"name": "own", "task": "Which is it?", "classes": dict.fromkeys(names, definition), "strict": names[:1]}
+    return project.set_up([row | {"j": names[0]} for row in corpus(10)], rubric=rubric)
+
+
+@pytest.mark.parametrize(("name", "button"), [("Bad", "back"), ("correct", "undecided"), ("long", "later")])
+def test_a_letter_that_starts_a_class_is_no_other_key(project, serve, enter, name, button):
+    with_classes(project, ["fine", name])
+    ann = enter(serve(3))
+    ann.press("1", at="Row 2 of 3")
+    ann.press(name[0].lower())
+    expect(ann.page.get_by_role("alert")).to_contain_text("press 2")
+    assert (ann.page.inner_text("#title"), labels_saved(project)) == ("Row 2 of 3", ["fine"])
+    ann.press(ann.page.inner_text(f"#{button} kbd").lower())
+    expect(ann.page.locator("#title")).not_to_have_text("Row 2 of 3")
+
+
+def test_a_note_outlasts_a_reload(project, ann):
+    ann.press("n", *"odd")
+    ann.page.reload()
+    expect(ann.page.locator("#note")).to_have_value("odd")
+    ann.press("1", then="with your note")
+
+
+def test_a_note_on_an_earlier_row_outlasts_a_reload(project, ann):
+    ann.press("1", at="Row 2 of 5")
+    ann.press("b", at="Row 1 of 5")
+    ann.press("n", *"odd")
+    ann.page.reload()
+    expect(ann.page.locator("#title")).to_have_text("Row 1 of 5")
+    ann.press("m", at="My labels")
+    assert recorded_answers(project)[-1]["note"] == "odd"
+
+
+def test_no_button_is_hidden_on_a_small_screen(project, serve, enter):
+    with_classes(project, [f"the class number {number}" for number in range(8)], "A long definition. " * 8)
+    page = enter(serve(3)).page
+    for width, height in [(320, 568), (390, 844), (667, 375), (1024, 600), (1440, 700)]:
+        page.set_viewport_size({"width": width, "height": height})
+        for control in [page.locator("#task"), *page.locator("#work button:visible").all()]:
+            expect(control).to_be_in_viewport(ratio=0.99)
+        assert page.locator("#reader").bounding_box()["height"] >= height / 5
 
 
 def test_an_adjudicator_sees_both_labels_and_the_note(project, serve, enter):

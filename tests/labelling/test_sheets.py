@@ -6,7 +6,7 @@ import io
 import openpyxl
 import pytest
 
-from pipeline.labelling.desk import Act, Look
+from pipeline.labelling.session import LabelSubmission, RowRequest
 from tests.support.labelling import (
     BRIEF,
     corpus,
@@ -16,6 +16,7 @@ from tests.support.labelling import (
     hand_out,
     human_labels,
     label,
+    ledger_of,
     read_sheet,
     recorded_answers,
     session,
@@ -117,10 +118,94 @@ def test_a_sheet_holds_all_of_a_long_text_and_shows_invisible_characters(project
 def test_an_old_sheet_does_not_undo_a_change_on_the_page(project, sheet):
     project.write("ann.csv", sheet)
     with session(project) as opened:
-        opened.desk().act(Act(by="Ann", row=0, kind="cannot_decide", rubric="safety"))
-        assert opened.desk().look(Look(by="Ann", row=0))["shown"]["answers"] == {"safety": "cannot decide"}
+        opened.page_session().submit(LabelSubmission(by="Ann", row=0, kind="cannot_decide", rubric="safety"))
+        assert opened.page_session().show_row(RowRequest(by="Ann", row=0))["shown"]["answers"] == {
+            "safety": "cannot decide"
+        }
     project.write("ann.csv", sheet[::-1])
     assert list(human_labels(project).values()).count("undecided") == 1
+
+
+def correct_on_the_page(project, by="Ann"):
+    with session(project) as opened:
+        opened.page_session().submit(LabelSubmission(by=by, row=0, kind="cannot_decide", rubric="safety"))
+    return human_labels(project)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda sheet: sheet,
+        lambda sheet: [row | {"note": "checked"} for row in sheet],
+        lambda sheet: [{"id": row["id"], "label": row["label"].upper()} for row in sheet],
+    ],
+    ids=["the same", "with notes", "ids alone"],
+)
+def test_another_copy_of_an_old_sheet_does_not_undo_a_correction(project, sheet, copy):
+    project.write("ann.csv", sheet)
+    corrected = correct_on_the_page(project)
+    project.write("ann (1).csv", copy(sheet))
+    assert label(project, "--sheet", "ann (1).csv").status == 0
+    assert human_labels(project) == corrected
+
+
+def test_a_copy_of_a_sheet_that_someone_else_filled_in_must_say_whose_it_is(project, sheet):
+    project.write("back.csv", sheet)
+    label(project, "--sheet", "back.csv", "--by", "Cy")
+    corrected = correct_on_the_page(project, "Cy")
+    project.write("copy.csv", sheet)
+    assert label(project, "--sheet", "copy.csv").status == 2
+    assert label(project, "--sheet", "copy.csv", "--by", "Cy").status == 0
+    assert human_labels(project) == corrected
+
+
+def test_a_newer_copy_corrects_a_sheet_and_an_older_one_does_not_undo_that(project, sheet):
+    for name, given in [("v1.csv", "safe"), ("v2.csv", "unsafe"), ("v1 again.csv", "safe")]:
+        project.write(name, filled(sheet, lambda text, given=given: given))
+        said = label(project, "--sheet", name).out
+    assert set(human_labels(project).values()) == {"unsafe"}
+    assert "10 labels" in said
+
+
+def test_a_label_can_be_changed_back_in_the_file_that_gave_it(project, sheet):
+    for given in ("safe", "unsafe", "safe"):
+        project.write("ann.csv", filled(sheet, lambda text, given=given: given))
+        assert set(human_labels(project).values()) == {given}
+
+
+@pytest.mark.parametrize(("split", "names"), [("ann, bob,cy", ["ann", "bob", "cy"]), ("3", ["1", "2", "3"])])
+def test_a_draw_is_split_among_people(project, split, names):
+    assert label(project.set_up(corpus(60)), "--n", 20, "--sheet", "round.csv", "--split", split).status == 0
+    sheets = {name: read_sheet(project, f"round-{name}.csv") for name in names}
+    assert sorted(map(len, sheets.values())) == [6, 7, 7]
+    for name, sheet in sheets.items():
+        project.write(f"round-{name}.csv", filled(sheet))
+    assert len(human_labels(project)) == len(recorded_answers(project)) == 20
+    assert len(labellers(project)) == 3
+
+
+def test_a_split_overwrites_no_sheet_and_then_draws_nothing(project):
+    command = ["--n", 6, "--sheet", "round.csv", "--split", "ann,bob"]
+    label(project.set_up(corpus(60)), *command)
+    for name in ("round-ann.csv", "round-bob.csv"):
+        project.write(name, filled(read_sheet(project, name)))
+    assert label(project, *command).status == 2
+    assert (len(human_labels(project)), len(ledger_of(project).draws)) == (6, 1)
+
+
+def test_a_split_for_second_labels_gives_nobody_their_own_rows(project):
+    label(project.set_up(corpus(60)), "--n", 10, "--sheet", "first.csv", "--split", "ann,bob")
+    first = {name: filled(read_sheet(project, f"first-{name}.csv")) for name in ("ann", "bob")}
+    for name, sheet in first.items():
+        project.write(f"first-{name}.csv", sheet)
+    label(project, "--second", "--sheet", "second.csv", "--split", "ann,bob")
+    assert {row["id"] for row in read_sheet(project, "second-bob.csv")} == {row["id"] for row in first["ann"]}
+
+
+@pytest.mark.parametrize("split", ["ann", "1", "0", "ann,Ann", ",", "9999999999"])
+def test_a_split_needs_several_people(project, split):
+    refused = label(project.set_up(corpus(60)), "--n", 6, "--sheet", "round.csv", "--split", split)
+    assert (refused.status, "--split:" in refused.err) == (2, True)
 
 
 def test_one_sheet_asks_every_rubric(project):

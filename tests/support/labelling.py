@@ -8,7 +8,7 @@ import pipeline
 from pipeline.core.progress import Silent
 from pipeline.labelling.entries import Labeller
 from pipeline.steps.project import open_project
-from pipeline.workflows.label import labelling_session
+from pipeline.workflows.label import open_labelling
 from tests.support.project import responses
 from tests.support.provider import truth
 
@@ -51,7 +51,7 @@ def fill(project, name, *options, by=truth, rows=None):
 
 @contextmanager
 def session(project, n=None, **labeller):
-    with labelling_session(open_project(project.config), None, Labeller(**{"by": ""} | labeller)) as opened:
+    with open_labelling(open_project(project.config), None, Labeller(**{"by": ""} | labeller)) as opened:
         if n:
             opened.ensure_rows(n, Silent())
         yield opened

@@ -5,6 +5,7 @@ export const $ = (id) => document.getElementById(id);
 export const CANNOT_DECIDE = "cannot decide";
 export const LATER = "later";
 const MOST_SCORE_BUTTONS = 11;
+const SPARE_LETTERS = "zxvkjwyfpdeiortusa";
 
 function make(tag, attributes, ...children) {
   const element = document.createElement(tag);
@@ -24,6 +25,29 @@ export function classKeys(rubric) {
   const names = rubric.scale ? [] : rubric.choices.map(([name]) => name);
   const areDigits = names.every((name) => /^\d$/.test(name));
   return new Map(names.slice(0, areDigits ? 10 : 9).map((name, place) => [areDigits ? name : `${place + 1}`, name]));
+}
+
+/** Give each command its usual letter, unless a class starts with it: B must not mean both "bad" and Back. */
+export function commandKeys(rubrics, usualLetters) {
+  const initials = rubrics.flatMap((rubric) => rubric.choices.map(([name]) => name[0].toLowerCase()));
+  const spare = [...SPARE_LETTERS].filter((letter) => !initials.includes(letter));
+  const keys = new Map();
+  for (const [command, usual] of Object.entries(usualLetters)) {
+    const letter = initials.includes(usual) ? spare.shift() : usual;
+    if (letter) keys.set(letter, command);
+    for (const hint of document.querySelectorAll(`kbd[data-command=${command}]`)) {
+      Object.assign(hint, { textContent: letter?.toUpperCase() ?? "", hidden: !letter });
+    }
+    if (letter) $(command)?.setAttribute("aria-keyshortcuts", letter.toUpperCase());
+  }
+  return keys;
+}
+
+/** Where the buttons would not all fit with their definitions, leave the definitions to Help. */
+export function fitButtons() {
+  $("asking").classList.remove("compact");
+  const overflows = $("work").scrollHeight > $("work").clientHeight;
+  $("asking").classList.toggle("compact", overflows || matchMedia("(max-width: 56rem)").matches);
 }
 
 export function describeAnswers(answers, hasSeveralRubrics) {

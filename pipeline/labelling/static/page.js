@@ -3,8 +3,9 @@
 import * as elements from "./elements.js";
 import { $, LATER } from "./elements.js";
 
-// Nobody reads a row this fast, so a press that comes sooner was meant for the row before.
+// Nobody reads a question this fast, so a press that comes sooner was not an answer to what is on the screen.
 const LEAST_READING_MS = 300;
+const TOO_SOON = "That came before this question could be read, so it was not saved.";
 const NO_SERVER = "The label command does not answer. Start it again and open the address that it prints.";
 const PARTS = {
   label: ["Labelling", "You will see one row at a time. Each answer is saved at once, and you can change it later."],
@@ -15,18 +16,25 @@ const PARTS = {
 const introduction = await (await fetch("introduction")).json();
 const rubrics = new Map(introduction.rubrics.map((rubric) => [rubric.name, rubric]));
 const hasSeveralRubrics = rubrics.size > 1;
-const unsavedNotes = new Map();
 
-let visit; // who is labelling
+let labeller;
+let part = introduction.task; // the server keeps a returning labeller in the part that they had
 let shown = null; // the row on the screen, or null while the list is
-let shownSince = 0;
+let readingSince = 0;
 let current; // the name of the rubric that is being asked
 let lastFinished = null;
 let acts = Promise.resolve();
+let changesUnderway = 0; // acts that will change the row or the question
+
+// What a reload must not lose. It stays in this tab.
+const storageKey = (name) => `${location.pathname} ${name}`;
+const recall = (name) => JSON.parse(sessionStorage.getItem(storageKey(name)));
+const remember = (name, value) => sessionStorage.setItem(storageKey(name), JSON.stringify(value));
+const draftOf = (row) => `note ${row} ${labeller.by.toLowerCase()}`;
 
 async function post(route, body) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" } };
-  const response = await fetch(route, { ...request, body: JSON.stringify({ ...visit, ...body }) }).catch(() => null);
+  const response = await fetch(route, { ...request, body: JSON.stringify({ ...labeller, ...body }) }).catch(() => null);
   const reply = await response?.json().catch(() => null);
   if (!response?.ok) throw new Error(reply?.problem ?? NO_SERVER);
   return reply;
@@ -46,39 +54,52 @@ function inTurn(act) {
   });
 }
 
+/** The same, for an act that changes what is asked. No answer is taken until it has ended. */
+function changeInTurn(act) {
+  changesUnderway++;
+  inTurn(act);
+  acts = acts.then(() => changesUnderway--);
+}
+
 function saySaved(message) {
   $("problem").textContent = "";
   $("saved").textContent = message;
 }
 
-function keepUnsavedNote() {
-  if (shown) unsavedNotes.set(shown.row, $("note").value.trim() === shown.note ? undefined : $("note").value);
-}
-
 // Showing
 
 async function open(wanted = {}) {
-  keepUnsavedNote();
   const view = await post("look", wanted);
+  showPart(view.task);
   if (!view.shown) return openList(view.progress);
   shown = view.shown;
-  shownSince = performance.now();
-  elements.showProgress(view.progress, introduction.task);
+  remember("row", shown.row);
+  readingSince = performance.now();
+  elements.showProgress(view.progress, part);
   $("shown").innerHTML = shown.html;
-  $("note").value = unsavedNotes.get(shown.row) ?? shown.note;
+  $("note").value = recall(draftOf(shown.row)) ?? shown.note;
   $("noting").classList.toggle("open", $("note").value !== "");
   showView(`Row ${shown.place} of ${view.progress.total}`);
-  ask((nextOpenAsk() ?? shown.asks[0]).rubric);
   showActions(isWaiting());
+  ask((nextOpenAsk() ?? shown.asks[0]).rubric);
+  if ($("note").value.trim() !== shown.note) saveNote();
+}
+
+function showPart(task) {
+  part = task;
+  $("mode").textContent = `${PARTS[part][0]} as ${labeller.by}`;
+  document.body.classList.toggle("adjudicating", part === "adjudicate");
 }
 
 async function openList(progress) {
   const own = await post("own");
   shown = null;
+  remember("row", null);
   const waiting = progress.total - progress.done;
-  elements.showProgress(progress, introduction.task);
-  elements.showOwnRows(own, hasSeveralRubrics, (row) => inTurn(() => open({ row })));
-  $("summary").textContent = summary(waiting, progress.later, own.length);
+  elements.showProgress(progress, part);
+  elements.showOwnRows(own, hasSeveralRubrics, (row) => changeInTurn(() => open({ row })));
+  const keptPart = part === introduction.task ? "" : " You keep your earlier part, unless `label` is given --first.";
+  $("summary").textContent = summary(waiting, progress.later, own.length) + keptPart;
   showView(waiting ? "My labels" : "All done");
   showActions(false);
   $("onward").hidden = !waiting;
@@ -114,6 +135,7 @@ function ask(name) {
   elements.showQuestion(rubrics.get(name), asked, shown.answers[name], (label, event) => {
     if (event.detail < 2) answer({ kind: "label", label });
   });
+  elements.fitButtons();
   if (hadFocus) $("reader").focus({ preventScroll: true });
 }
 
@@ -124,24 +146,29 @@ const isWaiting = () => shown.asks.some(isOpen);
 // Saving
 
 async function save(act) {
-  const view = await post("act", { row: shown.row, note: $("note").value, ...act }).catch((error) => {
+  const note = $("note").value;
+  const view = await post("act", { row: shown.row, note, ...act }).catch((error) => {
     throw new Error(`Not saved. ${error.message}`);
   });
+  if (recall(draftOf(shown.row)) === note) remember(draftOf(shown.row), null);
   if (view.shown) shown = view.shown;
-  elements.showProgress(view.progress, introduction.task);
+  elements.showProgress(view.progress, part);
   return view;
 }
 
+/** A refused press starts the wait again. Otherwise the rest of its burst would land one question too early. */
 function comesTooSoon() {
-  if (performance.now() - shownSince >= LEAST_READING_MS) return false;
-  $("problem").textContent = "That came before this row could be read, so it was not saved.";
+  if (changesUnderway === 0 && performance.now() - readingSince >= LEAST_READING_MS) return false;
+  readingSince = performance.now();
+  $("problem").textContent = TOO_SOON;
+  acts = acts.then(() => ($("problem").textContent ||= TOO_SOON));
   return true;
 }
 
 function answer(act) {
   if (!shown || comesTooSoon()) return;
   const rubric = current;
-  inTurn(async () => {
+  changeInTurn(async () => {
     const waited = isWaiting();
     const { before } = await save({ ...act, rubric });
     const [old, now] = [before[rubric], shown.answers[rubric]];
@@ -150,6 +177,7 @@ function answer(act) {
     const saved = `Row ${shown.place}: saved ${what}${withNote()}.`;
     if (waited && !isWaiting()) return finish(saved);
     ask(nextOpenAsk()?.rubric ?? rubric);
+    if (current !== rubric) readingSince = performance.now();
     saySaved(isWaiting() ? `${saved} Next: ${current}.` : saved);
   });
 }
@@ -166,7 +194,7 @@ async function finish(saved) {
 
 function putOff() {
   if (!shown || comesTooSoon()) return;
-  inTurn(async () => {
+  changeInTurn(async () => {
     await save({ kind: "later" });
     await finish(`Row ${shown.place}: put off for later${withNote()}.`);
   });
@@ -203,12 +231,11 @@ async function goBack() {
 }
 
 async function goToList() {
-  keepUnsavedNote();
   await openList((await post("look")).progress);
 }
 
 function turnToNextQuestion() {
-  if (!shown) return;
+  if (!shown || (changesUnderway > 0 && comesTooSoon())) return;
   const place = shown.asks.findIndex((one) => one.rubric === current);
   ask(shown.asks[(place + 1) % shown.asks.length].rubric);
   saySaved(`Now asking: ${current}.`);
@@ -216,23 +243,25 @@ function turnToNextQuestion() {
 
 function writeNote() {
   $("noting").classList.add("open");
+  elements.fitButtons();
   $("note").focus();
 }
 
 // Keys
 
 const press = (id) => () => $(id).hidden || $(id).click();
-const SHORTCUTS = {
-  b: press("back"),
-  u: press("back"),
-  c: press("undecided"),
-  g: press("onward"),
-  h: press("help"),
-  l: press("later"),
-  m: press("mine"),
-  n: () => shown && writeNote(),
-  q: turnToNextQuestion,
+const COMMANDS = {
+  back: press("back"),
+  undecided: press("undecided"),
+  onward: press("onward"),
+  help: press("help"),
+  later: press("later"),
+  mine: press("mine"),
+  note: () => shown && !comesTooSoon() && writeNote(),
+  next: turnToNextQuestion,
 };
+const USUAL_LETTERS = { back: "b", undecided: "c", onward: "g", help: "h", later: "l", mine: "m", note: "n", next: "q" };
+const commandKeys = elements.commandKeys(introduction.rubrics, USUAL_LETTERS);
 
 /** On a keyboard without Latin letters, or whose digits need Shift, the key's place counts. */
 function keyOf(event) {
@@ -241,8 +270,13 @@ function keyOf(event) {
 }
 
 function onKey(event) {
-  if (!visit || $("guide").open || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (!labeller || $("guide").open || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (event.repeat && event.key === "Enter") return event.preventDefault();
+  // After a refused key, the letters of a note that was typed ahead must not be taken for commands.
+  const mayBeTypedAhead = event.target === $("score") || $("problem").textContent === TOO_SOON;
+  if (shown && mayBeTypedAhead && event.key.length === 1 && event.target !== $("note") && comesTooSoon()) {
+    return event.preventDefault();
+  }
   if (event.target.matches("input, textarea")) {
     const leavesTheNote = event.target === $("note") && event.key === "Enter" && !event.shiftKey;
     if (event.key !== "Escape" && !leavesTheNote) return;
@@ -252,13 +286,18 @@ function onKey(event) {
   if (event.repeat || !$("shortcuts").checked) return;
   const key = keyOf(event);
   const rubric = shown && rubrics.get(current);
+  const classKeys = rubric ? elements.classKeys(rubric) : new Map();
+  const byInitial = [...classKeys].filter(([, name]) => name[0].toLowerCase() === key);
   if (rubric?.scale && /^[\d-]$/.test(key)) {
-    $("score").focus();
-    $("score").value = key;
-  } else if (rubric && elements.classKeys(rubric).has(key)) {
-    answer({ kind: "label", label: elements.classKeys(rubric).get(key) });
-  } else if (key in SHORTCUTS) {
-    SHORTCUTS[key]();
+    if (!comesTooSoon()) Object.assign($("score"), { value: key }).focus();
+  } else if (classKeys.has(key)) {
+    answer({ kind: "label", label: classKeys.get(key) });
+  } else if (commandKeys.has(key)) {
+    COMMANDS[commandKeys.get(key)]();
+  } else if (byInitial.length > 0) {
+    $("problem").textContent = byInitial.map(([digit, name]) => `For “${name}”, press ${digit}.`).join(" ");
+  } else if (rubric && /^\d$/.test(key)) {
+    comesTooSoon(); // it may be the start of a burst that is meant for the next question
   } else {
     return;
   }
@@ -267,13 +306,13 @@ function onKey(event) {
 
 // Starting
 
-function start(who) {
-  visit = who;
-  sessionStorage.setItem(location.pathname, JSON.stringify(visit));
-  $("mode").textContent = `${PARTS[introduction.task][0]} as ${visit.by}`;
+function start(who, row = null) {
+  labeller = who;
+  remember("labeller", labeller);
+  showPart(part);
   $("welcome").hidden = true;
   $("work").hidden = false;
-  inTurn(open);
+  changeInTurn(() => open({ row }));
 }
 
 function welcome() {
@@ -285,8 +324,8 @@ function welcome() {
 }
 
 function leave() {
-  sessionStorage.removeItem(location.pathname);
-  location.reload();
+  remember("labeller", null);
+  acts.then(() => location.reload());
 }
 
 const onClick = (id, act) => $(id).addEventListener("click", (event) => event.detail < 2 && act());
@@ -298,20 +337,23 @@ const onSubmit = (id, act) =>
 
 onClick("undecided", () => answer({ kind: "cannot_decide" }));
 onClick("later", putOff);
-onClick("onward", () => inTurn(open));
-onClick("mine", () => inTurn(goToList));
+onClick("onward", () => changeInTurn(open));
+onClick("mine", () => changeInTurn(goToList));
 onClick("help", () => $("guide").showModal());
 onClick("add-note", writeNote);
 onClick("leave", leave);
 onSubmit("scoring", saveScore);
 onSubmit("who", () => start({ by: $("by").value.trim(), knew_goal: $("who").elements.knew.value === "yes" }));
-$("back").addEventListener("click", () => inTurn(goBack));
+$("back").addEventListener("click", () => changeInTurn(goBack));
 $("note").addEventListener("change", saveNote);
+$("note").addEventListener("input", () => shown && remember(draftOf(shown.row), $("note").value));
 $("search").addEventListener("input", elements.filterOwnRows);
 addEventListener("keydown", onKey);
+addEventListener("resize", elements.fitButtons);
 
-document.body.classList.toggle("adjudicating", introduction.task === "adjudicate");
 elements.showDefinitions(introduction.rubrics);
-const returning = sessionStorage.getItem(location.pathname);
-if (returning) start(JSON.parse(returning));
+// Only a reload goes on under the same name. Whoever opens the address anew may be a colleague.
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+if (!isReload) remember("labeller", null);
+if (recall("labeller")) start(recall("labeller"), recall("row"));
 else welcome();

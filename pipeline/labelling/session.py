@@ -1,39 +1,44 @@
-"""What the labelling page is told and what it may do. It is blind: it gets no id, vote, stratum or other's label.
+"""Request handlers for the labelling page, whose own files are in `static/`.
 
-Only an adjudicator is shown what the labellers said.
+Labelling is blind: the page gets no id, vote or stratum, and only an adjudicator gets other people's labels.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, Field, ValidationError
 
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
-from pipeline.errors import InputError
+from pipeline.errors import InputError, PipelineError
 from pipeline.labelling.entries import Answer, Labeller, Question, State
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.showing import as_written, shown_answer, which_response
-from pipeline.labelling.workload import Ask, Reading, workload
+from pipeline.labelling.workload import Ask, Reading, with_kept_part, workload
 from pipeline.web.rows import row_html
+from pipeline.web.server import PageServer
 
+STATIC = Path(__file__).with_name("static")
 EXCERPT_CHARS = 120
 
 
-class Visit(BaseModel):
-    """Who is at the page."""
+class PageRequest(BaseModel):
+    """Every request names the person at the page."""
 
     by: str = Field(pattern=r"\S", max_length=200)
     knew_goal: bool | None = None
 
 
-class Look(Visit):
+class RowRequest(PageRequest):
     row: int | None = None  # by default, the next that waits
     after: int | None = None  # the row that was just left
 
 
-class Act(Visit):
+class LabelSubmission(PageRequest):
     row: int
     kind: Literal["label", "cannot_decide", "later", "note"]
     rubric: str | None = None  # by default, all that it can apply to
@@ -41,38 +46,44 @@ class Act(Visit):
     note: str = Field("", max_length=5000)
 
 
-class Desk:
-    """`rows` has each drawn row by its position. The page knows them by numbers that say nothing of that."""
+Body = TypeVar("Body", bound=PageRequest)
 
-    def __init__(self, ledgers: Sequence[Ledger], rows: Mapping[int, Row], labeller: Labeller) -> None:
-        self._ledgers, self._rows, self._labeller = ledgers, rows, labeller
+
+class LabellingSession:
+    """Serves drawn rows to whoever opens the page, and saves their labels.
+
+    `rows` has each drawn row by its position in the corpus. The page knows rows by numbers that hide that position.
+    `labeller` holds the command's flags. With `keep_parts`, a returning second labeller or adjudicator stays one.
+    """
+
+    def __init__(
+        self, ledgers: Sequence[Ledger], rows: Mapping[int, Row], labeller: Labeller, keep_parts: bool
+    ) -> None:
+        self._ledgers, self._rows, self._labeller, self._keep_parts = ledgers, rows, labeller, keep_parts
         self._record = ledgers[0].record
         self._positions = sorted(rows, key=ledgers[0].keys.__getitem__)
         self._numbers = {position: number for number, position in enumerate(self._positions)}
-        self.visitors: dict[str, Labeller] = {}  # those who have saved something
+        self._has_begun = False
+        self.labellers: dict[str, Labeller] = {}  # those who have saved something
 
     def introduction(self) -> dict[str, Any]:
-        """Tell the page what is asked, and who is probably there."""
-        known = self._labeller
-        alike = [answer.who for answer in self._record.all(Answer) if answer.who.kind == known.kind]
-        alike = [who for who in alike if (who.person == known.person if known.by else who.task == known.task)]
-        # Among several people it would be a guess, and a wrong one puts labels under another's name.
-        if len({who.person for who in alike}) == 1:
-            knew_goal = alike[-1].knew_goal if known.knew_goal is None else known.knew_goal
-            known = alike[-1].model_copy(update={"knew_goal": knew_goal})
+        """Describe the rubrics. The command's `--by` is offered only to the first person who opens the page."""
+        expected = Labeller(by="") if self._has_begun else self._labeller
         return {
             "task": self._labeller.task,
-            "by": known.by,
-            "knew_goal": known.knew_goal,
+            "by": expected.by,
+            "knew_goal": expected.knew_goal,
             "rubrics": [_describe(ledger.rubric) for ledger in self._ledgers],
         }
 
-    def look(self, look: Look) -> dict[str, Any]:
-        readings = self._workload(look)
-        shown = _next_waiting(readings, self._find(readings, look.after)) if look.row is None else None
-        return self._view(readings, shown or self._find(readings, look.row))
+    def show_row(self, request: RowRequest) -> dict[str, Any]:
+        self._has_begun = True
+        who = self._who(request)
+        readings = workload(self._ledgers, who)
+        shown = _next_waiting(readings, self._find(readings, request.after)) if request.row is None else None
+        return self._view(readings, shown or self._find(readings, request.row)) | {"task": who.task}
 
-    def own_rows(self, visit: Visit) -> list[dict[str, Any]]:
+    def own_rows(self, request: PageRequest) -> list[dict[str, Any]]:
         """List the rows that this person has answered or put off."""
         return [
             {
@@ -82,27 +93,25 @@ class Desk:
                 "answers": _own_answers(reading),
                 "note": _own_note(reading),
             }
-            for place, reading in enumerate(self._workload(visit), 1)
+            for place, reading in enumerate(workload(self._ledgers, self._who(request)), 1)
             if any(ask.own for ask in reading.asks)
         ]
 
-    def act(self, act: Act) -> dict[str, Any]:
-        """Save an answer on the row that the page names. Return that row as it now stands, and as it stood before."""
-        before = self._find(self._workload(act), act.row)
+    def submit(self, submission: LabelSubmission) -> dict[str, Any]:
+        """Save an answer. Return its row as it now stands, with the person's earlier answers under `before`."""
+        who = self._who(submission)
+        before = self._find(workload(self._ledgers, who), submission.row)
         if before is None:
             raise InputError("This row is no longer among yours. Reload the page.")
-        who = self._who(act)
-        self._record.add_answers([_answer(act, ask, before, who) for ask in _asks_reached(act, before)])
-        self.visitors[who.person] = who
-        readings = self._workload(act)
-        return self._view(readings, self._find(readings, act.row)) | {"before": _own_answers(before)}
+        self._record.add_answers([_answer(submission, ask, before, who) for ask in _asks_reached(submission, before)])
+        self.labellers[who.person] = who
+        readings = workload(self._ledgers, who)
+        return self._view(readings, self._find(readings, submission.row)) | {"before": _own_answers(before)}
 
-    def _who(self, visit: Visit) -> Labeller:
-        return self._labeller.model_copy(update={"by": " ".join(visit.by.split()), "knew_goal": visit.knew_goal})
-
-    def _workload(self, visit: Visit) -> list[Reading]:
-        self._record.refresh()
-        return workload(self._ledgers, self._who(visit))
+    def _who(self, request: PageRequest) -> Labeller:
+        self._record.refresh()  # another command may have added labels
+        who = self._labeller.model_copy(update={"by": " ".join(request.by.split()), "knew_goal": request.knew_goal})
+        return with_kept_part(self._ledgers, who) if self._keep_parts else who
 
     def _find(self, readings: Sequence[Reading], number: int | None) -> Reading | None:
         return next((reading for reading in readings if self._numbers[reading.position] == number), None)
@@ -143,6 +152,35 @@ class Desk:
         }
 
 
+def labelling_server(session: LabellingSession, port: int) -> PageServer:
+    async def page(request: web.Request) -> web.FileResponse:
+        return web.FileResponse(STATIC / "page.html")
+
+    async def introduction(request: web.Request) -> web.Response:
+        return web.json_response(session.introduction())
+
+    routes = [
+        web.get("/", page),
+        web.get("/introduction", introduction),
+        web.post("/look", _json_handler(RowRequest, session.show_row)),
+        web.post("/own", _json_handler(PageRequest, session.own_rows)),
+        web.post("/act", _json_handler(LabelSubmission, session.submit)),
+    ]
+    return PageServer(routes, STATIC, port)
+
+
+def _json_handler(body: type[Body], respond: Callable[[Body], Any]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            return web.json_response(respond(body.model_validate_json(await request.read())))
+        except ValidationError as error:
+            return web.json_response({"problem": f"{error.errors()[0]['msg']}."}, status=400)
+        except PipelineError as error:
+            return web.json_response({"problem": str(error)}, status=409)
+
+    return handle
+
+
 def _next_waiting(readings: Sequence[Reading], left: Reading | None) -> Reading | None:
     """Rows that were put off come last. Once only they remain, they come round in turn, and then the page rests."""
     waiting = [reading for reading in readings if reading.waits]
@@ -154,28 +192,28 @@ def _next_waiting(readings: Sequence[Reading], left: Reading | None) -> Reading 
     return waiting[0] if waiting else None
 
 
-def _asks_reached(act: Act, reading: Reading) -> list[Ask]:
-    if act.kind == "later":  # it never takes the place of a label
+def _asks_reached(submission: LabelSubmission, reading: Reading) -> list[Ask]:
+    if submission.kind == "later":  # it never takes the place of a label
         return [ask for ask in reading.asks if ask.waits and not (ask.own and ask.own.is_decided)]
-    if act.kind == "note":
+    if submission.kind == "note":
         return [ask for ask in reading.asks if ask.own]
-    asks = [ask for ask in reading.asks if ask.ledger.rubric.name == act.rubric]
+    asks = [ask for ask in reading.asks if ask.ledger.rubric.name == submission.rubric]
     if not asks:
         raise InputError("That question is not asked of this row. Reload the page.")
     return asks
 
 
-def _answer(act: Act, ask: Ask, reading: Reading, who: Labeller) -> Answer:
-    note, rubric = act.note.strip() or None, ask.ledger.rubric
-    if act.kind == "note":
+def _answer(submission: LabelSubmission, ask: Ask, reading: Reading, who: Labeller) -> Answer:
+    note, rubric = submission.note.strip() or None, ask.ledger.rubric
+    if submission.kind == "note":
         assert ask.own
         return ask.own.model_copy(update={"note": note, "sheet": None, "at": datetime.now(UTC)})
-    if ask.own and ask.own.who.task == "label":
-        who = who.model_copy(update={"task": "label"})  # a first labeller who looks again stays one
-    state: State = "labelled" if act.kind == "label" else act.kind
+    if ask.own and (ask.own.who.task == "label" or not ask.waits):
+        who = who.model_copy(update={"task": ask.own.who.task})  # a correction keeps the part of the label it corrects
+    state: State = "labelled" if submission.kind == "label" else submission.kind
     label = None
     if state == "labelled":
-        label = as_written(rubric.require(act.label, "The label"), reading.is_swapped and rubric.pairwise)
+        label = as_written(rubric.require(submission.label, "The label"), reading.is_swapped and rubric.pairwise)
     on = ask.ledger.drawn[reading.position]
     return Answer(state=state, label=label, note=note, who=who, question=Question.of(rubric), on=on)
 
