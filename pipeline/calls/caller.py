@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
+from pipeline.calls.budget import NO_HOLD, Budget, Hold, LimitSearch
 from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
-from pipeline.calls.spend import BUDGET_REACHED, Budget, Ledger, completed
+from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
+from pipeline.calls.spend import Ledger, completed
 from pipeline.calls.throttle import Throttle
 
 # After so many in a row, a trial request shows whether the judge or only those rows are to blame.
@@ -105,8 +106,6 @@ class Caller:
             return None
         self._calling.add(task)
         try:
-            if self._budget.is_set:
-                return await self._call_within_budget(request, task)
             return await self._call_with_retries(request, task)
         except Fault as fault:
             self._ledger.last_fault = self.endpoint.redact(fault.message)
@@ -129,40 +128,60 @@ class Caller:
     async def _go_on_or_stop(self, trial: Request, last_fault: Fault) -> None:
         """Rows that fail are never stored, so stopping at them would stop every later run at them too."""
         try:
-            reply = self._received(await self._send(await self._transport(), trial), trial)
-            self._budget.left -= reply.cost or 0
+            transport = await self._transport()
+            # It cannot wait for money, since the calls that hold the rest are waiting for it.
+            if hold := self._budget.hold_now(self.endpoint, trial, LimitSearch()):
+                await self._send_and_pay(transport, trial, hold)
         except Fault:
             if self._is_in_doubt:  # unless another call has had a reply meanwhile
                 self.stop(last_fault.message)
         finally:
             self._trial = None
 
-    async def _call_within_budget(self, request: Request, task: asyncio.Task[Any]) -> Reply:
-        hold = await self._budget.hold(self.endpoint, self._ledger, request)
-        if hold is None:
-            raise Fault(FaultKind.FATAL, BUDGET_REACHED)
-        cost = 0.0
-        try:
-            reply = await self._call_with_retries(request, task)
-            cost = reply.cost or 0.0
-            return reply
-        finally:
-            self._budget.settle(hold, cost)
-
     async def _call_with_retries(self, request: Request, task: asyncio.Task[Any]) -> Reply:
+        search = LimitSearch()
         # The first try is made without tenacity, which costs as much CPU as a direct call does.
         try:
-            return await self._try_once(request, task)
+            return await self._try_for_whole_reply(request, search, task)
         except Fault as first_fault:
             async for attempt in retrying(self.endpoint.retries):
                 with attempt:
                     if attempt.retry_state.attempt_number == 1:
                         raise first_fault
-                    return await self._try_once(request, task)
+                    return await self._try_for_whole_reply(request, search, task)
             raise
 
-    async def _try_once(self, request: Request, task: asyncio.Task[Any]) -> Reply:
+    async def _try_for_whole_reply(self, request: Request, search: LimitSearch, task: asyncio.Task[Any]) -> Reply:
+        """Send the request until its answer owes nothing to the budget's reply limit."""
         transport = await self._transport()
+        while True:
+            hold = await self._budget.hold(self.endpoint, request, search) if self._budget.is_set else NO_HOLD
+            answer = await self._try_once(transport, request, hold, task)
+            if not search.needs_another_try(self.endpoint, hold.reply_limit, answer):
+                return reply_or_raise(answer)
+            if self._ledger.stopped:
+                raise Fault(FaultKind.FATAL, self._ledger.stopped)
+
+    async def _try_once(
+        self, transport: Transport, request: Request, hold: Hold, task: asyncio.Task[Any]
+    ) -> Reply | Fault:
+        try:
+            started = await self._wait_for_turn(request)
+        except asyncio.CancelledError:
+            self._budget.release(self.endpoint, hold)
+            raise
+        self._on_the_wire.add(task)
+        try:
+            reply = await self._send_and_pay(transport, request, hold)
+        except Fault as fault:
+            self._throttle.release(started, fault)
+            return self._fatal_if_hopeless(fault)
+        finally:
+            self._on_the_wire.remove(task)
+        self._throttle.release(started, None)
+        return reply
+
+    async def _wait_for_turn(self, request: Request) -> float:
         started = await self._throttle.acquire(self._tokens_to_reserve(request))
         try:
             if self._trial:
@@ -170,22 +189,19 @@ class Caller:
         except asyncio.CancelledError:
             self._throttle.pass_on()
             raise
-        self._on_the_wire.add(task)
-        try:
-            reply = await self._send(transport, request)
-        except Fault as fault:
-            self._throttle.release(started, fault)
-            raise self._fatal_if_hopeless(fault) from None
-        finally:
-            self._on_the_wire.remove(task)
-        self._throttle.release(started, None)
-        return self._received(reply, request)
+        return started
 
-    def _received(self, reply: Reply, request: Request) -> Reply:
+    async def _send_and_pay(self, transport: Transport, request: Request, hold: Hold) -> Reply:
+        try:
+            reply = await self._send(transport, request._replace(reply_limit=hold.reply_limit))
+        except BaseException as error:
+            self._budget.settle(self.endpoint, hold, error if isinstance(error, Fault) else None)
+            raise
         self._proven = True
         self._start_counting_afresh()
         reply = completed(reply, self.endpoint, request.chars, request.items)
         self._ledger.charge(reply)
+        self._budget.settle(self.endpoint, hold, reply)
         return reply
 
     async def _transport(self) -> Transport:

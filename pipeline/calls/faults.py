@@ -68,7 +68,7 @@ def meaning(status: int, body: str, headers: Mapping[str, str] | None = None) ->
         return Fault(FaultKind.THROTTLED, message, wait)
     if status == 413 and _RATE_LIMIT.search(words):
         message = f"A request is over its limit on tokens a minute. Raise that limit, or set `max_chars`. ({said})"
-        return Fault(FaultKind.PASSING, message, wait)
+        return Fault(FaultKind.PASSING, message, wait, status)
     if ending := _lasting_ending(status, words):
         return Reply(ending=ending)
     if status in _REMEDIES or status == 405:
@@ -76,7 +76,7 @@ def meaning(status: int, body: str, headers: Mapping[str, str] | None = None) ->
     if 400 <= status < 500 and status not in (408, 409, 425, 499) and not _FOR_NOW.search(words):
         return Fault(FaultKind.REJECTED, f"The request was rejected. Check `model` and `params`. ({said})")
     advice = "Lower `concurrency`, or give the server more context" if _TOO_LONG.search(words) else "Try again later"
-    return Fault(FaultKind.PASSING, f"The provider kept failing. {advice}. ({said})", wait)
+    return Fault(FaultKind.PASSING, f"The provider kept failing. {advice}. ({said})", wait, status)
 
 
 def _lasting_ending(status: int, words: str) -> Reason | None:

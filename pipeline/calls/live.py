@@ -9,6 +9,7 @@ from functools import partial, reduce
 from typing import Any, TypeVar
 
 from pipeline.calls.batch.queue import BatchQueue
+from pipeline.calls.budget import Budget, unknown_price
 from pipeline.calls.caller import Caller
 from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.event_loop import run_on_own_loop
@@ -16,7 +17,7 @@ from pipeline.calls.job import Answers, Job, Question
 from pipeline.calls.keys import identity_in, note_server
 from pipeline.calls.probe import Probe, probe
 from pipeline.calls.session import Session
-from pipeline.calls.spend import Budget, add_cost
+from pipeline.calls.spend import add_cost
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Throttle
 from pipeline.calls.transports.cluster import Cluster
@@ -61,10 +62,7 @@ class LiveSession(Session):
             raise missing_extra("ray", "`engine: ray`")
         endpoint.check(on_ray=self._cluster is not None)
         if self._budget.is_set and endpoint.price is None:
-            raise InputError(
-                f"`budget_usd` needs the price of judge '{endpoint.judge}', which is unknown. Add "
-                "`price: {input: X, output: Y}` in US dollars per million tokens."
-            )
+            raise InputError(unknown_price(endpoint))
 
     def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         async def run_and_close() -> list[Result]:
@@ -101,6 +99,7 @@ class LiveSession(Session):
         counter = self._counters.setdefault(endpoint.judge, RowCounter(self._progress, endpoint.judge))
         counter.expect(job.size)
         self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace)).keep_to(endpoint.pace)
+        self._budget.expect(endpoint)
         self._batches.expect(endpoint)
         await asyncio.sleep(0)  # the jobs that start together with this one get as far, before any goes on
 

@@ -9,6 +9,7 @@ from pipeline.core.row import Turn
 
 CHARS_PER_TOKEN = 4
 LOWEST_LOGPROB, LOGPROB_DIGITS = -9999.0, 6
+TURNED_AWAY = (400, 409, 413, 425, 503, 529)  # statuses of requests that no model has seen
 
 STORED_REASONS = (Reason.FILTERED, Reason.TOO_LONG, Reason.EMPTY, Reason.TRUNCATED, Reason.UNPARSED)
 """Why a stored reply may leave its row unlabelled."""
@@ -17,6 +18,7 @@ STORED_REASONS = (Reason.FILTERED, Reason.TOO_LONG, Reason.EMPTY, Reason.TRUNCAT
 class Request(NamedTuple):
     messages: Sequence[Turn]
     items: int = 1  # how many rows it asks about
+    reply_limit: int | None = None  # the most tokens that the budget allows its reply, in place of the judge's own
 
     def as_text(self) -> str:
         if len(self.messages) == 1:
@@ -74,9 +76,17 @@ class FaultKind(StrEnum):
 class Fault(Exception):
     """A call that gave no reply. It is never stored."""
 
-    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
-        super().__init__(kind, message, retry_after)
+    def __init__(
+        self, kind: FaultKind, message: str, retry_after: float | None = None, status: int | None = None
+    ) -> None:
+        super().__init__(kind, message, retry_after, status)
         self.kind, self.message, self.retry_after = kind, message, retry_after
+        self.status = status  # of the HTTP answer that reported a passing fault
+
+    @property
+    def may_be_billed(self) -> bool:
+        """Whether the model may have worked on the request, for all that the fault shows."""
+        return self.kind in (FaultKind.PASSING, FaultKind.TIMEOUT) and self.status not in TURNED_AWAY
 
     @property
     def may_pass(self) -> bool:

@@ -1,19 +1,11 @@
-"""What each judge has spent, and the budget that all of them share."""
+"""What each judge has spent."""
 
-import asyncio
-import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
+from pipeline.calls.request import CHARS_PER_TOKEN, Reply
 from pipeline.calls.secrets import reply_without_secrets
 from pipeline.core.labels import Reason
-
-BUDGET_REACHED = "`budget_usd` is reached. Run again to spend as much again, or raise it."
-# How far the tokens of a call may exceed the guess at them.
-PROMPT_MARGIN, REPLY_MARGIN = 1.5, 4
-FIRST_CALL_SHARE = 0.1  # of the budget, held for a judge's first call
 
 
 @dataclass
@@ -24,23 +16,14 @@ class Ledger:
     prompt_tokens: int = 0
     reply_tokens: int = 0
     spent: float | None = 0.0  # None where a price is unknown
-    dearest: float = 0.0  # the cost of its dearest call
     stopped: str | None = None  # why it makes no more calls
     last_fault: str | None = None
-
-    def most_it_may_cost(self, endpoint: Endpoint, request: Request) -> float:
-        if endpoint.price is None:
-            return self.dearest
-        prompt_tokens, reply_tokens = endpoint.expected_tokens(request)
-        guess = endpoint.price.of(PROMPT_MARGIN * prompt_tokens, endpoint.token_limit or REPLY_MARGIN * reply_tokens)
-        return max(self.dearest, guess)
 
     def charge(self, reply: Reply) -> None:
         self.calls += 1
         self.prompt_tokens += reply.prompt_tokens or 0
         self.reply_tokens += reply.reply_tokens or 0
         self.spent = add_cost(self.spent, reply.cost)
-        self.dearest = max(self.dearest, reply.cost or 0)
 
 
 @dataclass
@@ -90,42 +73,3 @@ def completed(reply: Reply, endpoint: Endpoint, chars: int, items: int) -> Reply
             prompt_tokens = chars / CHARS_PER_TOKEN if reply.text else 0
         cost = endpoint.price.of(prompt_tokens, reply.reply_tokens or len(reply.text) / CHARS_PER_TOKEN)
     return reply_without_secrets(reply, endpoint.secrets)._replace(cost=cost, chars=chars, items=items)
-
-
-class Hold(NamedTuple):
-    judge: str
-    amount: float
-
-
-class Budget:
-    """A call holds its likely cost while in flight, so that the calls together cannot overshoot."""
-
-    def __init__(self, limit: float | None) -> None:
-        self.left = math.inf if limit is None else limit
-        self.is_set = limit is not None
-        self._holds: list[Hold] = []
-        self._settled: asyncio.Event | None = None
-
-    async def hold(self, endpoint: Endpoint, ledger: Ledger, request: Request) -> Hold | None:
-        """Wait until the budget covers this call. None means that it cannot, even once all others have come back."""
-        while True:
-            amount = ledger.most_it_may_cost(endpoint, request)
-            # Until one reply has shown what a judge's calls really cost, it sends one at a time, with room to spare.
-            is_first = amount > 0 and ledger.calls == 0
-            awaits_first = is_first and any(hold.judge == endpoint.judge for hold in self._holds)
-            fits = amount == 0 or amount + sum(hold.amount for hold in self._holds) <= self.left
-            if fits and not awaits_first:
-                hold = Hold(endpoint.judge, max(amount, FIRST_CALL_SHARE * self.left) if is_first else amount)
-                self._holds.append(hold)
-                return hold
-            if not self._holds:
-                return None
-            self._settled = self._settled or asyncio.Event()
-            await self._settled.wait()
-
-    def settle(self, hold: Hold, cost: float) -> None:
-        self.left -= cost
-        self._holds.remove(hold)
-        if self._settled:
-            self._settled.set()
-            self._settled = None

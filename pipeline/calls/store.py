@@ -181,9 +181,9 @@ class Store:
         return [BatchJob(*row) for row in self._db.execute(query, (identity,))]
 
     def answer_batch_request(
-        self, job: BatchJob, custom_id: str, make_reply: Callable[[BatchRequest], Reply]
+        self, job: BatchJob, custom_id: str, make_reply: Callable[[BatchRequest], Reply], keep: bool
     ) -> Reply | None:
-        """Store the reply to one request of a job. Return None if that request has had its reply already."""
+        """Close one request of a job, and with `keep` store its reply. Return None if it was closed already."""
         query = "DELETE FROM job_requests WHERE token = ? AND custom_id = ? RETURNING keys, chars"
         with self._transaction():
             found = self._db.execute(query, (job.token, custom_id)).fetchall()
@@ -192,7 +192,8 @@ class Store:
             joined_keys, chars = found[0]
             keys = [joined_keys[start : start + KEY_BYTES] for start in range(0, len(joined_keys), KEY_BYTES)]
             reply = make_reply(BatchRequest(custom_id, keys, chars))
-            self._insert(reply, keys, unreadable=[None] * len(keys))
+            if keep:
+                self._insert(reply, keys, unreadable=[None] * len(keys))
         return reply
 
     def close_job(self, job: BatchJob) -> None:

@@ -5,6 +5,7 @@ them into that provider's terms and prices the reply here too, so that the route
 """
 
 import json
+from functools import cached_property
 from typing import Any
 
 from pipeline.calls.completion import read_completion
@@ -31,20 +32,30 @@ class Wire:
         self._endpoint = endpoint
         self._is_listed = bool(listing(endpoint.model))
         self.route = endpoint.route
-        self.settings = flattened(self._translated())
+        self.settings = flattened(self._translated(endpoint.call_params))
         self.sent = as_recorded(self.settings)
 
-    def _translated(self) -> dict[str, Any]:
+    def _translated(self, params: dict[str, Any]) -> dict[str, Any]:
         endpoint = self._endpoint
         if self.route == CHAT and (self._is_listed or not endpoint.own_base):
             from pipeline.calls.litellm_facts import speaks_openai, translated
 
             if speaks_openai(endpoint.provider):
-                return translated(endpoint.model, endpoint.api_base, endpoint.call_params)
-        return endpoint.call_params
+                return translated(endpoint.model, endpoint.api_base, params)
+        return params
+
+    @cached_property
+    def _limit_parameter(self) -> str:
+        """The provider's own name for the limit on a reply's tokens."""
+        asked = self._endpoint.limit_parameter
+        settings = self._translated(self._endpoint.call_params | {asked: self._endpoint.sent_limit or 1024})
+        return next((name for name in (asked, "max_tokens", "max_completion_tokens") if name in settings), asked)
+
+    def settings_for(self, request: Request) -> dict[str, Any]:
+        return self.settings | {self._limit_parameter: request.reply_limit} if request.reply_limit else self.settings
 
     def body(self, request: Request) -> dict[str, Any]:
-        fixed = {"model": self._endpoint.providers_name} | self.settings
+        fixed = {"model": self._endpoint.providers_name} | self.settings_for(request)
         if self.route == CHAT:
             return fixed | {"messages": request.messages}
         return fixed | {"prompt" if self.route == COMPLETIONS else "input": request.messages[0]["content"]}

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from pipeline.calls.endpoints.base import LABEL_TOKENS, MODERATIONS
 from pipeline.calls.endpoints.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint
 from pipeline.calls.providers import variables_for
-from pipeline.calls.spend import REPLY_MARGIN, Usage
+from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.core.description import JudgeDescription
 from pipeline.core.hashing import digest
@@ -25,6 +25,7 @@ from pipeline.judges.prompted import PromptedJudge
 from pipeline.judges.question import RubricQuestion
 
 REASON_TOKENS = 40
+REPLY_MARGIN = 4  # how far a reply's tokens may exceed the guess at them
 THINKING_TOKENS = 16_384
 
 

@@ -20,10 +20,10 @@ SCHEMA_BETA = "structured-outputs-2025-11-13"  # which litellm's `output_format`
 class AnthropicWire(Wire):
     """Requests and replies in the format of Anthropic's Messages API."""
 
-    def _translated(self) -> dict[str, Any]:
+    def _translated(self, params: dict[str, Any]) -> dict[str, Any]:
         from pipeline.calls.litellm_facts import translated
 
-        return translated(self._endpoint.model, self._endpoint.api_base, self._endpoint.call_params)
+        return translated(self._endpoint.model, self._endpoint.api_base, params)
 
     def body(self, request: Request) -> dict[str, Any]:
         system: list[dict[str, str]] = []
@@ -36,7 +36,7 @@ class AnthropicWire(Wire):
                 messages[-1]["content"].append(block)
             else:
                 messages.append({"role": turn["role"], "content": [block]})
-        body = {"model": self._endpoint.providers_name, "messages": messages} | self.settings
+        body = {"model": self._endpoint.providers_name, "messages": messages} | self.settings_for(request)
         return body | {"system": system} if system else body
 
     def reply(self, body: Any) -> Reply | Fault:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pipeline.calls.asking import Claims, Defer
+from pipeline.calls.budget import Budget
 from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.endpoints.hosted import HostedEndpoint
 from pipeline.calls.keys import identity_in
-from pipeline.calls.spend import Budget, Ledger
+from pipeline.calls.spend import Ledger
 from pipeline.calls.store import BatchJob, Store
 
 if TYPE_CHECKING:

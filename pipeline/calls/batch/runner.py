@@ -6,7 +6,7 @@ import math
 import tempfile
 import time
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from typing import IO, Any, NamedTuple
@@ -15,11 +15,12 @@ from pipeline.calls.asking import Defer
 from pipeline.calls.batch.anthropic import AnthropicBatches
 from pipeline.calls.batch.api import BatchApi, Ending, Gone
 from pipeline.calls.batch.openai import OpenAIBatches
+from pipeline.calls.budget import Budget, Hold, LimitSearch
 from pipeline.calls.caller import load_in_turn, retrying
 from pipeline.calls.endpoints.hosted import HostedEndpoint
 from pipeline.calls.keys import identity_in
-from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, Request
-from pipeline.calls.spend import BUDGET_REACHED, Budget, Ledger, completed
+from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, Reply, Request
+from pipeline.calls.spend import Ledger, completed
 from pipeline.calls.store import BatchJob, BatchRequest, Store
 from pipeline.calls.transports.without_logprobs import refuses_logprobs
 from pipeline.core.phrases import plural
@@ -55,17 +56,26 @@ class BatchRunner:
         self._ledger = ledger
         self._budget = budget
         self._say = say
-        self._reserved = 0.0  # of the budget, for the jobs that are out
+        self._holds: dict[str, Hold] = {}  # by request id
+        self._searches: defaultdict[str, LimitSearch] = defaultdict(LimitSearch)  # by a request's first key
+        self._out: dict[str, list[_Entry]] = {}  # the jobs that the provider may bill, by token
+        self._owes_a_round = False  # the budget kept a request out of this round, or spoiled its answer
+        self._answers = 0
 
     async def collect(self, jobs: Sequence[BatchJob]) -> None:
         """Wait for jobs that an earlier run sent, and store their replies."""
-        await self._connected(lambda: self._collect_all({job.token for job in jobs}))
+        with self._budget.paused():
+            await self._connected(lambda: self._collect_all({job.token for job in jobs}))
 
     async def ask(self, scan: Scan) -> None:
         """Send what is missing, wait for it, and store the replies."""
-        for _ in range(ROUNDS):
-            if self._ledger.stopped or not await self._connected(lambda: self._ask_for_missing(scan)):
+        rounds = 0
+        while rounds < ROUNDS and not self._ledger.stopped:
+            self._owes_a_round, answers_before = False, self._answers
+            if not await self._connected(lambda: self._ask_for_missing(scan)):
                 break
+            if not (self._owes_a_round and self._answers > answers_before):
+                rounds += 1
 
     async def _connected(self, work: Callable[[], Awaitable[bool | None]]) -> bool | None:
         """Do the work with the API open. A fault stops the judge."""
@@ -89,22 +99,62 @@ class BatchRunner:
 
     async def _ask_for_missing(self, scan: Scan) -> bool:
         """Return whether anything was missing."""
-        waiting: deque[_Entry] = deque()
         with self._temporary_file() as lines:
-
-            def add(request: Request, keys: list[bytes]) -> None:
-                if self._reserve(request):
-                    about, offset = BatchRequest(keys[0].hex(), keys, request.chars), lines.tell()
-                    size = lines.write(json.dumps(self._api.entry(about.custom_id, request)).encode() + b"\n")
-                    waiting.append(_Entry(about, offset, size))
-
-            await scan(add)
-            any_missing = bool(waiting)
-            while waiting and not self._ledger.stopped:
-                await self._send_what_fits(waiting, lines)
-        self._budget.left += self._reserved
-        self._reserved = 0.0
+            try:
+                waiting = await self._gather(scan, lines)
+                any_missing = bool(waiting)
+                while waiting and not self._ledger.stopped:
+                    await self._send_what_fits(waiting, lines)
+            finally:
+                self._settle_the_unanswered()
         return any_missing
+
+    async def _gather(self, scan: Scan, lines: IO[bytes]) -> deque[_Entry]:
+        """Write the missing requests that the budget covers to `lines`. Raise a `Fault` if it covers none."""
+        waiting: deque[_Entry] = deque()
+        missing, why_not = 0, ""
+
+        def count(request: Request, keys: list[bytes]) -> None:
+            nonlocal missing
+            missing += 1
+
+        def add(request: Request, keys: list[bytes]) -> None:
+            nonlocal why_not
+            key = keys[0].hex()
+            search = self._searches.get(key) or LimitSearch()
+            hold = self._budget.hold_now(self._endpoint, request, search, missing)
+            if hold is None:
+                self._owes_a_round = True
+                why_not = why_not or self._budget.why_it_stops(self._endpoint, request, search)
+                return
+            # The id carries the budget's reply limit, since a later run may be the one that collects the reply.
+            custom_id = f"{key}-{hold.reply_limit}" if hold.reply_limit else key
+            if hold.usd:
+                self._holds[custom_id] = hold
+            entry, offset = self._api.entry(custom_id, request._replace(reply_limit=hold.reply_limit)), lines.tell()
+            size = lines.write(json.dumps(entry).encode() + b"\n")
+            waiting.append(_Entry(BatchRequest(custom_id, keys, request.chars), offset, size))
+
+        if self._budget.is_set:
+            await scan(count)
+        await scan(add)
+        if why_not and not waiting:  # other judges' calls may yet give back enough
+            while not self._budget.is_idle:
+                await self._budget.changed()
+            why_not = ""
+            await scan(add)
+        if why_not and not waiting:
+            raise Fault(FaultKind.FATAL, why_not)
+        return waiting
+
+    def _settle_the_unanswered(self) -> None:
+        may_be_billed = {entry.request.custom_id for entries in self._out.values() for entry in entries}
+        for custom_id, hold in self._holds.items():
+            if custom_id in may_be_billed:
+                self._budget.settle(self._endpoint, hold, None)
+            else:
+                self._budget.release(self._endpoint, hold)
+        self._holds, self._out = {}, {}
 
     async def _send_what_fits(self, waiting: deque[_Entry], lines: IO[bytes]) -> None:
         """Send all the jobs at once, or one where the provider's queue is known to be short. Then wait for them."""
@@ -143,15 +193,6 @@ class BatchRunner:
     def _temporary_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self._store.path.parent)
 
-    def _reserve(self, request: Request) -> bool:
-        cost = self._ledger.most_it_may_cost(self._endpoint, request) if self._budget.is_set else 0
-        if cost > self._budget.left:
-            self._ledger.last_fault = BUDGET_REACHED
-            return False
-        self._budget.left -= cost
-        self._reserved += cost
-        return True
-
     async def _submit(self, entries: list[_Entry], lines: IO[bytes]) -> str:
         """Return the job's token."""
         job = BatchJob(uuid.uuid4().hex, None, len(entries), time.time())
@@ -164,13 +205,22 @@ class BatchRunner:
                 with attempt:
                     # An answer that was lost may have been a yes.
                     provider_id = await self._find(job) if attempt.retry_state.attempt_number > 1 else None
-                    file.seek(0)
-                    self._store.set_provider_id(job, provider_id or await self._api.submit(job, file))
+                    self._store.set_provider_id(job, provider_id or await self._send(job, entries, file))
         self._tell(
             f"sent a batch job of {plural(job.requests, 'request')}. It can take 24 hours. "
             "You may quit: the next run collects it."
         )
         return job.token
+
+    async def _send(self, job: BatchJob, entries: list[_Entry], file: IO[bytes]) -> str:
+        file.seek(0)
+        self._out[job.token] = entries
+        try:
+            return await self._api.submit(job, file)
+        except Fault as fault:
+            if not fault.may_be_billed:
+                del self._out[job.token]
+            raise
 
     async def _find(self, job: BatchJob) -> str | None:
         return await self._api.find(job, self._store.provider_ids())
@@ -205,23 +255,39 @@ class BatchRunner:
                 for path in ending.result_paths:
                     async for line in self._api.lines(path):
                         self._keep(job, line)
+            self._out.pop(job.token, None)
         except Gone:
             self._tell(f"the provider no longer has batch job {job.provider_id}.")
         self._store.close_job(job)
         return True
 
     def _keep(self, job: BatchJob, line: Any) -> None:
-        result = self._api.result(line)
+        custom_id, result = str(line.get("custom_id")), self._api.result(line)
+        key, _, limit_text = custom_id.partition("-")
+        limit = int(limit_text) if limit_text.isdecimal() else None
+        hold = self._holds.pop(custom_id, None) or Hold(0.0, limit)
+        is_spoiled = limit is not None and self._searches[key].needs_another_try(self._endpoint, limit, result)
+        self._owes_a_round |= is_spoiled
+        self._answers += is_spoiled or isinstance(result, Reply)
         if isinstance(result, Fault):
             self._logprobs_refused |= refuses_logprobs(result)
             self._ledger.last_fault = self._endpoint.redact(result.message)
+            if result.status in (None, 200):
+                self._budget.settle(self._endpoint, hold, result)
+            else:  # a request that a job lists as failed or expired is not billed
+                self._budget.release(self._endpoint, hold)
             return
         reply = self._store.answer_batch_request(
-            job, line["custom_id"], lambda request: completed(result, self._endpoint, request.chars, len(request.keys))
+            job,
+            custom_id,
+            lambda request: completed(result, self._endpoint, request.chars, len(request.keys)),
+            keep=not is_spoiled,
         )
         if reply:
             self._ledger.charge(reply)
-            self._budget.left -= reply.cost or 0
+            self._budget.settle(self._endpoint, hold, reply)
+        else:
+            self._budget.release(self._endpoint, hold)
 
     def _tell(self, news: str) -> None:
         self._say(f"Judge '{self._endpoint.judge}': {news}")

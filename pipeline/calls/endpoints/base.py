@@ -1,5 +1,6 @@
 """What the scheduler must know of anything that it asks."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pipeline.core.settings import Settings
 
 CHAT, COMPLETIONS, MODERATIONS = "chat/completions", "completions", "moderations"
 LABEL_TOKENS = 12
+TURN_TOKENS = 16  # that a chat template puts around a turn
 NO_SERVER = "no server"
 
 
@@ -89,6 +91,33 @@ class Endpoint(ABC):
     def secrets(self) -> list[str]:
         """The keys and passwords that its replies and errors could echo."""
         return known_secrets(self.variables, self.api_key_env)
+
+    # The bounds on one call, which a budget holds money for
+
+    def most_prompt_tokens(self, request: Request) -> int:
+        """No token is shorter than a byte, whatever the script and the tokenizer."""
+        return sum(len(turn["content"].encode(errors="replace")) + TURN_TOKENS for turn in request.messages)
+
+    @property
+    def sent_limit(self) -> int | None:
+        """The limit on a reply's tokens that is sent where there is no budget."""
+        return self.token_limit
+
+    @property
+    def most_reply_tokens(self) -> float:
+        return self.sent_limit or math.inf
+
+    @property
+    def lowest_limit(self) -> int | None:
+        """How far a budget may lower the limit on a reply's tokens. None where it may set no limit."""
+        return None
+
+    @property
+    def replies_per_call(self) -> int:
+        return 1
+
+    def highest_price(self, prompt_tokens: int) -> Price | None:
+        return self.price
 
     def redact(self, message: str) -> str:
         return redacted(message, self.secrets)

@@ -1,6 +1,8 @@
 """A model behind an HTTP API: a provider's, or a server of the user's own."""
 
 import difflib
+import json
+import math
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +19,7 @@ from pipeline.calls.providers import (
     listing,
     split_model,
 )
-from pipeline.calls.request import Fault, FaultKind, Reply, Transport
+from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
 from pipeline.calls.transports.without_logprobs import LogprobsIfGiven
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
@@ -26,10 +28,15 @@ from pipeline.errors import InputError
 BATCH_DISCOUNT = 0.5
 TOP_LOGPROBS = 10
 CLAUDE_REPLY_TOKENS = 4096
+HIDDEN_PROMPT_TOKENS = 1024  # that a guard's chat template adds, or Anthropic for a schema
 OLLAMA_PORT = ":11434"
 OLLAMA_ADDRESS = f"http://localhost{OLLAMA_PORT}"
 
 _API_PATH = re.compile(r"(/v1(/(chat/)?completions)?|/api/(chat|generate))?/?$")
+_RATE = re.compile(
+    r"(?P<what>input_cost_per_token|cache_creation_input_token_cost|output_cost_per_(reasoning_)?token)"
+    r"(_above_(?P<thousands>\d+)k_tokens)?(_(?P<tier>[a-z]+))?"
+)
 _HOLDS_AN_ADDRESS = re.compile("(API_BASE|BASE_URL|OPENAI_ENDPOINT)$")
 
 
@@ -174,6 +181,77 @@ class HostedEndpoint(Endpoint):
         if not listed.get("input_cost_per_token"):
             return None
         return Price(input=listed["input_cost_per_token"] * 1e6, output=listed.get("output_cost_per_token", 0) * 1e6)
+
+    def most_prompt_tokens(self, request: Request) -> int:
+        return super().most_prompt_tokens(request) + self._added_prompt_tokens
+
+    @cached_property
+    def _added_prompt_tokens(self) -> int:
+        """Settings such as a schema or tools may be put into the prompt."""
+        nested = [value for value in self.call_params.values() if isinstance(value, dict | list | str)]
+        is_wrapped = self.needs_exact_prompt or ("claude" in self.model and "response_format" in self.call_params)
+        return len(json.dumps(nested, default=str)) + HIDDEN_PROMPT_TOKENS * is_wrapped
+
+    @cached_property
+    def sent_limit(self) -> int | None:
+        return self._limit_in_extra_body or reply_token_limit(self.call_params)
+
+    @property
+    def _limit_in_extra_body(self) -> int | None:
+        return reply_token_limit(self.call_params.get("extra_body") or {})
+
+    @property
+    def _reasons_past_any_limit(self) -> bool:
+        """xAI's limit covers the visible reply alone."""
+        return self.provider == "xai" and bool(listing(self.model).get("supports_reasoning"))
+
+    @cached_property
+    def most_reply_tokens(self) -> float:
+        longest: float = listing(self.model).get("max_output_tokens") or math.inf
+        return longest if self._reasons_past_any_limit else self.sent_limit or longest
+
+    @cached_property
+    def lowest_limit(self) -> int | None:
+        has_own_protocol = self.route == MODERATIONS or self._is_guard_on_own_server
+        if has_own_protocol or self._limit_in_extra_body or self._reasons_past_any_limit:
+            return None
+        # Claude refuses a limit that is not above its allowance for thinking, which litellm may derive from the effort.
+        thinking = self.call_params.get("thinking")
+        if isinstance(thinking, dict) and "budget_tokens" in thinking:
+            return int(thinking["budget_tokens"]) + 1
+        return self.sent_limit if "claude" in self.model and "reasoning_effort" in self.call_params else 1
+
+    @cached_property
+    def limit_parameter(self) -> str:
+        """The parameter that carries a budget's limit. OpenAI's reasoning models refuse `max_tokens`."""
+        is_openai_itself = self.provider == "openai" and self.route == CHAT and not self.own_base
+        if "max_completion_tokens" in self.call_params or (is_openai_itself and "max_tokens" not in self.call_params):
+            return "max_completion_tokens"
+        return "max_tokens"
+
+    @cached_property
+    def replies_per_call(self) -> int:
+        params = self.call_params | (self.call_params.get("extra_body") or {})
+        return max(count for count in (1, params.get("n"), params.get("best_of")) if isinstance(count, int))
+
+    def highest_price(self, prompt_tokens: int) -> Price | None:
+        """A provider may charge more for a long prompt, for writing to its cache, and for a faster tier."""
+        if self.stated_price or self.price is None:
+            return self.price
+        rates = [(is_output, usd) for is_output, above, usd in self._listed_rates if prompt_tokens > above]
+        return Price(
+            input=max(self.price.input, *(usd for is_output, usd in rates if not is_output), 0),
+            output=max(self.price.output, *(usd for is_output, usd in rates if is_output), 0),
+        )
+
+    @cached_property
+    def _listed_rates(self) -> list[tuple[bool, int, float]]:
+        """List each rate as: whether it is for output, the prompt size above which it holds, and its price."""
+        return [
+            (rate["what"].startswith("output"), 1000 * int(rate["thousands"] or 0), usd * 1e6 * self.price_factor)
+            for name, usd in listing(self.model).items()
+            if usd and (rate := _RATE.fullmatch(name)) and rate["tier"] in (None, self.params.get("service_tier"))
+        ]
 
     def check(self, on_ray: bool) -> None:
         if not self.provider and not self.is_direct:

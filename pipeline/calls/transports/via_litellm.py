@@ -91,11 +91,14 @@ class LitellmTransport:
 
     async def send(self, request: Request) -> Reply:
         messages = [dict(turn) for turn in request.messages]
+        arguments = self._arguments
+        if request.reply_limit:
+            arguments = arguments | {self._endpoint.limit_parameter: request.reply_limit}
         call = _Call(self._connection)
         before = _current_call.set(call)
         try:
             async with asyncio.timeout(self._timeout):  # on a Ray worker, nothing else ends a call that hangs
-                response = await litellm.acompletion(messages=messages, timeout=self._timeout, **self._arguments)
+                response = await litellm.acompletion(messages=messages, timeout=self._timeout, **arguments)
         except Exception as error:  # litellm's errors share no base class
             return reply_or_raise(self._meaning(error, call.outcome))
         finally:
