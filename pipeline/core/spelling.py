@@ -65,28 +65,43 @@ def plain_scores(cells: Iterable[str], scale: tuple[float, float]) -> dict[str, 
 
 
 def plain_numbers(cells: Collection[str]) -> dict[str, str]:
-    """Respell the percentages, and the numbers with marks for thousands, in a column that has no scale.
+    """Respell what a spreadsheet has formatted in a column without a scale: percentages, thousands and negatives.
 
     The other cells say which mark "1,250" has. Where they do not, this raises a `ValueError` that holds the cell.
 
-    >>> plain_numbers(["1,250", "0.5", "85%"])
-    {'85%': '0.85', '1,250': '1250'}
+    >>> plain_numbers(["1,250", "(0.5)", "85%", "n/a"])
+    {'1,250': '1250', '(0.5)': '-0.5', '85%': '0.85'}
     """
-    plain = {cell: as_text(percent / 100) for cell in cells if (percent := _percent(cell)) is not None}
-    unclear = [cell for cell in cells if _EITHER_MARK.fullmatch(cell)]
-    decimal_marks = set()
-    for cell in set(cells).difference(unclear):
-        for mark, grouped in _GROUPED.items():
-            if grouped.fullmatch(cell):
-                plain[cell] = _without_groups(cell, mark)
-            if mark in cell and (grouped.fullmatch(cell) or as_number(cell) is not None):
-                decimal_marks.add(mark)
-    for cell in unclear:
-        if "," in cell and len(decimal_marks) == 1:
-            plain[cell] = _without_groups(cell, *decimal_marks)
-        elif "," in cell or "," in decimal_marks:
-            raise ValueError(cell)
+    texts = {cell: _with_leading_sign(cell) for cell in cells}
+    decimal_marks = {mark for text in texts.values() for mark in ".," if _has_decimal_mark(text, mark)}
+    plain = {}
+    for cell, text in texts.items():
+        if _EITHER_MARK.fullmatch(text):
+            if "," in text and len(decimal_marks) == 1:
+                text = _without_groups(text, *decimal_marks)
+            elif "," in text or "," in decimal_marks:
+                raise ValueError(cell)
+        elif (percent := _percent(text)) is not None:
+            text = as_text(percent / 100)
+        elif marks := [mark for mark, grouped in _GROUPED.items() if grouped.fullmatch(text)]:
+            text = _without_groups(text, marks[0])
+        if text != cell and as_number(text) is not None:
+            plain[cell] = text
     return plain
+
+
+def _with_leading_sign(cell: str) -> str:
+    """Accountants write -5 as "(5)" or "5-"."""
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    if text.startswith("(") and text.endswith(")"):
+        return f"-{text[1:-1]}"
+    return f"-{text[:-1]}" if text.endswith("-") else text
+
+
+def _has_decimal_mark(text: str, mark: str) -> bool:
+    if mark not in text or _EITHER_MARK.fullmatch(text):
+        return False
+    return as_number(text) is not None or _GROUPED[mark].fullmatch(text) is not None
 
 
 def _percent(cell: str) -> float | None:

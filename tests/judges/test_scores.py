@@ -39,6 +39,7 @@ def test_a_number_reads_the_same_with_either_decimal_mark(number, style, mark):
         (["0,25", "0,750", "4,1E-06", "1"], 0.5, [False, True, False, True]),
         (["25%", "75,5 %", "100%"], 0.5, [False, True, True]),
         (["\u22120,5", "0,5"], 0, [False, True]),
+        (["(3.75)", "3.75-", "(1,250.5)", "\u22121,250.5", "\uff13"], 0, [False, False, False, False, True]),
         (["1,250", "0,5"], 100, [False, False]),
         (["1,250", "0.5"], 100, [True, False]),
         (["1,250.5", "1,250", "12"], 100, [True, True, False]),
