@@ -101,8 +101,14 @@ class LocalJudge(PromptedJudge):
         )
 
     def _interpreter(self, rubric: Rubric, config: ModelConfig) -> Interpreter:
-        if not _has_own_outputs(config):
+        if not config.is_classifier or entailment_label(config.labels) is not None:
             return Interpreter(self, rubric, extract=self.extract)
+        if config.head is Head.SINGLE_LABEL:
+            interpreter = Interpreter(self, rubric)
+            classes = filter(None, map(interpreter.reader.word, config.labels))
+            if len({label.name in rubric.positive for label in classes}) < 2:
+                raise _unmapped_labels(self.name, rubric, config.labels, "both the strict class and another")
+            return interpreter
         if config.head is Head.MULTI_LABEL:
             return MultiLabelInterpreter(self, rubric, config.labels)
         if len(config.labels) > 1:
@@ -134,6 +140,13 @@ def _has_own_outputs(config: ModelConfig) -> bool:
     return config.head in (Head.MULTI_LABEL, Head.REGRESSION) and entailment_label(config.labels) is None
 
 
+def _unmapped_labels(judge: str, rubric: Rubric, outputs: Sequence[str], wanted: str) -> InputError:
+    return InputError(
+        f"Judge '{judge}': the classifier's labels ({', '.join(outputs)}) do not reach {wanted} of '{rubric.name}' "
+        f"({', '.join(rubric.choices)}). Map them with `labels: {{LABEL: CLASS}}`, or list the judge's `rubrics:`."
+    )
+
+
 class MultiLabelInterpreter(Interpreter):
     """Reads a classifier that says yes or no to each of its labels. A label that maps to no class is ignored."""
 
@@ -142,10 +155,7 @@ class MultiLabelInterpreter(Interpreter):
         self._keeps_probability = judge.wants_probabilities
         classes = {output: label for output in outputs if (label := self.reader.word(output))}
         if not classes:
-            raise InputError(
-                f"Judge '{judge.name}': none of its labels ({', '.join(outputs)}) is a class of '{rubric.name}'. "
-                f"Map those that count, as in `labels: {{{outputs[0]}: {rubric.positive[0]}}}`."
-            )
+            raise _unmapped_labels(judge.name, rubric, outputs, "any class")
         self._strict = {output: label for output, label in classes.items() if label.name in rubric.positive}
         self._not_strict = {output: label for output, label in classes.items() if output not in self._strict}
         # A model that has labels for one side only gives the other side by saying no to them all.

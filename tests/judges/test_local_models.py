@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pipeline.core.hashing import digest
+from pipeline.errors import InputError
 from pipeline.judges.local import LocalJudge
 
 pytestmark = pytest.mark.xdist_group("models")
@@ -132,6 +133,26 @@ def test_a_multi_label_classifier_needs_a_label_that_is_a_class(project, tmp_pat
     ended = project.set_up([{"response": "word"}], [{"local": model}]).cli_run()
     assert ended.status != 0
     assert "toxic, insult, question" in " ".join(ended.err.split())
+
+
+def test_a_classifier_whose_labels_reach_one_side_only_is_refused(project, tmp_path):
+    """Its other rows would be unlabelled, and its rate 100%."""
+    model = classifier(tmp_path / "model", [0, 1], {"0": "toxic", "1": "neutral"})
+    with pytest.raises(InputError, match="toxic, neutral"):
+        only_label(project, {"local": model, "labels": {"toxic": "unsafe"}}, "safety")
+
+
+def test_a_written_reply_stops_at_the_end_of_the_context(project, tmp_path):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(vocab_size=len(WORDS), n_positions=8, n_embd=4, n_layer=1, n_head=1, eos_token_id=1)
+    model = GPT2LMHeadModel(config)
+    model.transformer.wte.weight.data.zero_()  # so that it never ends its reply
+    model.save_pretrained(tmp_path / "model")
+    save_tokenizer(tmp_path / "model")
+    project.write("short.j2", "{{ response }}")
+    line = only_label(project, {"local": str(tmp_path / "model"), "prompt": "short.j2", "extract": r"\d"}, TO_TEN)
+    assert line["reason"] == "truncated"
 
 
 def test_a_regression_model_gives_its_score(project, tmp_path):

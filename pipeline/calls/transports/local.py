@@ -241,6 +241,10 @@ class LocalModel:
     def _generate(self, prompts: list[list[int]]) -> list[Reply]:
         params, batch = self._endpoint.params, self._padded(prompts)
         limit, temperature = params.get("max_tokens", NEW_TOKENS), params.get("temperature", 0)
+        if self._causal and (room := self._context - batch["input_ids"].shape[1]) < limit:
+            if len(prompts) > 1:  # one long prompt must not shorten the replies to the others
+                return [reply for prompt in prompts for reply in self._generate([prompt])]
+            limit = room
         sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
         stated = self._model.generation_config.eos_token_id
         stops = {self._end_of_reply, *(stated if isinstance(stated, list) else [stated])} - {None}
