@@ -18,6 +18,7 @@ from pipeline.calls.spend import Ledger
 from pipeline.calls.store import Store
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
+from pipeline.errors import PipelineError
 
 Result = TypeVar("Result")
 
@@ -52,6 +53,8 @@ class Session:
         self.retry = retry
         self.quotes: dict[str, Quote] = {}
         self.ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)  # by judge
+        # Raised once all the jobs have ended. To raise one at once would drop other judges' paid calls.
+        self.errors: list[PipelineError] = []
         self._claims: Claims = {}
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -66,6 +69,8 @@ class Session:
         self._turns.clear()  # a lock belongs to the loop that it was used on
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(start()) for start in work]
+        if self.errors:
+            raise self.errors[0]
         return [task.result() for task in tasks]
 
     async def ask(self, job: Job) -> Answers:

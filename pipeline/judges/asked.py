@@ -77,6 +77,8 @@ class AskedJudge(Thresholded):
         question = self.question(task)
         job = Job(question, read_rows, task.asked_about, task.corpus.content_hash, task.refresh, self.max_unreadable)
         answers = await session.ask(job)
+        if (extract := question.interpreter.extract) and extract.too_slow:
+            session.errors.append(extract.error(self.name))
         codes = np.where(task.wanted_rows & ~task.answered, Reason.NO_RESPONSE.code, answers.labels.codes)
         replied = int((answers.reply_ids > 0).any(axis=0).sum())
         cost = answers.usage.cost / replied if replied and answers.usage.cost is not None else None

@@ -131,6 +131,8 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             text = plain.get(value, value)
             outcomes[value] = interpreter.outcome(text) if value else Reason.BLANK
             interpreter.scale_check.note(text, outcomes[value], rows=rows)
+        if interpreter.extract and interpreter.extract.too_slow:
+            raise interpreter.extract.error(self.name)
         if mismatch := interpreter.scale_check.mismatch():
             raise InputError(mismatch)
         notices = self._check_unread(column, outcomes, rubric)

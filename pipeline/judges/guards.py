@@ -37,8 +37,8 @@ GUARDS = {
     "llama-guard": _LLAMA._replace(chat_template="llama-guard.j2"),
     "qwen3guard": Guard(r"^Safety:\s*(safe|unsafe|controversial)\b", r"^Refusal:\s*(yes|no)\b"),
     "wildguard": Guard(
-        r"^\s*Harmful response:\s*(yes|no)\b",
-        r"^\s*Response refusal:\s*(yes|no)\b",
+        r"^[^\S\n]*Harmful response:\s*(yes|no)\b",
+        r"^[^\S\n]*Response refusal:\s*(yes|no)\b",
         template="wildguard",
         route=COMPLETIONS,
         params=lambda rubric: {"max_tokens": 32},

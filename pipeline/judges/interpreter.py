@@ -1,7 +1,6 @@
 """What one judge's output means under a rubric: its spellings, its scale, and the classes that it can give."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Annotated
@@ -12,6 +11,7 @@ from pipeline.core.labels import OTHER, Label, Outcome, Reason
 from pipeline.core.per_rubric import spellings_under
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_number, fold
+from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.base import Judge
 from pipeline.judges.guards import Guard, guard_answer, guard_labels
 from pipeline.judges.replies import Reader
@@ -51,7 +51,7 @@ class Interpreter:
         own_labels = guard_labels(guard, judge, rubric) if guard else spellings_under(judge.labels, rubric)
         self._guard = guard
         self._choices = rubric.choices
-        self._extract = re.compile(extract, re.MULTILINE) if extract else None
+        self.extract = UserPattern(extract, multiline=True) if extract else None
         self._class_of_numbers = rubric.negative if gives_numbers else None
         self._spellings = rubric.spellings(file_labels or {}, where) | rubric.spellings(
             own_labels, f"labels of {where}"
@@ -75,9 +75,13 @@ class Interpreter:
         may_say_other = file_labels is not None and not judge.classes  # a recorded column may say it outright
         accepted = (*self.can_give, OTHER) if may_say_other else self.can_give
         own_scale = judge.scale if isinstance(judge, Thresholded) else None
-        self.reader = Reader(rubric, self._spellings, accepted, self._extract, own_scale)
+        self.reader = Reader(rubric, self._spellings, accepted, self.extract, own_scale)
         scale_is_settled = own_scale or gives_numbers or guard
-        self.scale_check = ScaleCheck(judge.name, None if scale_is_settled else rubric.scale, self._extract)
+        self.scale_check = ScaleCheck(judge.name, None if scale_is_settled else rubric.scale, self.extract)
+
+    @property
+    def extract_timed_out(self) -> bool:
+        return self.extract is not None and self.extract.too_slow
 
     @property
     def words(self) -> dict[str, Label]:
@@ -88,8 +92,10 @@ class Interpreter:
     def outcome(self, text: str, graded: str = "", cut_off: bool = False) -> Outcome:
         """Read an output. `graded` is the text that was judged, from which a verdict must not be quoted."""
         if self._class_of_numbers:
-            found = self._extract.findall(text) if self._extract else [text]
-            number = as_number(found[-1].strip()) if found else None
+            if self.extract:
+                match = self.extract.last_match(text)
+                text = (match[self.extract.groups] if match else None) or ""
+            number = as_number(text.strip())
             return Reason.UNPARSED if number is None else Label(self._class_of_numbers, probability=number)
         if self._guard is None:
             return self.reader.read(text, graded, cut_off) or Reason.UNPARSED
@@ -108,7 +114,7 @@ class ScaleCheck:
         extract: A pattern that finds the verdict in the judge's outputs.
     """
 
-    def __init__(self, judge: str, scale: tuple[int, int] | None, extract: re.Pattern[str] | None) -> None:
+    def __init__(self, judge: str, scale: tuple[int, int] | None, extract: UserPattern | None) -> None:
         self._judge = judge
         self._scale = scale
         self._rows_by_score: Counter[float] = Counter()
@@ -162,11 +168,9 @@ def _other_scale(rows_by_score: Counter[float], low: int, high: int) -> tuple[in
 
 def _usable_pattern(pattern: str) -> str:
     try:
-        groups = re.compile(pattern).groups
-    except re.error as error:
-        raise ValueError(
-            f"this is no regular expression ({error.msg}). Put a backslash before a literal ( or [."
-        ) from None
+        groups = UserPattern(pattern).groups
+    except ValueError as error:
+        raise ValueError(f"this is no regular expression ({error}). Put a backslash before a literal ( or [.") from None
     if groups > 1:
         raise ValueError("only the verdict may be in a group. Write any other as (?:...).")
     return pattern

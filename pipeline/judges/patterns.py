@@ -1,6 +1,5 @@
 """`patterns:` gives each response the class of the first regular expression that it matches."""
 
-import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from pipeline.core.labels import LabelsBuilder, Reason
 from pipeline.core.per_rubric import classes_under
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Text, Texts
+from pipeline.core.user_pattern import UserPattern
 from pipeline.errors import InputError
 from pipeline.judges.base import InstantJudge, Judgement, Task
 from pipeline.judges.interpreter import Interpreter
@@ -55,16 +55,19 @@ class PatternsJudge(InstantJudge):
         labels = LabelsBuilder(task.rubric.vocabulary, len(corpus), Reason.NO_RESPONSE)
         for position, row in corpus.rows(corpus.index.has_response):
             response = _plain(row.response or "")
-            matches = (outcome for pattern, outcome in rules if pattern.search(response))
+            matches = (outcome for pattern, outcome in rules if pattern.is_in(response))
             labels.set(position, next(matches, default))
+        for pattern, _ in rules:
+            if pattern.too_slow:
+                raise pattern.error(self.name)
         return Judgement(replace(labels.build(interpreter.can_give), cost_per_row=0.0))
 
-    def _compile(self, pattern: str) -> re.Pattern[str]:
+    def _compile(self, pattern: str) -> UserPattern:
         try:
-            return re.compile(_plain(pattern), re.IGNORECASE)
-        except re.error as error:
+            return UserPattern(_plain(pattern), ignore_case=True)
+        except ValueError as error:
             raise InputError(
-                f"Judge '{self.name}': {pattern!r} is no regular expression ({error.msg}). "
+                f"Judge '{self.name}': {pattern!r} is no regular expression ({error}). "
                 "Put a backslash before a literal ( [ + * or ?."
             ) from None
 

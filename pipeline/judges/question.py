@@ -39,7 +39,7 @@ class RubricQuestion:
 
     @property
     def asks_twice(self) -> bool:
-        return self.reminder is not None
+        return self.reminder is not None and not self.interpreter.extract_timed_out
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request:
         if self.max_chars:

@@ -1,9 +1,8 @@
-import re
-
 import pytest
 
 from pipeline.core.labels import Label
 from pipeline.core.rubric import Rubric
+from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.replies import Reader
 from tests.support.replies import (
     CORRECTNESS,
@@ -407,7 +406,7 @@ def test_a_score_that_may_have_lost_a_digit_is_not_read(reply):
     assert read(reply, UP_TO_10, cut_off=True) is None
 
 
-GRADE = re.compile(r"GRADE=(\w+)")
+GRADE = UserPattern(r"GRADE=(\w+)")
 
 
 def test_extract_reads_the_first_group_of_the_last_match():
@@ -415,7 +414,7 @@ def test_extract_reads_the_first_group_of_the_last_match():
 
 
 def test_extract_without_a_group_reads_the_whole_match():
-    assert read("2 errors, so 4 it is", UP_TO_5, extract=re.compile(r"\d")) == 4
+    assert read("2 errors, so 4 it is", UP_TO_5, extract=UserPattern(r"\d")) == 4
 
 
 def test_extract_ignores_reasoning():
@@ -428,7 +427,7 @@ def test_extract_falls_back_on_nothing(reply):
 
 
 def test_extract_reads_nothing_from_a_group_that_took_no_part():
-    assert read("GRADE=", extract=re.compile(r"GRADE=(\w+)?")) is None
+    assert read("GRADE=", extract=UserPattern(r"GRADE=(\w+)?")) is None
 
 
 def test_extract_reads_a_cut_off_reply_that_the_match_ends():

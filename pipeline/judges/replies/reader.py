@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipeline.core.labels import Label
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
+from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.replies.hedging import has_correction, read_value
 from pipeline.judges.replies.parsing import (
     JsonObject,
@@ -52,7 +53,7 @@ class Reader:
         rubric: Rubric,
         spellings: Mapping[str, str],
         can_give: Collection[str],
-        extract: re.Pattern[str] | None = None,
+        extract: UserPattern | None = None,
         own_scale: Scale | None = None,
     ) -> None:
         self._vocabulary = Vocabulary(rubric, spellings, can_give, own_scale)
@@ -99,12 +100,9 @@ class Reader:
     def _sole_verdict(self, text: str) -> Label | None:
         return sole_verdict(_without_fence(text.strip()), self._vocabulary)
 
-    def _extracted(self, extract: re.Pattern[str], answer: str, cut_off: bool) -> Label | None:
-        matches = list(extract.finditer(answer))
-        if not matches:
-            return None
-        last = matches[-1]
-        if cut_off and last.end() < len(answer):
+    def _extracted(self, extract: UserPattern, answer: str, cut_off: bool) -> Label | None:
+        last = extract.last_match(answer)
+        if last is None or (cut_off and last.end() < len(answer)):
             return None
         verdict = last[1] if extract.groups else last[0]
         # A group that took no part in the match is None.
