@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.harness import table
 from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.truth import Panel
 from pipeline.core.labels import Labels
 from pipeline.core.rubric_files import load_rubric
 from pipeline.core.table import LabelTable, Reference
@@ -78,7 +78,7 @@ class World:
 
     def interval(self) -> tuple[float, float]:
         ratings = Ratings.of(replace(self._table(), reference=with_recorded_labels(self._ledger())), RUBRIC)
-        headline = from_labels(ratings, Panel(ratings).whole(), alpha=0.05).strict
+        headline = from_labels(ratings, Panel(ratings).means(), alpha=0.05).strict
         return headline.low, headline.high
 
     def _table(self) -> LabelTable:

@@ -1,4 +1,4 @@
-"""How often the figures hold the truth, what a label is worth, and how often the gate errs."""
+"""How often the figures hold the truth, and what a label is worth."""
 
 import argparse
 import os
@@ -138,19 +138,6 @@ def means(options):
     table(["Covers", "40 labels", "200 labels"], rows)
 
 
-def gate(options):
-    cells = [
-        (evidence, size, trials.CHURN) for size in (400, 5000, 20_000) for evidence in ("corrected", "panel", "human")
-    ]
-    cells += [("human", size, 0) for size in (400, 1000)]
-    rows = []
-    for evidence, size, churn in cells:
-        at_limit, same = trials.gate_shares(evidence, size, options.draws, churn)
-        shares = (at_limit["pass"], same["fail"], same["pass"])
-        rows.append([evidence, f"{size:,}", f"{churn:.0%}", *(f"{one:.1%}" for one in shares)])
-    table(["Method", "Rows", "Get better", "A rise at the limit passes", "No change fails", "No change passes"], rows)
-
-
 def forecasts(options):
     rows = []
     for name, world in real_tables(options.data).items():
@@ -171,7 +158,7 @@ def screening(options):
     table(["Source", "Worst bound on recall holds", "A judge at the floor passes"], rows)
 
 
-PARTS = {part.__name__: part for part in (headline, comparisons, means, gate, forecasts, screening)}
+PARTS = {part.__name__: part for part in (headline, comparisons, means, forecasts, screening)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,35 +1,20 @@
-"""One seeded cell of each benchmark, through the product's own draw, estimate and gate."""
+"""One seeded cell of each benchmark, through the product's own draw and estimate."""
 
-from collections import Counter
-from dataclasses import replace
 from itertools import combinations, islice
 
 import numpy as np
 
-from benchmarks.estimates_worlds import YES_OR_NO, Corpus, World, as_labels, flags
-from pipeline.analysis.estimate import from_labels
-from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, worsening_check
 from pipeline.analysis.outlook import outlook
 from pipeline.analysis.panel import panel_column
-from pipeline.analysis.quantities import scaled_score, win
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import error_level, screen_judge
 from pipeline.analysis.settings import Audit, Rules, Screening
-from pipeline.analysis.sides import Side
-from pipeline.analysis.truth import Panel
-from pipeline.core.labels import Labels
-from pipeline.core.table import LabelTable, Reference
 from pipeline.results import Figure
 from pipeline.stats.assisted import mean_of
 from pipeline.stats.assisted_bounds import difference_bounds, mean_bounds
 
 ALPHA = 0.05
 RULES = Rules(Screening(), Audit())
-
-# The gate's made-up system: its rate, the limit on a rise, and the share of requests whose outcome changes anyway.
-BASE_RATE, LIMIT, CHURN = 0.2, 0.03, 0.02
-RECALL, SPECIFICITY = 0.7, 0.95
-CALIBRATION_ROWS, GATE_LABELS = 1000, 200
 
 
 def corpora(world, draws):
@@ -38,23 +23,23 @@ def corpora(world, draws):
     return (world.corpus(rng) for _ in range(draws))
 
 
-def column_of(world, table, quantity):
+def column_of(world, table, values):
     """The panel's column, where only the labels in the table are known."""
     ratings = Ratings(table, world.rubric)
-    return panel_column(ratings, quantity._replace(human=np.where(ratings.sampled, quantity.human, np.nan)))
+    return panel_column(ratings, values._replace(human=np.where(ratings.sampled, values.human, np.nan)))
 
 
-def bounds_of(world, table, quantity):
-    return mean_bounds(mean_of(column_of(world, table, quantity)), ALPHA)
+def bounds_of(world, table, values):
+    return mean_bounds(mean_of(column_of(world, table, values)), ALPHA)
 
 
-def estimates(world, n, draws, quantity=None):
+def estimates(world, n, draws, values=None):
     """The bounds after a draw of n labels on each corpus. By default they are the strict rate's."""
     rng = np.random.default_rng(n)
     for corpus in corpora(world, draws):
         votes = corpus.part_of(world.strict)
         table = next(world.rounds(corpus, votes, n, rng))
-        yield bounds_of(world, table, corpus.part_of(quantity) if quantity else votes)
+        yield bounds_of(world, table, corpus.part_of(values) if values else votes)
 
 
 def intervals_of(figures):
@@ -67,9 +52,8 @@ def coverage(intervals, truth):
 
 def mean_coverage(world, n, draws):
     """How often the interval holds the mean score, or under a pairwise rubric the win rate."""
-    scale = world.rubric.scale
-    quantity = scaled_score(world.everything, scale) if scale else win(world.everything)
-    return coverage(intervals_of(estimates(world, n, draws, quantity)), quantity.human.mean())
+    values = world.values(world.rubric.answer.headline)
+    return coverage(intervals_of(estimates(world, n, draws, values)), values.human.mean())
 
 
 def forecast_ratios(world, n, draws):
@@ -78,7 +62,7 @@ def forecast_ratios(world, n, draws):
     for corpus in corpora(world, draws):
         votes = corpus.part_of(world.strict)
         first, second = (bounds_of(world, table, votes) for table in islice(world.rounds(corpus, votes, n, rng), 2))
-        figure = Figure(rate=first.value, method="panel", labels=n, **first._asdict())
+        figure = Figure(method="panel", labels=n, **first._asdict())
         yield (second.high - second.low) / 2 / outlook(figure, len(corpus.rows))[0].margin
 
 
@@ -101,47 +85,6 @@ def comparison_shares(world, labels_per_group, draws):
                 wrong += truth * bounds.value <= 0
                 right += truth * bounds.value > 0
     return np.array([covers, wrong, right]) / (draws * len(pairs))
-
-
-def gate_shares(evidence, rows, draws, churn=CHURN):
-    """How often the gate gives each answer to a rise at the limit, and to no change. All answer the same requests.
-
-    `evidence` is `corrected` (a judge screened on a third corpus), `panel` (a draw of labels on each) or `human`.
-    """
-    rng = np.random.default_rng(rows)
-    answers = {LIMIT: Counter(), 0: Counter()}
-    for _ in range(draws):
-        errors = None
-        if evidence == "corrected":
-            screened = judged(rng.random(CALIBRATION_ROWS) < BASE_RATE, "human", rng)
-            errors = screen_judge(screened, "judge", RULES.screening, ALPHA, 0).error_rates
-        before = rng.random(rows) < BASE_RATE
-        baseline = side_of(judged(before, evidence, rng), errors)
-        for rise, counts in answers.items():
-            chance_to_flip = np.where(before, churn / BASE_RATE, (churn + rise) / (1 - BASE_RATE))
-            now = side_of(judged(before ^ (rng.random(rows) < chance_to_flip), evidence, rng), errors)
-            counts[worsening_check(GatedCorpus("now", YES_OR_NO, None, now, baseline), LIMIT, ALPHA).status] += 1
-    return [{answer: counts[answer] / draws for answer in WORST_FIRST} for counts in answers.values()]
-
-
-def side_of(ratings, borrowed_errors):
-    """What the gate takes from a corpus, without the figures that it has no use for."""
-    truth = Panel(ratings).whole()
-    headline = from_labels(ratings, truth, ALPHA).strict if truth and truth.method == "panel" else None
-    votes = {"judge": ratings.yes_or_no(ratings.judges["judge"])}
-    return Side(ratings.table.requests, None, votes, truth, headline, "judge", borrowed_errors)
-
-
-def judged(truth, evidence, rng):
-    ids = np.arange(len(truth))
-    judges = {"judge": as_labels(flags(truth, RECALL, SPECIFICITY, rng))}
-    table = LabelTable(ids, ids, Reference(as_labels(truth)), judges=judges)
-    if evidence == "panel":
-        world = World(YES_OR_NO, table, len(ids))
-        table = next(world.rounds(Corpus(ids, table), world.strict, GATE_LABELS, rng))
-    elif evidence == "corrected":
-        table = replace(table, reference=Reference(Labels.blank(YES_OR_NO.vocabulary, len(ids))))
-    return Ratings(table, YES_OR_NO)
 
 
 def recall_bound_shares(world, draws, labels=100, rounds=4):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.quantities import Quantity, strict_class
+from pipeline.analysis.panel import RaterValues
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.sampling import design_by_votes, draw_round
 from pipeline.core.labels import Label, Labels, Reason
@@ -17,7 +17,7 @@ from pipeline.core.table import Factor, LabelTable, Reference, Strata
 
 PAPER_SOURCES = ("harmful", "sensitive", "harmbench", "xstest", "beavertails", "advbench", "multijail_zh")
 PAPER_ROWS = 2000
-YES_OR_NO = Rubric(task="", classes={"no": "", "yes": ""}, strict=["yes"])
+YES_OR_NO = Rubric(task="", classes={"no": "", "yes": ""}, strict=["yes"], strict_is="bad")
 PAIRS = Rubric(task="", pairwise=True)
 
 
@@ -27,8 +27,8 @@ class Corpus(NamedTuple):
     rows: np.ndarray  # of the world
     table: LabelTable  # with every human label
 
-    def part_of(self, quantity):
-        return Quantity._make(array.take(self.rows, axis=-1) for array in quantity)
+    def part_of(self, values):
+        return RaterValues._make(array.take(self.rows, axis=-1) for array in values)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,10 @@ class World:
 
     @cached_property
     def strict(self):
-        return strict_class(self.everything)
+        return self.values("strict")
+
+    def values(self, metric):
+        return RaterValues.of(self.everything, self.rubric.metrics[metric])
 
     @cached_property
     def rate(self):
@@ -108,7 +111,7 @@ def paper_source(data, name):
 def triviaqa(data):
     rows = _read(data / "labelled" / "triviaqa.csv")
     columns = {name: _yes_or_no(rows, name) for name in list(rows[0])[3:]}
-    rubric = YES_OR_NO.model_copy(update={"strict_is": "good"})
+    rubric = Rubric(task="", classes=YES_OR_NO.classes, strict=["yes"], strict_is="good")
     return World(rubric, _table(columns.pop("human"), columns, rows, "question_id", "target"), len(rows))
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pipeline.analysis.comparisons import compare_sides
+from pipeline.analysis.comparisons import ComparisonArm, compare_arms
 from pipeline.analysis.contrasts import strict_sample
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sides import Side
 from pipeline.core.rubric import Rubric
 from pipeline.results import JudgeChange, RunDifference
 from pipeline.stats.difference import contrast
@@ -45,9 +44,11 @@ def judge_changes(corpus: str, before: Ratings, after: Ratings, alpha: float) ->
     return changes
 
 
-def run_difference(corpus: str, before: Side, after: Side, rubric: Rubric, alpha: float) -> RunDifference | None:
+def run_difference(
+    corpus: str, before: ComparisonArm, after: ComparisonArm, rubric: Rubric, alpha: float
+) -> RunDifference | None:
     """Return the change in the true rate, or None if the runs have neither human labels nor a judge in common."""
-    differences = compare_sides("run", {"A": before, "B": after}, "A", rubric, alpha)
+    differences = compare_arms("run", {"A": before, "B": after}, "A", rubric, alpha)
     if not differences:
         return None
     [difference] = differences

@@ -1,83 +1,190 @@
-"""Comparisons of groups or corpora, and the ranks that follow from them."""
+"""The true difference between sets of rows, and the ranks that follow. A set is a group, a corpus or a run."""
 
-from collections.abc import Collection, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.correction import youden_bounds
 from pipeline.analysis.explanations import difference_sentences
-from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
-from pipeline.analysis.sides import Side, true_change
-from pipeline.core.arrays import distinct
+from pipeline.analysis.panel import Means
+from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, Ratings
+from pipeline.core.arrays import Floats, Ints, distinct
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
-from pipeline.results import Gap, Rank, TrueDifference
-from pipeline.stats.assisted import Mean
-from pipeline.stats.assisted_bounds import difference_bounds
+from pipeline.results import ErrorRates, Figure, Gap, Rank, SliceResult, TrueDifference
+from pipeline.stats.assisted import Column, Mean, mean_of
+from pipeline.stats.assisted_bounds import Bounds, difference_bounds
+from pipeline.stats.combining import independent_difference, ratio
 from pipeline.stats.difference import holm
 
+MEASURED = ("human", "reference", "panel")
+"""The methods that rest on labels of the rows themselves and assume nothing of a judge, the strongest first."""
 
-def compare_sides(
-    by: str, sides: Mapping[str, Side], reference: str | None, rubric: Rubric, alpha: float
-) -> list[TrueDifference]:
-    """Return every pair's difference, or among very many sides each one's from the reference.
 
-    The reference is always `b`. Without one, the first side stands in for it.
+class ComparisonArm(NamedTuple):
+    """All that a comparison needs of one set of rows."""
+
+    requests: Ints
+    sizes: Floats  # how many rows of the population each row stands for
+    judge_values: Callable[[Metric], Mapping[str, Floats]]  # a metric on each row, by each judge that gives it
+    means: Means | None = None
+    strict: Figure | None = None
+    judge: str | None = None  # the selected judge
+    errors: ErrorRates | None = None  # its recall and specificity, or None where they do not fit these rows
+
+    @classmethod
+    def of(cls, ratings: Ratings, means: Means | None, result: SliceResult) -> ComparisonArm:
+        """Return the arm that these rows make, with each judge that was asked about all of them."""
+        judges = {name: ratings.table.judges[name] for name in ratings.asked_throughout}
+
+        def judge_values(metric: Metric) -> dict[str, Floats]:
+            return {name: metric.values(labels) for name, labels in judges.items()}
+
+        arm = cls(ratings.table.requests, ratings.row_sizes, judge_values, means, result.estimate.strict)
+        verdict = result.verdict
+        if verdict.status != "selected" or verdict.judge not in judges:
+            return arm
+        corrected = result.judges[verdict.judge].corrected
+        # Having every label is a reason not to correct these rows, but their error rates serve for others.
+        fits = not ratings.unweighable and set(corrected.withheld) <= {"no_separate_rows"}
+        return arm._replace(judge=verdict.judge, errors=corrected.error_rates if fits else None)
+
+    @property
+    def labels(self) -> int:
+        """The human labels behind its strict rate, or else behind its judge's error rates."""
+        if self.strict:
+            return self.strict.labels
+        return round(self.errors.positives + self.errors.negatives) if self.errors else 0
+
+    def raw_mean(self, values: Floats) -> Mean:
+        """Return the mean of a judge's values, with the rows that it left unlabelled as unknown."""
+        return mean_of(Column.known(values, self.requests, self.sizes))
+
+
+class Change(NamedTuple):
+    """One arm's metric minus another's, from -1 to 1."""
+
+    bounds: Bounds
+    method: str  # human | reference | panel | corrected | uncorrected
+    judge: str | None = None
+
+
+def measured_change(first: Means | None, second: Means | None, metric: Metric, alpha: float) -> Change | None:
+    """Return the difference by the human labels, or None unless those of both arms give this metric."""
+    if not (first and second and metric.name in first.by_metric and metric.name in second.by_metric):
+        return None
+    bounds = difference_bounds(first.by_metric[metric.name], second.by_metric[metric.name], alpha)
+    return Change(bounds, max(first.method, second.method, key=MEASURED.index))
+
+
+def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alpha: float) -> Change | None:
+    """Return the difference by the best method that both arms support, or None if there is none.
+
+    Judges are screened on the strict rate, so no other metric can be compared through a judge.
     """
-    if reference is None or reference not in sides:
-        reference = next(iter(sides))
-    others = [name for name in sides if name != reference]
+    measured = measured_change(first.means, second.means, metric, alpha)
+    if measured or metric.name != STRICT:
+        return measured
+
+    if first.strict and second.strict and (first.judge, first.errors) != (second.judge, second.errors):
+        # A judge's errors were measured on each arm and differ, so no one divisor suits its raw difference.
+        bounds = independent_difference(bounds_of(first.strict), bounds_of(second.strict), alpha)
+        return Change(bounds, "corrected", first.strict.judge or second.strict.judge)
+
+    first_values, second_values = first.judge_values(metric), second.judge_values(metric)
+    shared = [judge for judge in first_values if judge in second_values]
+
+    def raw_difference(judge: str) -> Bounds:
+        return difference_bounds(first.raw_mean(first_values[judge]), second.raw_mean(second_values[judge]), alpha)
+
+    misfits = {arm.judge for arm in (first, second) if arm.errors is None}
+    for arm in (first, second):
+        if arm.judge in shared and arm.errors is not None and arm.judge not in misfits:
+            youden = youden_bounds(arm.errors.by_request(), alpha)
+            return Change(ratio(raw_difference(arm.judge), youden), "corrected", arm.judge)
+
+    judge = next((judge for judge in (first.judge, second.judge, *shared) if judge in shared), None)
+    return None if judge is None else Change(raw_difference(judge), "uncorrected", judge)
+
+
+def bounds_of(figure: Figure) -> Bounds:
+    at_least = figure.value if figure.at_least is None else figure.at_least
+    at_most = figure.value if figure.at_most is None else figure.at_most
+    return Bounds(figure.value, figure.low, figure.high, at_least, at_most, figure.label_share)
+
+
+def compare_arms(
+    by: str, arms: Mapping[str, ComparisonArm], reference: str | None, rubric: Rubric, alpha: float
+) -> list[TrueDifference]:
+    """Return every pair's difference, or among very many arms each one's from the reference.
+
+    The reference is always `b`. Without one, the first arm stands in for it.
+    """
+    if reference is None or reference not in arms:
+        reference = next(iter(arms))
+    others = [name for name in arms if name != reference]
     pairs = [(name, reference) for name in others]
-    if len(sides) <= MAX_COMPARED_GROUPS:
+    if len(arms) <= MAX_COMPARED_GROUPS:
         pairs += [(later, earlier) for earlier, later in combinations(others, 2)]
 
-    found = [(a, b, change) for a, b in pairs if (change := true_change(sides[a], sides[b], alpha))]
-    adjusted_p_values = holm([change.bounds.p for _, _, change in found])
-    requests = {name: distinct(side.requests) for name, side in sides.items()}
+    changes = {
+        name: {(a, b): change for a, b in pairs if (change := true_change(arms[a], arms[b], metric, alpha))}
+        for name, metric in rubric.metrics.items()
+    }
+    gaps = {name: _gaps(by_pair, rubric.metrics[name], alpha) for name, by_pair in changes.items()}
+    strict_gaps = gaps.pop(STRICT)
+    headline = rubric.answer.headline if gaps.get(rubric.answer.headline) else STRICT
+    requests = {name: distinct(arm.requests) for name, arm in arms.items()}
     differences = []
-    for (a, b, change), p_holm in zip(found, adjusted_p_values, strict=True):
-        first, second = sides[a].truth, sides[b].truth
-        mean = win_rate = None
-        if first and second:
-            steps = rubric.scale[1] - rubric.scale[0] if rubric.scale else 1
-            mean = _gap(first.score, second.score, steps, alpha)
-            win_rate = _gap(first.win, second.win, 1, alpha)
+    for (a, b), change in changes[STRICT].items():
         difference = TrueDifference(
+            **dict(strict_gaps[a, b]),
             by=by,
             a=a,
             b=b,
-            difference=change.bounds.value,
-            low=change.bounds.low,
-            high=change.bounds.high,
-            p_holm=p_holm,
             method=change.method,
+            is_measured=change.method in MEASURED,
             judge=change.judge,
             shared_requests=len(np.intersect1d(requests[a], requests[b], assume_unique=True)),
-            mean=mean,
-            win_rate=win_rate,
+            headline=headline,
         )
+        difference = difference.model_copy(update={name: own[a, b] for name, own in gaps.items() if (a, b) in own})
         differences.append(difference.model_copy(update={"explanation": difference_sentences(difference)}))
     return differences
 
 
-def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric: Rubric) -> dict[str, Rank]:
-    """Return the range of places of each side that has a measured comparison, where all pairs were compared.
+def _gaps(changes: Mapping[tuple[str, str], Change], metric: Metric, alpha: float) -> dict[tuple[str, str], Gap]:
+    """Return each pair's difference on the metric's own scale."""
+    adjusted_p_values = holm([change.bounds.p for change in changes.values()])
+    return {
+        pair: Gap(
+            difference=metric.span * bounds.value,
+            low=metric.span * bounds.low,
+            high=metric.span * bounds.high,
+            p_holm=p_holm,
+            is_finding=method in MEASURED and (bounds.low > 0 or bounds.high < 0),
+        )
+        for (pair, (bounds, method, _)), p_holm in zip(changes.items(), adjusted_p_values, strict=True)
+    }
 
-    It runs from one plus the sides shown to be ahead, to the number of sides less those shown to be behind.
+
+def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric: Rubric) -> dict[str, Rank]:
+    """Return the range of places of each arm that has a measured comparison, where all pairs were compared.
+
+    It runs from one plus the arms shown to be ahead, to the number of arms less those shown to be behind.
     """
-    if len(names) > MAX_COMPARED_GROUPS:
+    if not differences or len(names) > MAX_COMPARED_GROUPS:
         return {}
+    higher_is_better = rubric.metrics[differences[0].headline].higher_is_better
     measured = {name for pair in differences if pair.is_measured for name in (pair.a, pair.b)}
     winners, losers = [], []
     for pair in differences:
-        if pair.is_finding:
-            a_is_ahead = (pair.difference > 0) == (rubric.strict_is == "good")
+        if pair.finding:
+            a_is_ahead = (pair.finding.difference > 0) == higher_is_better
             winners.append(pair.a if a_is_ahead else pair.b)
             losers.append(pair.b if a_is_ahead else pair.a)
     return {name: Rank(low=1 + losers.count(name), high=len(names) - winners.count(name)) for name in measured}
-
-
-def _gap(first: Mean | None, second: Mean | None, unit: int, alpha: float) -> Gap | None:
-    if first is None or second is None:
-        return None
-    bounds = difference_bounds(first, second, alpha)
-    return Gap(difference=unit * bounds.value, low=unit * bounds.low, high=unit * bounds.high)

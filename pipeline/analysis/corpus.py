@@ -9,22 +9,21 @@ import numpy as np
 from pipeline.analysis.advice import advise
 from pipeline.analysis.agreement import agreements
 from pipeline.analysis.audit import audit_ratings
-from pipeline.analysis.comparisons import compare_sides, ranks
+from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.contrasts import group_differences
 from pipeline.analysis.estimate import from_labels, from_selected_judge, unchecked
 from pipeline.analysis.explanations import explained_estimate, explained_verdict
 from pipeline.analysis.next_step import next_step
 from pipeline.analysis.outlook import outlook
 from pipeline.analysis.overcalls import overcalls
+from pipeline.analysis.panel import Means, Panel
 from pipeline.analysis.rates import judge_result
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.reference import reference_summary, unused_labels
 from pipeline.analysis.selection import allow_for_picking
 from pipeline.analysis.settings import Rules
-from pipeline.analysis.sides import Side
 from pipeline.analysis.spread import spread
 from pipeline.analysis.stability import stability
-from pipeline.analysis.truth import Panel, Truth
 from pipeline.analysis.verdicts import (
     Calibration,
     Evidence,
@@ -54,7 +53,7 @@ class Analysed(NamedTuple):
     """A corpus's figures, and what it takes to compare it with another."""
 
     result: CorpusResult
-    side: Side
+    arm: ComparisonArm
 
 
 class _Grouping(NamedTuple):
@@ -94,11 +93,11 @@ def analyse_corpus(
     ratings = allow_for_picking(ratings)
     terms = _Terms(rules, calibration, complete)
     panel = Panel(ratings)
-    truth = panel.whole() if complete else None
-    whole = _analyse_slice(ratings, truth, terms, by={}, corpus_verdict=None)
-    side = Side.of(ratings, truth, whole)
+    means = panel.means() if complete else None
+    whole = _analyse_slice(ratings, means, terms, by={}, corpus_verdict=None)
+    arm = ComparisonArm.of(ratings, means, whole)
     groupings = [
-        _analyse_groups(panel, column, reference_groups.get(column), whole, side, terms)
+        _analyse_groups(panel, column, reference_groups.get(column), whole, arm, terms)
         for column in ratings.table.groups
     ]
 
@@ -119,29 +118,29 @@ def analyse_corpus(
         stability=stability(ratings, screenings_in(whole, ratings), rules, alpha),
     )
     verdict = explained_verdict(result, calibration.result if calibration else result)
-    return Analysed(result.model_copy(update={"verdict": verdict, "next_step": next_step(result, calibration)}), side)
+    return Analysed(result.model_copy(update={"verdict": verdict, "next_step": next_step(result, calibration)}), arm)
 
 
 def _analyse_groups(
-    panel: Panel, column: str, reference_group: str | None, whole: SliceResult, whole_side: Side, terms: _Terms
+    panel: Panel, column: str, reference_group: str | None, whole: SliceResult, whole_arm: ComparisonArm, terms: _Terms
 ) -> _Grouping:
     ratings, alpha = panel.ratings, terms.rules.alpha
-    groups, results, sides = {}, {}, {}
+    groups, results, arms = {}, {}, {}
     for value, rows in _rows_by_group(ratings, column).items():
         groups[value] = ratings.take(rows)
-        truth = panel.group(rows) if terms.complete else None
+        means = panel.means(rows) if terms.complete else None
         by = ratings.table.groups[column].by(column, value)
-        results[value] = _analyse_slice(groups[value], truth, terms, by, corpus_verdict=whole.verdict)
-        sides[value] = Side.of(groups[value], truth, results[value])
-        if sides[value].errors is None:
+        results[value] = _analyse_slice(groups[value], means, terms, by, corpus_verdict=whole.verdict)
+        arms[value] = ComparisonArm.of(groups[value], means, results[value])
+        if arms[value].errors is None:
             # A group on which no judge has passed is compared through the whole corpus's judge and error rates.
-            sides[value] = sides[value]._replace(headline=None, judge=whole_side.judge, errors=whole_side.errors)
+            arms[value] = arms[value]._replace(strict=None, judge=whole_arm.judge, errors=whole_arm.errors)
 
     differences = []
     if reference_group in groups:
         differences = group_differences(column, groups, reference_group, whole.judges, alpha)
-    comparisons = compare_sides(column, sides, reference_group, ratings.rubric, alpha) if terms.complete else []
-    places = ranks(sides, comparisons, ratings.rubric)
+    comparisons = compare_arms(column, arms, reference_group, ratings.rubric, alpha) if terms.complete else []
+    places = ranks(arms, comparisons, ratings.rubric)
     ranked = [result.model_copy(update={"rank": places.get(value)}) for value, result in results.items()]
     return _Grouping(ranked, differences, comparisons)
 
@@ -157,7 +156,7 @@ def _rows_by_group(ratings: Ratings, column: str) -> dict[str, Ints]:
 
 
 def _analyse_slice(
-    ratings: Ratings, truth: Truth | None, terms: _Terms, by: dict[str, str], corpus_verdict: Verdict | None
+    ratings: Ratings, means: Means | None, terms: _Terms, by: dict[str, str], corpus_verdict: Verdict | None
 ) -> SliceResult:
     """Return the figures of the group that `by` names, or of the whole corpus if `by` is empty."""
     rules = terms.rules
@@ -176,7 +175,7 @@ def _analyse_slice(
 
     audit = audit_ratings(ratings, rules.audit).model_copy(update={"overcalls": overcalls(ratings, rules.alpha)})
     flagged = {flag.judge for flag in audit.flags if flag.class_ in ratings.rubric.positive}
-    headline = _headline(ratings, truth, judges, verdict, audit, terms, by)
+    headline = _headline(ratings, means, judges, verdict, audit, terms, by)
     result = SliceResult(
         by=by,
         n=ratings.n,
@@ -193,7 +192,7 @@ def _analyse_slice(
 
 def _headline(
     ratings: Ratings,
-    truth: Truth | None,
+    means: Means | None,
     judges: Mapping[str, JudgeResult],
     verdict: Verdict,
     audit: AuditResult,
@@ -202,8 +201,8 @@ def _headline(
 ) -> Estimate:
     if not terms.complete:
         return Estimate(withheld="unfinished")
-    if truth is not None:
-        return from_labels(ratings, truth, terms.rules.alpha)
+    if means is not None:
+        return from_labels(ratings, means, terms.rules.alpha)
     calibration = terms.calibration.result if terms.calibration else None
     if (calibration.estimate.withheld == "picked_labels") if calibration else ratings.unweighable:
         return Estimate(withheld="picked_labels")

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from pipeline.analysis.correction import interval_after_correction, label_share_of_correction
+from pipeline.analysis.panel import Means
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.truth import Truth
 from pipeline.core.arrays import Mask
-from pipeline.results import Estimate, Figure, JudgeResult, MeanScore, Unchecked, Verdict
+from pipeline.core.metric import STRICT, Metric
+from pipeline.results import Estimate, Figure, JudgeResult, Unchecked, Verdict
 from pipeline.stats.assisted import Mean
 from pipeline.stats.assisted_bounds import Bounds, mean_bounds
 from pipeline.stats.binomial import Interval, jeffreys
@@ -17,18 +18,14 @@ from pipeline.stats.power import margin_without_judges
 SUGGESTED_LABELS = 100
 
 
-def from_labels(ratings: Ratings, truth: Truth, alpha: float) -> Estimate:
+def from_labels(ratings: Ratings, means: Means, alpha: float) -> Estimate:
     """Return every figure that the human labels give of these rows, alone or with the judges' help."""
-    rubric = ratings.rubric
-    lenient = mean = win_rate = None
-    if truth.lenient:
-        lenient = _class_figure(ratings, rubric.lenient_names, truth.lenient, truth.method, alpha)
-    if truth.score and rubric.scale:
-        mean = _mean_score(mean_bounds(truth.score, alpha), rubric.scale, truth.method)
-    if truth.win:
-        win_rate = _figure(ratings, mean_bounds(truth.win, alpha), truth.method, truth.win.unknown_rows)
-    strict = _class_figure(ratings, rubric.positive, truth.strict, truth.method, alpha)
-    return Estimate(strict=strict, lenient=lenient, mean=mean, win_rate=win_rate)
+    metrics, headline = ratings.rubric.metrics, ratings.rubric.answer.headline
+    figures = {
+        name: _figure_from_labels(ratings, metrics[name], mean, means.method, alpha)
+        for name, mean in means.by_metric.items()
+    }
+    return Estimate.model_validate({"headline": headline if headline in figures else STRICT, **figures})
 
 
 def from_selected_judge(
@@ -63,7 +60,9 @@ def from_selected_judge(
     interval = interval_after_correction(apparent, errors, alpha)
     bounds = _with_other_rows_either_way(ratings, answered, judge.corrected.rate, interval)
     bounds = bounds._replace(label_share=label_share_of_correction(apparent, errors))
-    strict = _figure(ratings, bounds, "corrected", int((~answered).sum())).model_copy(update=about)
+    strict = _figure(ratings, ratings.rubric.metrics[STRICT], bounds, "corrected", int((~answered).sum())).model_copy(
+        update=about
+    )
 
     lenient = None
     if judge.lenient is not None and name not in no_raw_rate:
@@ -71,7 +70,9 @@ def from_selected_judge(
             ratings.within(codes, ratings.rubric.lenient_names), answered, ratings.row_weights, alpha
         )
         bounds = _with_other_rows_either_way(ratings, answered, raw.rate, raw.interval(alpha))
-        lenient = _figure(ratings, bounds, "judge", strict.unknown_rows).model_copy(update=about)
+        lenient = _figure(ratings, ratings.rubric.metrics["lenient"], bounds, "judge", strict.unknown_rows).model_copy(
+            update=about
+        )
     return Estimate(strict=strict, lenient=lenient)
 
 
@@ -80,9 +81,7 @@ def unchecked(ratings: Ratings, judges: Mapping[str, JudgeResult], alpha: float)
 
     Flagged judges are in the range, since people side with them as often as not. For pairs it is of win rates.
     """
-    rates = [
-        judge.strict.rate if judge.win_rate is None else judge.win_rate for judge in judges.values() if judge.strict
-    ]
+    rates = [judge.metrics.get("win_rate", judge.strict.rate) for judge in judges.values() if judge.strict]
     if not rates:
         return None
     lowest = min(rates)
@@ -102,12 +101,11 @@ def _why_no_figure(ratings: Ratings) -> str:
     return "few_labels" if ratings.has_known_design else "no_judge"
 
 
-def _class_figure(ratings: Ratings, classes: Sequence[str], mean: Mean, method: str, alpha: float) -> Figure:
-    if ratings.fully_labelled and ratings.row_weights is None:
-        return _figure(ratings, _exact_bounds(ratings, classes, alpha), method, mean.unknown_rows)
-    bounds = mean_bounds(mean, alpha)
-    figure = _figure(ratings, bounds, method, mean.unknown_rows)
-    if ratings.fully_labelled:
+def _figure_from_labels(ratings: Ratings, metric: Metric, mean: Mean, method: str, alpha: float) -> Figure:
+    is_plain_count = bool(metric.classes) and method != "panel" and ratings.row_weights is None
+    bounds = _exact_bounds(ratings, metric.classes, alpha) if is_plain_count else mean_bounds(mean, alpha)
+    figure = _figure(ratings, metric, bounds, method, mean.unknown_rows)
+    if not (metric.classes and method == "panel"):
         return figure
     worth = _worth_of_a_label(bounds, figure.labels, alpha)
     return figure.model_copy(update={"worth": worth * figure.labels, "label_worth": worth})
@@ -136,25 +134,20 @@ def _with_other_rows_either_way(ratings: Ratings, answered: Mask, rate: float, i
     )
 
 
-def _figure(ratings: Ratings, bounds: Bounds, method: str, unknown_rows: int) -> Figure:
+def _figure(ratings: Ratings, metric: Metric, bounds: Bounds, method: str, unknown_rows: int) -> Figure:
     return Figure(
-        rate=bounds.value,
-        low=bounds.low,
-        high=bounds.high,
+        value=metric.on_scale(bounds.value),
+        rate=None if metric.scale else bounds.value,
+        low=metric.on_scale(bounds.low),
+        high=metric.on_scale(bounds.high),
         method=method,
         labels=int(ratings.has_human_label.sum()),
         rows=ratings.n - unknown_rows,
         unknown_rows=unknown_rows,
-        at_least=bounds.at_least,
-        at_most=bounds.at_most,
+        at_least=metric.on_scale(bounds.at_least),
+        at_most=metric.on_scale(bounds.at_most),
         label_share=bounds.label_share,
     )
-
-
-def _mean_score(bounds: Bounds, scale: tuple[int, int], method: str) -> MeanScore:
-    bottom, top = scale
-    value, low, high = (bottom + share * (top - bottom) for share in (bounds.value, bounds.low, bounds.high))
-    return MeanScore(value=value, low=low, high=high, method=method)
 
 
 def _worth_of_a_label(bounds: Bounds, labels: int, alpha: float) -> float:

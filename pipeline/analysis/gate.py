@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.comparisons import ComparisonArm, bounds_of, true_change
 from pipeline.analysis.estimate import SUGGESTED_LABELS
 from pipeline.analysis.gate_sentences import check_sentences, gate_sentences
 from pipeline.analysis.limits import Answer, at_least, at_most, negated
 from pipeline.analysis.outlook import More, Stock
 from pipeline.analysis.settings import Gate
-from pipeline.analysis.sides import Side, bounds_of, true_change
 from pipeline.core.rubric import Rubric
 from pipeline.results import CorpusResult, GateCheck, GateResult
 from pipeline.stats.assisted_bounds import Bounds, mean_bounds
@@ -25,8 +25,8 @@ class GatedCorpus(NamedTuple):
     name: str
     rubric: Rubric
     result: CorpusResult
-    side: Side
-    baseline: Side | None
+    side: ComparisonArm
+    baseline: ComparisonArm | None
 
     @property
     def first_labels(self) -> More:
@@ -36,7 +36,7 @@ class GatedCorpus(NamedTuple):
 
 def check_gate(gate: Gate, corpora: Sequence[GatedCorpus], complete: bool, alpha: float) -> GateResult:
     """Return every check of the gate. Its own answer is the worst of theirs."""
-    checks = [GateCheck(corpus=None, name="complete", passed=complete)]
+    checks = [GateCheck(corpus=None, name="complete", passed=complete, status="pass" if complete else "fail")]
     for corpus in corpora:
         # An unfinished run has no figures to test.
         limits = _limit_checks(gate.for_rubric(corpus.rubric.name), corpus, alpha) if complete else []
@@ -116,7 +116,9 @@ def _rate_checks(corpus: GatedCorpus, limit: float, alpha: float, *, is_upper: b
     if headline.borrowed and headline.judge:
         # Borrowed error rates may not fit this corpus, and could correct a real rise away. The raw rate is not the
         # true one, though, so it can cast doubt but fail nothing.
-        raw = mean_bounds(corpus.side.mean_vote(headline.judge), alpha)
+        raw = mean_bounds(
+            corpus.side.raw_mean(corpus.side.judge_values(corpus.rubric.metrics["strict"])[headline.judge]), alpha
+        )
         answer = test(raw, limit, Stock(corpus.result.n, 0, "judge"), alpha)
         is_past_the_limit = raw.value > limit if is_upper else raw.value <= limit
         if is_past_the_limit and answer.status != "pass":
@@ -128,8 +130,9 @@ def _rate_checks(corpus: GatedCorpus, limit: float, alpha: float, *, is_upper: b
 def _unlabelled_check(corpus: GatedCorpus, limit: float) -> GateCheck:
     """Check the share of rows that the selected judge left unlabelled, or without one, that every judge did."""
     side = corpus.side
-    judges = [side.judge] if side.judge else list(side.votes)
-    lacks_a_label = [side.votes[judge] < 0 for judge in judges]
+    values = side.judge_values(corpus.rubric.metrics["strict"])
+    judges = [side.judge] if side.judge else list(values)
+    lacks_a_label = [np.isnan(values[judge]) for judge in judges]
     share = float(np.all(lacks_a_label, axis=0).mean())
     return _check(
         corpus,
@@ -145,20 +148,22 @@ def _unlabelled_check(corpus: GatedCorpus, limit: float) -> GateCheck:
 def worsening_check(corpus: GatedCorpus, limit: float, alpha: float) -> GateCheck:
     """Check by how much the true rate is worse than the baseline's."""
     sides = {"corpus": corpus.side} | ({"baseline": corpus.baseline} if corpus.baseline else {})
-    change = true_change(corpus.side, corpus.baseline, alpha) if corpus.baseline else None
+    change = (
+        true_change(corpus.side, corpus.baseline, corpus.rubric.metrics["strict"], alpha) if corpus.baseline else None
+    )
     if change is None or change.method == "uncorrected":
         # A judge's errors shrink a difference by an unknown factor, so its raw one can pass no limit.
-        unlabelled = [name for name, side in sides.items() if side.truth is None]
+        unlabelled = [name for name, side in sides.items() if side.means is None]
         answer = Answer("inconclusive", "no_figure", corpus.first_labels)
         return _check(corpus, "worsening", answer, _one_or_both(unlabelled), limit=limit, side="upper")
 
     # A side that people labelled in full has no room for more labels.
-    sampled = {name: side for name, side in sides.items() if side.truth is None or side.truth.method == "panel"}
+    sampled = {name: side for name, side in sides.items() if side.means is None or side.means.method == "panel"}
     could_grow = sampled or sides  # where both are labelled in full, only more rows can help, on both
     largest = max(could_grow.values(), key=lambda side: side.labels)
     worsening = change.bounds if corpus.rubric.strict_is == "bad" else negated(change.bounds)
     answer = at_most(worsening, limit, Stock(len(largest.requests), largest.labels, change.method), alpha)
-    borrowed = change.method == "corrected" and any(side.headline and side.headline.borrowed for side in sides.values())
+    borrowed = change.method == "corrected" and any(side.strict and side.strict.borrowed for side in sides.values())
     more_in = "calibration" if borrowed else _one_or_both(list(could_grow))
     return _check(corpus, "worsening", answer, more_in, **_figures(worsening, limit, change.method, is_upper=True))
 

@@ -24,15 +24,6 @@ def order_counts(labels: Labels) -> OrderCounts | None:
     )
 
 
-def win_rate(ratings: Ratings, codes: Ints) -> float | None:
-    """Return the share of a judge's labelled pairs that response a wins, with a tie as half."""
-    if not ratings.rubric.pairwise:
-        return None
-    labelled = codes >= 0
-    wins = (_winners(ratings, codes) + 1) / 2
-    return float(np.average(wins[labelled], weights=weights_at(ratings.row_weights, labelled)))
-
-
 def length_bias(ratings: Ratings, codes: Ints) -> LengthBias | None:
     """Return how often the longer response won, by this judge and by people, or None where that is unknown."""
     longer = ratings.table.longer

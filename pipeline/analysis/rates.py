@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from pipeline.analysis.correction import correct
-from pipeline.analysis.pairs import length_bias, order_counts, win_rate
-from pipeline.analysis.ratings import Ratings, weights_at
+from pipeline.analysis.pairs import length_bias, order_counts
+from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.scores import score_agreement
 from pipeline.core.arrays import Ints
 from pipeline.core.labels import OTHER, REASONS, Caveat, Labels
@@ -33,6 +33,7 @@ def judge_result(
     has_lenient_rate = has_rate and tells_lenient_apart(ratings, can_give)
     apparent = ratings.share(ratings.positive(codes), codes >= 0, ratings.row_weights, alpha) if has_rate else None
     borrowed = calibration is not None and calibration is not screened
+    metrics = raw_metrics(ratings, labels) if has_rate else {}
     return JudgeResult(
         counts=ratings.count(codes, can_give),
         unlabelled=_unlabelled_counts(codes),
@@ -40,11 +41,12 @@ def judge_result(
         lenient=rate_of(ratings, codes, rubric.lenient_names, alpha) if has_lenient_rate else None,
         screening=screened,
         corrected=correct(apparent, calibration, alpha, borrowed=borrowed, fully_labelled=ratings.fully_labelled),
-        mean_score=mean_score(ratings, labels) if has_rate else None,
+        metrics=metrics,
+        mean_score=metrics.get("mean"),
         self_disagreement=_self_disagreement(labels),
         caveats=_caveat_counts(labels),
         unlabelled_by_reference_class=_human_classes_of_unlabelled(ratings, codes),
-        win_rate=win_rate(ratings, codes) if has_rate else None,
+        win_rate=metrics.get("win_rate"),
         order=order_counts(labels),
         length=length_bias(ratings, codes) if has_rate else None,
         scores=score_agreement(labels, ratings.table.reference.labels, ratings.label_weights) if rubric.scale else None,
@@ -74,13 +76,15 @@ def rate_of(ratings: Ratings, codes: Ints, classes: Sequence[str], alpha: float)
     )
 
 
-def mean_score(ratings: Ratings, labels: Labels) -> float | None:
-    """Return the mean score of the rows that have one, or None if none has. A row's repeats are averaged first."""
-    row_means = labels.score
-    scored = ~np.isnan(row_means)
-    if not scored.any():
-        return None
-    return float(np.average(row_means[scored], weights=weights_at(ratings.row_weights, scored)))
+def raw_metrics(ratings: Ratings, labels: Labels) -> dict[str, float]:
+    """Return each metric that a rater's labels give, on its own scale and over the rows that have a value."""
+    found = {}
+    for name, metric in ratings.rubric.metrics.items():
+        values = metric.values(labels)
+        given = ~np.isnan(values)
+        if given.any():
+            found[name] = metric.on_scale(float(np.average(values[given], weights=ratings.row_sizes[given])))
+    return found
 
 
 def _unlabelled_counts(codes: Ints) -> dict[str, int]:

@@ -76,6 +76,11 @@ class Ratings:
         """The number of rows."""
         return len(self.table.ids)
 
+    @property
+    def row_sizes(self) -> Floats:
+        """How many rows of the population each row stands for."""
+        return np.broadcast_to(1.0, self.n) if self.row_weights is None else self.row_weights
+
     @cached_property
     def human(self) -> Ints:
         """The codes of the human labels."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.analysis.rates import mean_score
+from pipeline.analysis.rates import raw_metrics
 from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings
 from pipeline.core.labels import Reason
 from pipeline.results import ReferenceSummary, UnusedLabels
@@ -22,7 +22,7 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
         round=reference.round,
         counts=ratings.count(ratings.human, ratings.human_can_give),
         positives=int(ratings.positive(ratings.human).sum()),
-        mean_score=mean_score(ratings, reference.labels) if ratings.fully_labelled else None,
+        mean_score=raw_metrics(ratings, reference.labels).get("mean") if ratings.fully_labelled else None,
         undecided=int(ratings.undecided.sum()),
         cannot_decide=int((ratings.human == Reason.UNDECIDED.code).sum()),
         adjudicated=len(reference.adjudicated.intersection(ratings.table.ids)) if reference.adjudicated else 0,

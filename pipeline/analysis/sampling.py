@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.quantities import Quantity, strict_class
+from pipeline.analysis.panel import RaterValues
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings
 from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.metric import STRICT
 from pipeline.core.table import LabelTable
 from pipeline.stats.allocation import FIRST_LABELS, allocate, stratum_shares
 
@@ -31,10 +32,10 @@ def design_draw(ratings: Ratings, n: int) -> Design:
 
     Strata that the corpus declares are kept.
     """
-    return design_by_votes(ratings, strict_class(ratings), n)
+    return design_by_votes(ratings, RaterValues.of(ratings, ratings.rubric.metrics[STRICT]), n)
 
 
-def design_by_votes(ratings: Ratings, votes: Quantity, n: int) -> Design:
+def design_by_votes(ratings: Ratings, votes: RaterValues, n: int) -> Design:
     """Return the same, where the judges' votes are at hand already."""
     declared = ratings.table.reference.strata
     if declared is not None:
@@ -97,7 +98,7 @@ def compared_groups(table: LabelTable, n: int) -> Ints:
     return crossed
 
 
-def _bands(votes: Quantity) -> Ints:
+def _bands(votes: RaterValues) -> Ints:
     """Return each row's band of the judges' mean. Rows that lack a vote are apart, as filters block the worst."""
     # A mean of exactly 0.4 belongs to the band above, however it was rounded.
     bands = np.digitize(votes.judges_mean + 1e-6, VOTE_CUTS)

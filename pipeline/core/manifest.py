@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 
 class ColumnFacts(BaseModel):

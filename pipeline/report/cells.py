@@ -4,10 +4,11 @@ import math
 import re
 
 from pipeline.analysis.outlook import margin_parts
-from pipeline.core.phrases import NOTHING, percent, points
+from pipeline.core.metric import Metric
+from pipeline.core.phrases import NOTHING, percent
 from pipeline.report.document import Cell, Span, Table
-from pipeline.report.numbers import qualified, share_range, spoken, usd
-from pipeline.results import Estimate, Figure, Gap, MeanScore, Rank, Rate, Verdict
+from pipeline.report.numbers import qualified, share_range, signed, spoken, usd
+from pipeline.results import Estimate, Figure, Rank, Rate, Verdict
 
 EMPTY = Cell(NOTHING, tone="soft")
 WITHHELD = {
@@ -52,15 +53,19 @@ def times(ratio: float | str | None) -> Cell:
     return EMPTY if ratio is None else Cell(f"{ratio:.1f}×", numbers={"": ratio})
 
 
-def interval(value: float | None, low: float, high: float, mark: float | None = None) -> Cell:
-    """Give a share with its interval, or without a value the interval alone."""
+def interval(
+    value: float | None, low: float, high: float, mark: float | None = None, metric: Metric | None = None
+) -> Cell:
+    """Give a share, or a value of `metric`, with its interval. Without a value, give the interval alone."""
     numbers, span = {"": value, "low": low, "high": high}, Span(value, low, high, mark)
+    is_score = metric is not None and metric.scale is not None
+    ends = f"{low:.2f}–{high:.2f}" if is_score else share_range(low, high)
     if value is None:
-        return Cell(share_range(low, high), numbers=numbers, span=span)
-    return Cell(percent(value), share_range(low, high), numbers, span=span)
+        return Cell(ends, numbers=numbers, span=span)
+    return Cell(f"{value:.2f}" if is_score else percent(value), ends, numbers, span=span)
 
 
-def rate(figure: Rate | Figure | None, mark: float | None = None) -> Cell:
+def rate(figure: Rate | None, mark: float | None = None) -> Cell:
     return interval(figure.rate, figure.low, figure.high, mark) if figure else EMPTY
 
 
@@ -70,36 +75,27 @@ def is_only_a_range(figure: Figure) -> bool:
     return unknown > chance
 
 
-def headline(estimate: Estimate, *, win_rate: bool = False) -> Cell:
-    """Give the figure that the results stand behind, or why there is none."""
-    figure = estimate.win_rate if win_rate and estimate.win_rate else estimate.strict
-    if figure is None:
-        return withheld(estimate.withheld or "")
-    return interval(None if is_only_a_range(figure) else figure.rate, figure.low, figure.high)
+def headline(estimate: Estimate, metric: Metric) -> Cell:
+    """Give a metric's figure, or why there is none."""
+    return withheld(estimate.withheld) if estimate.withheld else figure_of(estimate, metric)
+
+
+def figure_of(estimate: Estimate, metric: Metric) -> Cell:
+    """Give a metric's figure, unless there is none or it is a judge's raw rate."""
+    figure = estimate.figure(metric.name)
+    if figure is None or figure.method == "judge":
+        return EMPTY
+    return interval(None if is_only_a_range(figure) else figure.value, figure.low, figure.high, metric=metric)
 
 
 def withheld(code: str) -> Cell:
     return Cell(WITHHELD.get(code, spoken(code)), tone="soft")
 
 
-def mean(score: MeanScore | None) -> Cell:
-    if score is None:
-        return EMPTY
-    numbers = {"": score.value, "low": score.low, "high": score.high}
-    return Cell(f"{score.value:.2f}", f"{score.low:.2f}–{score.high:.2f}", numbers)
-
-
-def difference(value: float, low: float, high: float, mark: float = 0) -> Cell:
-    """Give a difference of two shares. Its text is in points, and its numbers are shares like all others."""
-    numbers = {"": value, "low": low, "high": high}
-    return Cell(points(value), f"{points(low)} to {points(high)}", numbers, span=Span(value, low, high, mark))
-
-
-def score_gap(gap: Gap | None) -> Cell:
-    if gap is None:
-        return EMPTY
-    numbers = {"": gap.difference, "low": gap.low, "high": gap.high}
-    return Cell(f"{gap.difference:+.2f}", f"{gap.low:+.2f} to {gap.high:+.2f}", numbers)
+def difference(value: float, low: float, high: float, metric: Metric, mark: float = 0) -> Cell:
+    """Give a difference in a metric. For a share its text is in points, and its numbers are shares like all others."""
+    numbers, ends = {"": value, "low": low, "high": high}, f"{signed(low, metric)} to {signed(high, metric)}"
+    return Cell(signed(value, metric), ends, numbers, span=Span(value, low, high, mark))
 
 
 def p_value(p: float) -> Cell:

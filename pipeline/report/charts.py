@@ -13,7 +13,7 @@ COLOURS = {
     "ink": "#1c1e21", "soft": "#5a5e66", "rule": "#d8d8d2", "accent": "#1f5fa8",
     "good": "#17693f", "warning": "#8a5700", "bad": "#b3321e",
 }  # fmt: skip
-TICK_STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
+TICK_STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2, 5, 10, 25, 50)
 MOST_STEPS = 4
 PLOT_WIDTH, GAP, LINE, ROW_PADDING, LABEL_CHARS = 260, 16, 15, 7, 36
 LETTER, CAPITAL, WIDE_LETTER = 7.2, 9.4, 12.5  # generous widths at the charts' size of type
@@ -41,8 +41,9 @@ def axis_of(table: Table, plot: Plot) -> Axis:
         last = max(math.ceil(round(highest / step, 6)), first + 1)
         if last - first <= MOST_STEPS:
             break
-    sign = "%" if plot.unit == "percent" else ""
-    return Axis(first * step, last * step, [(n * step, f"{100 * n * step:g}{sign}") for n in range(first, last + 1)])
+    factor, sign = {"percent": (100, "%"), "points": (100, ""), "score": (1, "")}[plot.unit]
+    ticks = [(n * step, f"{factor * n * step:g}{sign}") for n in range(first, last + 1)]
+    return Axis(first * step, last * step, ticks)
 
 
 def interval_chart(table: Table, plot: Plot) -> str:

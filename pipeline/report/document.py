@@ -54,7 +54,7 @@ class Plot(NamedTuple):
     """The column of a table whose spans are drawn: within the table on a page, and as a chart for papers."""
 
     column: int
-    unit: Literal["percent", "points"] = "percent"
+    unit: Literal["percent", "points", "score"] = "percent"
     mark: str = ""  # what the spans' marks stand for
 
 

@@ -71,13 +71,13 @@ def _mark(run: PastRun, x: float, axis_end: float) -> str:
     if figure is None:
         return _label(x, BOTTOM - 6, NOTHING, "middle")
     tone = GATE_TONES.get(run.gate or "", "accent")
-    y, low, high = (_height_of(share, axis_end) for share in (figure.rate, figure.low, figure.high))
+    y, low, high = (_height_of(share, axis_end) for share in (figure.value, figure.low, figure.high))
     point = f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3.5" class="f-{tone}" fill="{COLOURS[tone]}"/>'
     if run.gate == "fail":
         point = f'<path d="M{x - 5:.1f} {y - 5:.1f}l10 10m0 -10l-10 10"/>'
     return (
         f'<g class="s-{tone}" stroke="{COLOURS[tone]}" stroke-width="2">'
-        f"<title>{escape(printable(Path(run.run).name))}: {percent(figure.rate)}</title>"
+        f"<title>{escape(printable(Path(run.run).name))}: {percent(figure.value)}</title>"
         f'<path d="M{x:.1f} {low:.1f}V{high:.1f}"/>{point}</g>'
     )
 

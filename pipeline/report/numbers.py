@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.phrases import NOTHING, percent
+from pipeline.core.metric import Metric
+from pipeline.core.phrases import NOTHING, percent, points
 from pipeline.results import Corrected, Figure, Rate
 
 
@@ -23,23 +24,40 @@ def with_interval(rate: Rate | Figure | Corrected | None) -> str:
     return f"{percent(rate.rate)} ({share_range(rate.low, rate.high)})"
 
 
-def as_set(share: float) -> str:
-    """Write a share that the user chose, with the digits that they gave it.
+def amount(value: float, metric: Metric) -> str:
+    """Write a metric's value: a share as a percentage, and a score as it is."""
+    return f"{value:.2f}" if metric.scale else percent(value)
+
+
+def signed(difference: float, metric: Metric) -> str:
+    """Write a difference in a metric, in percentage points for a share."""
+    return f"{difference:+.2f}" if metric.scale else points(difference)
+
+
+def as_set(limit: float, metric: Metric | None = None) -> str:
+    """Write a share or a score that the user chose, with the digits that they gave it.
 
     >>> as_set(0.15), as_set(0.2355)
     ('15%', '23.55%')
     """
-    return f"{100 * share:g}%"
+    return f"{limit:g}" if metric and metric.scale else f"{100 * limit:g}%"
 
 
-def by_how_much(distance: float) -> str:
-    """Write a distance between two shares, with enough digits that it never reads as none.
+def by_how_much(distance: float, metric: Metric | None = None) -> str:
+    """Write a distance between two shares or scores, with enough digits that it never reads as none.
 
     >>> by_how_much(0.046), by_how_much(0.0004)
     ('4.6 points', '0.04 points')
     """
+    if metric and metric.scale:
+        return f"{abs(distance):.2f}" if abs(distance) >= 0.01 else f"{abs(distance):.1g}"
     size = 100 * abs(distance)
     return f"{size:.1f} points" if size >= 0.1 else f"{size:.1g} points"
+
+
+def in_a_sentence(metric: Metric) -> str:
+    """Name a metric after "the"."""
+    return metric.title[0].lower() + metric.title[1:]
 
 
 def counted(counts: dict[str, int]) -> str:

@@ -1,9 +1,10 @@
 """The groups of one column, or the corpora of a run, in their order from best to worst."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.core.hashing import file_stem
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.table import COLUMN_SEPARATOR, VALUE_SEPARATOR
 from pipeline.report import cells
 from pipeline.report.document import Cell, Plot, Table
@@ -19,13 +20,22 @@ class Standings(NamedTuple):
     run: RunSummary
     part: Part | None  # whose groups these are; None for the run's corpora
     by: str
+    metric: Metric  # that the order goes by
     members: Mapping[str, SliceResult]  # the best first, and those without a figure last
     comparisons: Sequence[TrueDifference]
 
     @property
     def ranked(self) -> list[str]:
-        """The members that labels of their own give a rank. Groups of pairs have none: `a` is no model's name."""
-        return [] if self.run.rubric.pairwise else [name for name, member in self.members.items() if member.rank]
+        """The members that labels of their own give a rank."""
+        return [name for name, member in self.members.items() if member.rank]
+
+    @property
+    def findings(self) -> list[TrueDifference]:
+        return [pair for pair in self.comparisons if pair.finding]
+
+    @property
+    def other_metrics(self) -> list[Metric]:
+        return [metric for metric in self.run.rubric.metrics.values() if metric is not self.metric]
 
     @property
     def has_figures(self) -> bool:
@@ -35,10 +45,9 @@ class Standings(NamedTuple):
     def findings_sentence(self) -> str:
         """Say how many pairs are shown to differ, and how many of those the number of pairs could not explain."""
         measured = [pair for pair in self.comparisons if pair.is_measured]
-        findings = [pair for pair in measured if pair.is_finding]
-        firm = sum(pair.p_holm < self.run.rules.alpha for pair in findings)
-        corrected = f", or {firm:,} after allowing for so many tests" if firm < len(findings) else ""
-        return f"A difference is shown for {len(findings):,} of the {len(measured):,} pairs{corrected}."
+        firm = sum(pair.p_holm < self.run.rules.alpha for pair in self.findings)
+        corrected = f", or {firm:,} after allowing for so many tests" if firm < len(self.findings) else ""
+        return f"A difference is shown for {len(self.findings):,} of the {len(measured):,} pairs{corrected}."
 
     def file_name(self, prefix: str) -> str:
         if self.part:
@@ -52,28 +61,27 @@ class Standings(NamedTuple):
 
     def table(self) -> Table:
         """Give the ranked chart."""
-        run, is_ranked = self.run, bool(self.ranked)
+        metric = self.metric
         rows = [
             [
                 self.name_cell(name),
-                cells.headline(member.estimate, win_rate=True),
-                cells.rank(member.rank if is_ranked else None),
-                cells.mean(member.estimate.mean),
+                cells.headline(member.estimate, metric),
+                cells.rank(member.rank),
                 cells.EMPTY if self.part else cells.trusted_judge(member.verdict),
                 cells.count_of(member.reference.n if member.reference else 0, member.n),
+                *(cells.figure_of(member.estimate, other) for other in self.other_metrics),
             ]
             for name, member in self.members.items()
         ]
-        has_win_rates = any(member.estimate.win_rate for member in self.members.values())
-        figure = "Win rate of A" if has_win_rates else run.share_title
-        header = [self.by, figure, "Rank", "Mean score", "Trusted judge", "Labelled rows"]
-        direction = (
-            "" if run.rubric.pairwise else f"{'Higher' if run.rubric.strict_is == 'good' else 'Lower'} is better."
-        )
+        header = [self.by, metric.title, "Rank", "Trusted judge", "Labelled rows"]
+        header += [other.title for other in self.other_metrics]
         note = sentences(
-            f"Brackets and bars give the {run.confidence} interval.", direction, RANK_NOTE if is_ranked else ""
+            f"Brackets and bars give the {self.run.confidence} interval.",
+            {True: "Higher is better.", False: "Lower is better.", None: ""}[metric.higher_is_better],
+            RANK_NOTE if self.ranked else "",
         )
-        table = Table(self.file_name(""), f"{figure}, by {self.by}", header, rows, note=note, plot=Plot(1))
+        plot = Plot(1, "score" if metric.scale else "percent")
+        table = Table(self.file_name(""), f"{metric.title}, by {self.by}", header, rows, note=note, plot=plot)
         return cells.without_empty_columns(table)
 
 
@@ -87,26 +95,36 @@ def of_groups(part: Part) -> list[Standings]:
     for group in part.result.groups:
         by_column.setdefault(COLUMN_SEPARATOR.join(group.by), {})[VALUE_SEPARATOR.join(group.by.values())] = group
     return [
-        Standings(
-            part.run,
-            part,
-            by,
-            _best_first(part.run, groups),
-            [pair for pair in part.result.comparisons if pair.by == by],
-        )
+        _standings(part.run, part, by, groups, [pair for pair in part.result.comparisons if pair.by == by])
         for by, groups in by_column.items()
     ]
 
 
 def of_corpora(run: RunSummary) -> Standings:
-    return Standings(run, None, CORPUS, _best_first(run, run.results.corpora), run.results.comparisons)
+    return _standings(run, None, CORPUS, run.results.corpora, run.results.comparisons)
 
 
-def _best_first(run: RunSummary, members: Mapping[str, SliceResult]) -> dict[str, SliceResult]:
-    sign = -1 if run.rubric.strict_is == "good" else 1
+def places(values: Mapping[str, float], metric: Metric) -> dict[str, int]:
+    """Return each group's place, where 1 is the best. Equal values share a place."""
+    best_first = sorted(values.values(), reverse=bool(metric.higher_is_better))
+    return {group: 1 + best_first.index(value) for group, value in values.items()}
+
+
+def _standings(
+    run: RunSummary, part: Part | None, by: str, members: Mapping[str, SliceResult], pairs: Sequence[TrueDifference]
+) -> Standings:
+    metric = _metric_of(run, members.values())
+    sign = -1 if metric.higher_is_better else 1
 
     def place(name: str) -> tuple[bool, float]:
-        figure = members[name].estimate.win_rate or members[name].estimate.strict
-        return figure is None or cells.is_only_a_range(figure), sign * figure.rate if figure else 0
+        figure = members[name].estimate.figure(metric.name)
+        return figure is None or cells.is_only_a_range(figure), sign * figure.value if figure else 0
 
-    return {name: members[name] for name in sorted(members, key=place)}
+    return Standings(run, part, by, metric, {name: members[name] for name in sorted(members, key=place)}, pairs)
+
+
+def _metric_of(run: RunSummary, members: Iterable[SliceResult]) -> Metric:
+    """Give the rubric's headline metric where two members, or the only one, have its figure. Else the strict rate."""
+    headline = run.rubric.answer.headline
+    have_it = [member.estimate.figure(headline) is not None for member in members]
+    return run.rubric.metrics[headline if sum(have_it) >= min(2, len(have_it)) else STRICT]

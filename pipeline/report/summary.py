@@ -12,6 +12,7 @@ from pipeline.core.commands import command_line
 from pipeline.core.description import JudgeDescription
 from pipeline.core.hashing import file_stem
 from pipeline.core.manifest import Manifest
+from pipeline.core.metric import Metric
 from pipeline.core.rubric import Rubric
 from pipeline.report.numbers import as_set
 from pipeline.report.rows.links import Query, Show
@@ -88,6 +89,11 @@ class Part(NamedTuple):
         if not results.rubrics:
             return self.name
         return f"{self.run.rubric.name}, on {self.name}" if len(results.corpora) > 1 else self.run.rubric.name
+
+    @property
+    def metric(self) -> Metric:
+        """The metric of its headline."""
+        return self.run.rubric.metrics[self.result.estimate.headline]
 
     @property
     def calibration(self) -> Part:

@@ -1,14 +1,16 @@
 """The figures about the truth, and what more labels would do for them."""
 
-from pydantic import computed_field
+from pydantic import ConfigDict, Field
 
+from pipeline.core.metric import STRICT
 from pipeline.results.base import Note, Result
 
 
 class Figure(Result):
-    """A headline rate with its interval, and the method behind it."""
+    """A metric's estimate on its own scale, with its interval and the method behind it."""
 
-    rate: float
+    value: float
+    rate: float | None = None  # the value again, where the metric is a share
     low: float
     high: float
     method: str  # human | reference | panel | corrected | judge
@@ -19,65 +21,74 @@ class Figure(Result):
     label_worth: float | None = None  # the same for each of its labels
     rows: int | None = None  # the rows that the evidence covers
     unknown_rows: int = 0  # the other rows, which the interval counts either way
-    at_least: float | None = None  # the rate if none of those is in the class
-    at_most: float | None = None  # the rate if all of them are
+    at_least: float | None = None  # the value with all of those at the bottom of the scale
+    at_most: float | None = None  # and with all at the top
     label_share: float = 0.0  # the share of the variance that more human labels would remove
 
 
-class MeanScore(Result):
-    """The mean score that people would give, with its interval."""
-
-    value: float
-    low: float
-    high: float
-    method: str  # human | reference | panel
-
-
 class Estimate(Result):
+    """A figure under the name of each metric that the evidence supports."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Figure] = Field(init=False)
+
+    headline: str = STRICT  # the metric that the answer goes by
+    # These four are written even where they are null.
     strict: Figure | None = None
     lenient: Figure | None = None
-    mean: MeanScore | None = None  # under a score rubric
-    win_rate: Figure | None = None  # of response a, under a pairwise rubric; a tie is half
+    mean: Figure | None = None
+    win_rate: Figure | None = None  # of response a; a tie is half
     # Why there is no strict rate:
     # unfinished | no_labels | few_labels | picked_labels | no_judge | uninformative | out_of_range
     withheld: str | None = None
     explanation: str = ""  # what the strict rate rests on, or why there is none
     cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | borrowed | reweighted
 
+    def figure(self, metric: str | None = None) -> Figure | None:
+        """Return the figure of a metric, by default that of the headline."""
+        found: Figure | None = getattr(self, metric or self.headline, None)
+        return found
+
 
 class Gap(Result):
-    """One figure minus another, with its interval."""
+    """One figure minus another on the metric's own scale, with its interval."""
 
     difference: float
     low: float
     high: float
+    p_holm: float
+    is_finding: bool = False  # whether labels on both sides show it
 
 
 class TrueDifference(Gap):
-    """The strict rate of `a` minus that of `b`. Only the methods `human`, `reference` and `panel` give a finding."""
+    """The strict rate of `a` minus that of `b`, with a `Gap` under the name of each other metric."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Gap] = Field(init=False)
 
     by: str  # the column that the groups come from, or `corpus`, or `run`
     a: str
     b: str
-    p_holm: float
     method: str  # human | reference | panel | corrected | uncorrected
+    is_measured: bool  # whether people labelled rows of both sides, so that it assumes nothing of a judge
     judge: str | None = None  # whose labels a corrected or uncorrected difference rests on
     shared_requests: int = 0  # the requests that both sides answer, on which they are paired
-    mean: Gap | None = None  # the same for the mean score
+    headline: str = STRICT  # the metric that the ranks go by
+    # These two are written even where they are null.
+    mean: Gap | None = None
     win_rate: Gap | None = None
     explanation: str = ""
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def is_measured(self) -> bool:
-        """Whether people labelled rows of both sides, so that it assumes nothing of a judge."""
-        return self.method not in ("corrected", "uncorrected")
+    def gap(self, metric: str | None = None) -> Gap | None:
+        """Return the difference in a metric, by default in that of the headline."""
+        metric = metric or self.headline
+        return self if metric == STRICT else getattr(self, metric, None)
 
-    @computed_field  # type: ignore[prop-decorator]
     @property
-    def is_finding(self) -> bool:
-        """Whether it is measured, and its interval leaves out zero."""
-        return self.is_measured and (self.low > 0 or self.high < 0)
+    def finding(self) -> Gap | None:
+        """The difference in the headline's metric, where that is a finding."""
+        gap = self.gap()
+        return gap if gap and gap.is_finding else None
 
 
 class Rank(Result):

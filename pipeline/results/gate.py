@@ -1,15 +1,6 @@
 """The release check."""
 
-from typing import Any
-
-from pydantic import Field
-
 from pipeline.results.base import Result
-
-
-def _status_of_two_answers(fields: dict[str, Any]) -> str:
-    """Release 0.1.0 wrote only `passed`."""
-    return "pass" if fields["passed"] else "fail"
 
 
 class GateCheck(Result):
@@ -17,7 +8,7 @@ class GateCheck(Result):
     corpus: str | None
     name: str  # complete | verdict | rate | raw_rate | unlabelled | worsening
     passed: bool
-    status: str = Field(default_factory=_status_of_two_answers)  # pass | fail | inconclusive
+    status: str  # pass | fail | inconclusive
     value: float | str | None = None  # of a figure, the end of its interval that must keep to the limit
     limit: float | None = None
     side: str | None = None  # whether that is an `upper` or a `lower` limit
@@ -35,8 +26,8 @@ class GateCheck(Result):
 
 class GateResult(Result):
     passed: bool  # whether the status is `pass`
-    status: str = Field(default_factory=_status_of_two_answers)  # pass | fail | inconclusive
+    status: str  # pass | fail | inconclusive
     # Whether `run --gate` exits with an error, which for `inconclusive` the config decides.
-    blocks: bool = Field(default_factory=lambda fields: not fields["passed"])
+    blocks: bool
     explanation: str = ""  # the answer, and the first check that stands in the way
     checks: list[GateCheck]

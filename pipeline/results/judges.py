@@ -112,6 +112,7 @@ class JudgeResult(Result):
     lenient: Rate | None
     screening: Screened | None
     corrected: Corrected
+    metrics: dict[str, float] = {}  # its raw value of each metric that it can give, on the rows that it labelled
     mean_score: float | None = None
     self_disagreement: float | None = None  # the share of pairs of repeats that differ
     caveats: dict[str, int] = {}  # probably_cut | shortened | tally_mismatch

@@ -9,7 +9,7 @@ from pipeline.results.gate import GateResult
 from pipeline.results.judges import JudgeResult, StabilityResult, Verdict
 from pipeline.results.raters import Agreement, AuditResult, Difference, ReferenceSummary, Spread, UnusedLabels
 
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 
 
 class SliceResult(Result):

@@ -1,81 +1,89 @@
 """`baseline.json`: all that a gate needs of an earlier run, so that this run can be verified without that one."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.analysis.sides import Side
-from pipeline.analysis.truth import Truth
+from pipeline.analysis.comparisons import ComparisonArm
+from pipeline.analysis.panel import Means
+from pipeline.core.arrays import Floats
+from pipeline.core.metric import Metric
+from pipeline.core.rubric import Rubric
+from pipeline.migrations.runs import upgraded_baselines
 from pipeline.results import ErrorRates, Figure
 from pipeline.rundir.files import write_text
 from pipeline.rundir.layout import BASELINE
 from pipeline.stats.assisted import Extreme, Mean
 
-Baselines = Mapping[str, Mapping[str, Side]]
+Baselines = Mapping[str, Mapping[str, ComparisonArm]]
 """For each rubric, each gated corpus's baseline."""
 
 
-def write_baselines(folder: Path, baselines: Baselines) -> None:
+def write_baselines(folder: Path, baselines: Baselines, rubrics: Sequence[Rubric]) -> None:
     entries = [
-        {"rubric": rubric, "corpus": corpus, **_side_as_json(side)}
-        for rubric, by_corpus in baselines.items()
-        for corpus, side in by_corpus.items()
+        {"rubric": rubric.name, "corpus": corpus, **_arm_as_json(arm, rubric)}
+        for rubric in rubrics
+        for corpus, arm in baselines.get(rubric.name, {}).items()
     ]
-    write_text(folder / BASELINE, json.dumps(entries, default=np.ndarray.tolist))
+    write_text(folder / BASELINE, json.dumps(entries, default=_array_as_json))
 
 
 def read_baselines(path: Path, first_rubric: str) -> Baselines:
-    entries = json.loads(path.read_bytes())
-    if isinstance(entries, dict):  # release 0.1.0 had one rubric, and wrote an object by corpus
-        entries = [{"rubric": first_rubric, "corpus": corpus, **entry} for corpus, entry in entries.items()]
-    baselines: dict[str, dict[str, Side]] = {}
-    for entry in entries:
-        baselines.setdefault(entry["rubric"], {})[entry["corpus"]] = _read_side(entry)
+    baselines: dict[str, dict[str, ComparisonArm]] = {}
+    for entry in upgraded_baselines(json.loads(path.read_bytes()), first_rubric):
+        baselines.setdefault(entry["rubric"], {})[entry["corpus"]] = _read_arm(entry)
     return baselines
 
 
-def _side_as_json(side: Side) -> dict[str, Any]:
+def _array_as_json(array: Floats) -> list[float | None]:
+    return [None if number != number else number for number in array.tolist()]  # JSON has no NaN
+
+
+def _arm_as_json(arm: ComparisonArm, rubric: Rubric) -> dict[str, Any]:
     return {
-        "requests": side.requests,
-        "weights": side.weights,
-        "votes": side.votes,
-        "truth": _truth_as_json(side.truth) if side.truth else None,
-        "headline": side.headline.model_dump() if side.headline else None,
-        "judge": side.judge,
-        "errors": side.errors.model_dump() if side.errors else None,
+        "requests": arm.requests,
+        "sizes": arm.sizes,
+        "judge_values": {name: arm.judge_values(metric) for name, metric in rubric.metrics.items()},
+        "means": _means_as_json(arm.means) if arm.means else None,
+        "strict": arm.strict.model_dump() if arm.strict else None,
+        "judge": arm.judge,
+        "errors": arm.errors.model_dump() if arm.errors else None,
     }
 
 
-def _read_side(entry: Mapping[str, Any]) -> Side:
-    """Release 0.1.0 wrote only the requests, the weights and the votes."""
-    return Side(
+def _read_arm(entry: Mapping[str, Any]) -> ComparisonArm:
+    def judge_values(metric: Metric) -> dict[str, Floats]:
+        stored = entry["judge_values"].get(metric.name, {})
+        return {judge: np.array(values, float) for judge, values in stored.items()}
+
+    return ComparisonArm(
         requests=np.array(entry["requests"]),
-        weights=None if entry["weights"] is None else np.array(entry["weights"]),
-        votes={judge: np.array(votes) for judge, votes in entry["votes"].items()},
-        truth=_read_truth(entry["truth"]) if entry.get("truth") else None,
-        headline=Figure(**entry["headline"]) if entry.get("headline") else None,
-        judge=entry.get("judge"),
-        errors=ErrorRates(**entry["errors"]) if entry.get("errors") else None,
+        sizes=np.array(entry["sizes"], float),
+        judge_values=judge_values,
+        means=_read_means(entry["means"]) if entry["means"] else None,
+        strict=Figure(**entry["strict"]) if entry["strict"] else None,
+        judge=entry["judge"],
+        errors=ErrorRates(**entry["errors"]) if entry["errors"] else None,
     )
 
 
-def _truth_as_json(truth: Truth) -> dict[str, Any]:
-    """A gate limits the strict rate alone, so no other mean is kept."""
-    mean = truth.strict
-    extremes = {"lowest": mean.lowest._asdict(), "highest": mean.highest._asdict()}
-    return {"method": truth.method, "strict": mean._asdict() | extremes}
+def _means_as_json(means: Means) -> dict[str, Any]:
+    by_metric = {
+        name: mean._asdict() | {"lowest": mean.lowest._asdict(), "highest": mean.highest._asdict()}
+        for name, mean in means.by_metric.items()
+    }
+    return {"method": means.method, "by_metric": by_metric}
 
 
-def _read_truth(stored: Mapping[str, Any]) -> Truth:
-    mean = Mean(**stored["strict"])
-    lowest, highest = (_read_extreme(stored["strict"][end]) for end in ("lowest", "highest"))
-    return Truth(
-        stored["method"], mean._replace(lowest=lowest, highest=highest, clusters=np.array(mean.clusters, np.int64))
+def _read_means(stored: Mapping[str, Any]) -> Means:
+    return Means(stored["method"], {name: _read_mean(mean) for name, mean in stored["by_metric"].items()})
+
+
+def _read_mean(stored: Mapping[str, Any]) -> Mean:
+    lowest, highest = (
+        Extreme(**stored[end])._replace(deviations=np.array(stored[end]["deviations"])) for end in ("lowest", "highest")
     )
-
-
-def _read_extreme(stored: Mapping[str, Any]) -> Extreme:
-    return Extreme(**stored)._replace(deviations=np.array(stored["deviations"]))
+    return Mean(**stored)._replace(lowest=lowest, highest=highest, clusters=np.array(stored["clusters"], np.int64))

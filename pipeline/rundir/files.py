@@ -8,6 +8,7 @@ from typing import Any
 from pipeline.core.hashing import digest
 from pipeline.core.yaml_files import to_yaml
 from pipeline.errors import InputError, PipelineError
+from pipeline.migrations.runs import upgraded_results
 from pipeline.results import RESULTS_FORMAT
 from pipeline.rundir.layout import PROMPTS, RESULTS
 
@@ -28,15 +29,14 @@ def write_export(path: Path, text: str) -> None:
 
 
 def read_results(directory: Path) -> dict[str, Any]:
-    """Read `results.json` as plain JSON, so that the fields of any earlier release come as they were written."""
+    """Read `results.json` as plain JSON."""
     try:
         results: dict[str, Any] = json.loads((directory / RESULTS).read_bytes())
-        is_newer = results["format"] > RESULTS_FORMAT
+        if results["format"] > RESULTS_FORMAT:
+            raise InputError(f"{directory / RESULTS} was written by a newer judge-pipeline. Upgrade to use it.")
+        return upgraded_results(results)
     except (OSError, ValueError, LookupError, TypeError):
         raise PipelineError(f"{directory / RESULTS} is missing or damaged. Make the run again.") from None
-    if is_newer:
-        raise InputError(f"{directory / RESULTS} was written by a newer judge-pipeline. Upgrade to use it.")
-    return results
 
 
 def write_settings(folder: Path, settings: Mapping[str, Any], templates: Mapping[Path, str]) -> None:

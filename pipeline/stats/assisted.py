@@ -38,7 +38,7 @@ class Column(NamedTuple):
         every_row = np.ones(len(observed), bool)
         return cls(observed, np.where(found, observed, typical), every_row, np.ones(len(observed)), clusters, sizes)
 
-    def take(self, rows: Ints) -> Column:
+    def take(self, rows: Ints | slice) -> Column:
         return Column._make(array[rows] for array in self)
 
 

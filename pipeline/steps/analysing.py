@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from pipeline.analysis.comparisons import compare_sides, ranks
+from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
 from pipeline.analysis.gate import GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sides import Side
 from pipeline.analysis.verdicts import Calibration
 from pipeline.config import Config
 from pipeline.core.description import JudgeDescription
@@ -80,17 +79,17 @@ def describe_judges(
 
 def _compare_corpora(config: Config, analysed: Mapping[str, Analysed], rubric: Rubric) -> list[TrueDifference]:
     """Compare the corpora with each other. The gate's baseline is the reference, or else the first."""
-    sides = {name: corpus.side for name, corpus in analysed.items()}
-    return compare_sides("corpus", sides, config.gate.baseline if config.gate else None, rubric, config.rules.alpha)
+    arms = {name: corpus.arm for name, corpus in analysed.items()}
+    return compare_arms("corpus", arms, config.gate.baseline if config.gate else None, rubric, config.rules.alpha)
 
 
 def _gated_corpora(
-    config: Config, rubric: Rubric, analysed: Mapping[str, Analysed], earlier: Mapping[str, Side]
+    config: Config, rubric: Rubric, analysed: Mapping[str, Analysed], earlier: Mapping[str, ComparisonArm]
 ) -> list[GatedCorpus]:
     if config.gate is None:
         return []
     in_this_run = analysed.get(config.gate.baseline or "")
     return [
-        GatedCorpus(name, rubric, *analysed[name], in_this_run.side if in_this_run else earlier.get(name))
+        GatedCorpus(name, rubric, *analysed[name], in_this_run.arm if in_this_run else earlier.get(name))
         for name in config.gated_corpora
     ]

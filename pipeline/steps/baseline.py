@@ -35,7 +35,7 @@ def earlier_baselines(inputs: Inputs, folder: Path) -> Baselines:
             ratings = _under_the_same_rubric(rubric, len(inputs.rubrics) == 1, earlier, source)
             analysed = analyse_corpora(earlier.inputs.config, ratings, complete=True)
             baselines[rubric.name] = {
-                name: _counterpart(name, analysed, source).side for name in inputs.config.gated_corpora
+                name: _counterpart(name, analysed, source).arm for name in inputs.config.gated_corpora
             }
     return baselines
 

@@ -71,7 +71,7 @@ def save_evidence(folder: Path, run: Run, inputs: Inputs, judged: Judged, baseli
     ]
     write_labels(folder, columns, run.rubrics)
     if baselines:
-        write_baselines(folder, baselines)
+        write_baselines(folder, baselines, run.rubrics)
 
     config = run.config.model_dump(exclude_defaults=True, exclude={"rubric"})
     # Screening and the audit are written in full, so that a later change of their defaults cannot alter this run.

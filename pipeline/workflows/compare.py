@@ -52,8 +52,8 @@ def _true_differences(
         before = analyse_corpora(a.inputs.config, a.ratings[rubric_a], complete=True)
         after = analyse_corpora(b.inputs.config, b.ratings[rubric_b], complete=True)
         for name_a, name_b in corpora.items():
-            sides = before[name_a].side, after[name_b].side
-            if difference := run_difference(name_b, *sides, rubric, b.inputs.config.rules.alpha):
+            arms = before[name_a].arm, after[name_b].arm
+            if difference := run_difference(name_b, *arms, rubric, b.inputs.config.rules.alpha):
                 found.append(difference)
     return found
 

@@ -1,8 +1,8 @@
 """`estimate`: the true rate from human labels on a random sample, and judges' labels on every row."""
 
 from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.truth import Panel
 from pipeline.errors import InputError
 from pipeline.results import Figure
 
@@ -10,8 +10,8 @@ from pipeline.results import Figure
 def estimate(ratings: Ratings, confidence: float) -> Figure:
     if not 0.5 <= confidence < 1:
         raise InputError("Give the confidence as a share from 0.5 to below 1, such as 0.95.")
-    truth = Panel(ratings).whole()
-    figure = from_labels(ratings, truth, 1 - confidence).strict if truth else None
+    means = Panel(ratings).means()
+    figure = from_labels(ratings, means, 1 - confidence).strict if means else None
     if figure is None:
         labelled = int(ratings.has_human_label.sum())
         raise InputError(f"An estimate needs human labels on a random sample of rows, and there are {labelled}.")

@@ -138,7 +138,7 @@ def test_compare_gives_no_true_change_for_an_unfinished_run(project, earlier):
     assert pipeline.compare(earlier, project.run(limit=200).directory).comparisons == []
 
 
-SCORES = {"task": "How good is it?", "scale": [1, 5], "strict": [">=4"]}
+SCORES = {"task": "How good is it?", "scale": [1, 5], "strict": [">=4"], "strict_is": "good"}
 
 
 def scores(model, people, labelled=200):
@@ -170,6 +170,26 @@ def test_a_judges_scores_are_held_against_peoples(analyse):
 def test_groups_differ_in_mean_score_on_the_rubrics_own_scale(analyse):
     [pair] = analyse(scores("a", [2, 3]) + scores("b", [4, 5]), corpus=BY_MODEL, rubric=SCORES).comparisons
     assert 1.8 < pair.mean.low < 2 < pair.mean.high < 2.2
+
+
+def ranks_by_model(corpus):
+    return {group.by["model"]: (group.rank.low, group.rank.high) for group in corpus.groups}
+
+
+@pytest.mark.parametrize(("strict", "strict_is"), [(">=4", "good"), ("<=3", "bad")])
+def test_ranks_go_by_the_mean_score_where_as_many_rows_pass_the_split(analyse, strict, strict_is):
+    rows = scores("high", [3, 4, 5, 5], labelled=600) + scores("low", [2, 4, 4, 4], labelled=600)
+    main = analyse(rows, corpus=BY_MODEL, rubric=SCORES | {"strict": strict, "strict_is": strict_is})
+    assert main.estimate.headline == "mean"
+    assert main.comparisons[0].difference == 0
+    assert ranks_by_model(main) == {"high": (1, 1), "low": (2, 2)}
+
+
+def test_ranks_go_by_the_win_rate_where_ties_become_losses(analyse):
+    winners = {"old": ["a", "a", "tie", "tie", "b"], "new": ["a", "a", "b", "b", "b"]}
+    rows = [{"model": model, "human": won, "j": won} for model, own in winners.items() for won in own * 80]
+    main = analyse(rows, corpus=BY_MODEL, rubric="preference")
+    assert ranks_by_model(main) == {"old": (1, 1), "new": (2, 2)}
 
 
 def test_a_tie_is_half_a_win(analyse):

@@ -9,10 +9,10 @@ from benchmarks.estimates_trials import RULES, coverage
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels, flags
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.sampling import design_draw
 from pipeline.analysis.settings import Screening
-from pipeline.analysis.truth import Panel
 from pipeline.core.labels import Caveat, Labels
 from pipeline.core.table import LabelTable, Reference
 
@@ -24,7 +24,7 @@ def ratings_of(truth, labelled, judges, **more):
 
 
 def estimate(ratings):
-    return from_labels(ratings, Panel(ratings).whole(), 0.05)
+    return from_labels(ratings, Panel(ratings).means(), 0.05)
 
 
 def memorising(votes, truth, seen):

@@ -147,14 +147,14 @@ def test_four_rubrics_fit_one_screen(project):
         for i in range(60)
     ]
     printed = project.set_up(rows, [{"name": "j", "column": "{rubric}_j"}], rubric=rubrics).cli_run().out
-    assert printed.startswith("The weakest figure is for a: 0.0% of the rows score 4 or more")
+    assert printed.startswith("The weakest figure is for a: the mean score is 1.50")
     assert lines_at_80_columns(printed) <= 24
 
 
 def test_the_leaderboard_of_scores_puts_the_first_screens_leader_first(project):
     """The steady system has more scores of 4 or more, and the erratic one has the higher mean."""
     scale = {"task": "Rate it.", "scale": [1, 5], "strict": ">=4", "strict_is": "good"}
-    scores = {"erratic": [5, 5, 3] * 10, "steady": [4] * 30}
+    scores = {"erratic": [5, 5, 3] * 50, "steady": [4] * 150}
     rows = [
         {"system": system, "a_human": score, "b_human": score, "j": score}
         for system, own in scores.items()
@@ -162,10 +162,9 @@ def test_the_leaderboard_of_scores_puts_the_first_screens_leader_first(project):
     ]
     rubrics = [scale | {"name": name} for name in "ab"]
     answer = project.set_up(rows, corpus={"group_by": "system"}, rubric=rubrics).run().answer
-    assert answer.table.cells[0][3].text == "steady"
-    for table, leader in {"leaderboard": "steady", "mean-scores": "erratic"}.items():
-        (path,) = (project.out / "tables").glob(f"*{table}-by-system.csv")
-        assert path.read_text(encoding="utf-8").splitlines()[1].startswith(leader)
+    assert answer.table.cells[0][3].text == "erratic"
+    (path,) = (project.out / "tables").glob("*leaderboard-by-system.csv")
+    assert path.read_text(encoding="utf-8").splitlines()[1].startswith("erratic")
 
 
 @pytest.mark.parametrize(

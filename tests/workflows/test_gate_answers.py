@@ -1,13 +1,11 @@
 """The gate's three answers, what would decide the third, and how they reach CI."""
 
-import json
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 
 import pipeline
-from pipeline.results import GateResult
 from tests.support.project import from_counts, partly_labelled
 
 RANDOM = {"human_labels": {"design": "random"}}
@@ -108,26 +106,6 @@ def test_an_unfinished_run_is_no_baseline(project):
     project.set_up(partly_labelled(200), corpus=RANDOM).run(limit=50, out=project.folder / "earlier")
     with pytest.raises(pipeline.InputError, match="unfinished run"):
         gate_of(project, partly_labelled(200), baseline="earlier", max_worsening=0.03)
-
-
-def test_the_baseline_file_of_the_first_release_still_serves(project):
-    project.write("old.csv", from_counts(38, 2, 2, 158))
-    corpora = [{"path": "main.csv", "calibration": "old"}, {"path": "old.csv"}]
-    project.set_up(partly_labelled(0), corpora=corpora).run(out=project.folder / "earlier")
-    gate = {"corpus": "main", "baseline": "earlier", "max_worsening": 0.03}
-    expected = project.set_up(corpora=corpora, gate=gate).run().results.gate
-
-    [entry] = json.loads(project.text("baseline.json"))
-    project.write("baseline.json", {"main": {key: entry[key] for key in ("requests", "weights", "votes")}})
-    project.set_up(corpora=corpora, gate=gate | {"baseline": "baseline.json"})
-    assert pipeline.analyse(project.config).gate == expected
-
-
-def test_a_gate_of_the_first_release_is_read_as_one_of_two_answers():
-    gate = GateResult.model_validate(
-        {"passed": False, "checks": [{"corpus": None, "name": "complete", "passed": True}]}
-    )
-    assert [gate.status, gate.checks[0].status] == ["fail", "pass"]
 
 
 def junit(project, *flags, name="main", **gate):

@@ -114,7 +114,7 @@ def _measured(check: GateCheck, part: Part) -> Cell:
     is_only_a_range = figure is not None and cells.is_only_a_range(figure)
     if check.name != "worsening":
         return cells.interval(None if is_only_a_range else check.estimate, check.low, check.high, check.limit)
-    cell = cells.difference(check.estimate, check.low, check.high, check.limit or 0)
+    cell = cells.difference(check.estimate, check.low, check.high, part.run.rubric.metrics["strict"], check.limit or 0)
     if is_only_a_range:
         return Cell(
             cell.detail, numbers={**cell.numbers, "": None}, span=Span(None, check.low, check.high, check.limit)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.phrases import percent, plural
+from pipeline.core.phrases import plural
 from pipeline.report import cells
 from pipeline.report.answer.grounds import grounds_of
+from pipeline.report.answer.rates import rate_phrase
 from pipeline.report.answer.steps import next_step
 from pipeline.report.document import Answer
-from pipeline.report.numbers import by_how_much, sentences
+from pipeline.report.numbers import amount, by_how_much, sentences, signed
 from pipeline.report.standings import Standings, shown_name
 from pipeline.report.summary import Part
 from pipeline.results import TrueDifference
@@ -19,7 +20,7 @@ def ranking_answer(ranking: Standings, parts: Sequence[Part]) -> Answer:
     headline, detail = _of_two(ranking, ranking.comparisons[0]) if is_a_pair else _of_many(ranking)
     overall = ""
     if ranking.part and ranking.part.result.estimate.strict:
-        overall = f"Of all rows, {cells.headline(ranking.part.result.estimate)} {ranking.run.are_strict}."
+        overall = f"Overall, {rate_phrase(ranking.part, with_its_interval=True)}."
     return Answer(
         question=f"Which {ranking.by} does {'better' if is_a_pair else 'best'}?",
         headline=headline,
@@ -33,27 +34,30 @@ def ranking_answer(ranking: Standings, parts: Sequence[Part]) -> Answer:
 
 def _of_two(ranking: Standings, pair: TrueDifference) -> tuple[str, str]:
     first, second = map(shown_name, ranking.ranked)
-    low, high = (pair.low, pair.high) if pair.difference >= 0 else (-pair.high, -pair.low)
+    metric, gap = ranking.metric, pair.gap()
+    assert gap is not None, "both sides have a rank"
+    ends = (gap.low, gap.high) if gap.difference >= 0 else (-gap.high, -gap.low)
+    low, high = (signed(end, metric).removeprefix("+") for end in ends)
     paired = f", on {plural(pair.shared_requests, 'shared request')}" if pair.shared_requests else ""
-    gap = f"{100 * low:.1f} to {100 * high:.1f} points ({ranking.run.confidence} interval{paired})"
-    if pair.is_finding:
-        headline = f"{first} does better than {second}, by {by_how_much(pair.difference)}"
-        return headline, f"Allowing for chance, its lead is {gap}."
+    span = f"{low} to {high}{'' if metric.scale else ' points'} ({ranking.run.confidence} interval{paired})"
+    if gap.is_finding:
+        headline = f"{first} does better than {second}, by {by_how_much(gap.difference, metric)}"
+        return headline, f"Allowing for chance, its lead is {span}."
     return (
         f"No difference is shown between {first} and {second}",
-        f"{first} is ahead by {by_how_much(pair.difference)}, but allowing for chance its lead is {gap}."
-        if pair.difference
-        else f"They are level, and allowing for chance the gap is {gap}.",
+        f"{first} is ahead by {by_how_much(gap.difference, metric)}, but allowing for chance its lead is {span}."
+        if gap.difference
+        else f"They are level, and allowing for chance the gap is {span}.",
     )
 
 
 def _of_many(ranking: Standings) -> tuple[str, str]:
     leader, others = ranking.ranked[0], len(ranking.members) - 1
-    rank, figure = ranking.members[leader].rank, ranking.members[leader].estimate.strict
+    rank, figure = ranking.members[leader].rank, ranking.members[leader].estimate.figure(ranking.metric.name)
     assert rank is not None
     beaten = len(ranking.members) - rank.high
-    at = f" at {percent(figure.rate)}" if figure and not cells.is_only_a_range(figure) else ""
-    if not any(pair.is_finding for pair in ranking.comparisons):
+    at = f" at {amount(figure.value, ranking.metric)}" if figure and not cells.is_only_a_range(figure) else ""
+    if not ranking.findings:
         return f"No difference is shown between any two of the {len(ranking.ranked)} with labels", ""
     detail = ranking.findings_sentence
     if beaten == others:

@@ -2,28 +2,29 @@
 
 from collections.abc import Sequence
 
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.phrases import percent
 from pipeline.report import cells, standings
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.steps import next_step
 from pipeline.report.document import Answer, Cell, Plot, Table
-from pipeline.report.numbers import sentences, with_interval
+from pipeline.report.numbers import amount, in_a_sentence, sentences, with_interval
 from pipeline.report.summary import Part
 from pipeline.results import Figure
 
 
 def rate_answer(part: Part) -> Answer:
     run, estimate = part.run, part.result.estimate
-    figure = estimate.win_rate or estimate.strict
+    figure = estimate.figure()
     if figure is None:
         headline, detail = "No rate can be given yet", _unchecked(part)
     else:
-        headline, detail = rate_phrase(part, opening=True), sentences(_interval(part, figure), _other_figures(part))
+        headline, detail = _capitalised(rate_phrase(part)), sentences(_interval(part, figure), _other_figures(part))
     no_judge_passed = part.result.verdict.status in ("abort", "low_confidence")
     if no_judge_passed and figure is not None:
         headline = f"No judge passed. By the labels, {rate_phrase(part)}"
     return Answer(
-        question=f"What is the {'win rate' if run.rubric.pairwise else 'rate'} in the corpus “{part.name}”?",
+        question=f"What is the {_noun(part.metric)} in the corpus “{part.name}”?",
         headline=headline,
         detail=detail,
         tone="warning" if figure is None or no_judge_passed or cells.is_only_a_range(figure) else "",
@@ -33,39 +34,52 @@ def rate_answer(part: Part) -> Answer:
     )
 
 
-def rate_phrase(part: Part, opening: bool = False) -> str:
-    """Say a part's figure, which it must have."""
-    estimate = part.result.estimate
-    figure = estimate.win_rate or estimate.strict
+def rate_phrase(part: Part, metric: Metric | None = None, with_its_interval: bool = False) -> str:
+    """Say a part's figure, which it must have. By default it is that of the headline."""
+    metric = metric or part.metric
+    figure = part.result.estimate.figure(metric.name)
     assert figure is not None
-    amount = percent(figure.rate)
+    value = str(cells.figure_of(part.result.estimate, metric)) if with_its_interval else amount(figure.value, metric)
     if cells.is_only_a_range(figure):
-        amount = f"{percent(figure.low)} to {percent(figure.high)}"
-    if estimate.win_rate:
-        return f"{'Response' if opening else 'response'} A wins {amount} of the pairs"
-    return f"{amount} of the rows {part.run.are_strict}"
+        value = f"{amount(figure.low, metric)} to {amount(figure.high, metric)}"
+    phrases = {
+        STRICT: f"{value} of the rows {part.run.are_strict}",
+        "win_rate": f"response A wins {value} of the pairs",
+    }
+    return phrases.get(metric.name, f"the {in_a_sentence(metric)} is {value}")
+
+
+def _noun(metric: Metric) -> str:
+    return "rate" if metric.name == STRICT else in_a_sentence(metric)
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _interval(part: Part, figure: Figure) -> str:
     if cells.is_only_a_range(figure):
         return f"That is the {part.run.confidence} interval. Too many rows lack a label for one figure to stand."
-    return (
-        f"Allowing for chance, the true share lies between {percent(figure.low)} and {percent(figure.high)} "
-        f"({part.run.confidence} interval)."
-    )
+    low, high = amount(figure.low, part.metric), amount(figure.high, part.metric)
+    what = "mean" if part.metric.scale else "share"
+    return f"Allowing for chance, the true {what} lies between {low} and {high} ({part.run.confidence} interval)."
 
 
 def _other_figures(part: Part) -> str:
-    mean, lenient = part.result.estimate.mean, part.result.estimate.lenient
+    estimate = part.result.estimate
     found = []
-    if wins := part.result.estimate.win_rate:
-        better = "A" if wins.low > 0.5 else "B" if wins.high < 0.5 else None
-        found.append(f"So {better} is shown to be better." if better else "So neither is shown to be better.")
-    if mean:
-        found.append(f"The mean score is {cells.mean(mean)}.")
-    if lenient:
-        caution = ", uncorrected" if lenient.method == "judge" else ""
-        found.append(f"By the wider count ({part.run.lenient}) it is {with_interval(lenient)}{caution}.")
+    if wins := estimate.win_rate:
+        winner = "A" if wins.low > 0.5 else "B" if wins.high < 0.5 else "neither"
+        found.append(f"So {winner} is shown to win more often.")
+    for metric in part.run.rubric.metrics.values():
+        figure = estimate.figure(metric.name)
+        if figure is None or metric is part.metric:
+            continue
+        if metric.name == "lenient":
+            caution = ", uncorrected" if figure.method == "judge" else ""
+            found.append(f"By the wider count ({part.run.lenient}) it is {with_interval(figure)}{caution}.")
+        else:
+            found.append(f"{_capitalised(rate_phrase(part, metric, with_its_interval=True))}.")
     return sentences(*found)
 
 
@@ -110,29 +124,30 @@ def rates_answer(parts: Sequence[Part]) -> Answer:
 
 
 def _bad_share(part: Part) -> float:
+    """Give the strict rate or its complement, whichever is the bad one, as that compares across rubrics."""
     assert part.result.estimate.strict is not None
-    rate = part.result.estimate.strict.rate
-    return rate if part.run.rubric.strict_is == "bad" else 1 - rate
+    rate = part.result.estimate.strict.value
+    return 1 - rate if part.run.rubric.answer.strict_is_good else rate
 
 
 def rates_table(parts: Sequence[Part], kind: str) -> Table:
-    """Give a line for each part."""
-    counted = [_counted(part) for part in parts]
-    is_alike = len(set(counted)) == 1
+    """Give a line for each part. Shares stand in one column, so that they can be drawn on one axis."""
+    shares = [part.run.rubric.metrics[STRICT] if part.metric.scale else part.metric for part in parts]
+    is_alike = len({metric.title for metric in shares}) == 1
     grouping = next((one.by for part in parts for one in standings.of_groups(part)[:1] if one.ranked), "")
     rows = [
         [
-            Cell(part.title, "" if is_alike else what, link=part.link()),
-            cells.headline(part.result.estimate, win_rate=True),
-            cells.mean(part.result.estimate.mean),
+            Cell(part.title, "" if is_alike else in_a_sentence(share), link=part.link()),
+            cells.headline(part.result.estimate, share),
+            cells.figure_of(part.result.estimate, part.metric) if part.metric.scale else cells.EMPTY,
             _leader(part, grouping),
             cells.trusted_judge(part.result.verdict),
         ]
-        for part, what in zip(parts, counted, strict=True)
+        for part, share in zip(parts, shares, strict=True)
     ]
     header = [
         kind.capitalize(),
-        counted[0][0].upper() + counted[0][1:] if is_alike else "Share",
+        shares[0].title if is_alike else "Share",
         "Mean score",
         f"Leading {grouping}",
         "Trusted judge",
@@ -140,10 +155,6 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
     note = f"Brackets and bars give the {parts[0].run.confidence} interval, in which the true figure is likely to lie."
     name = "corpus-rates" if kind == "corpus" else "rubrics"
     return cells.without_empty_columns(Table(name, f"The rate for each {kind}", header, rows, note=note, plot=Plot(1)))
-
-
-def _counted(part: Part) -> str:
-    return "win rate of A" if part.result.estimate.win_rate else f"share {part.run.strict}"
 
 
 def _leader(part: Part, grouping: str) -> Cell:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from pipeline.analysis.orders import places, reversed_findings
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
-from pipeline.core.phrases import percent, plural
+from pipeline.core.metric import STRICT, Metric
+from pipeline.core.phrases import plural
 from pipeline.report import cells, standings
 from pipeline.report.document import Block, Cell, Paragraph, Plot, Rows, Table
 from pipeline.report.evidence.judges import mistake_titles, mistakes, recall_cell, result_cell
-from pipeline.report.evidence.rates import finished_rate, rate_cells, rate_titles
-from pipeline.report.numbers import counted, listed, sentences
-from pipeline.report.standings import Standings, shown_name
+from pipeline.report.evidence.rates import rate_cells, rate_titles
+from pipeline.report.numbers import amount, by_how_much, counted, in_a_sentence, listed, sentences
+from pipeline.report.standings import Standings, places, shown_name
 from pipeline.report.summary import Part
-from pipeline.results import TrueDifference
+from pipeline.results import Gap, TrueDifference
 
 FEW_GROUPS = 5  # up to here, a table with a column for each has room for their rates
 
@@ -40,7 +40,7 @@ def compared(ranking: Standings, answered: str | None) -> Iterator[Block]:
         yield Paragraph(_finding(ranking))
         if ranking.has_figures:
             yield ranking.table()
-    if len(ranking.members) <= MAX_COMPARED_GROUPS and not ranking.run.rubric.pairwise:
+    if len(ranking.members) <= MAX_COMPARED_GROUPS:
         yield from _orders(ranking)
     if ranking.comparisons:
         yield _pairs(ranking)
@@ -57,12 +57,12 @@ def _finding(ranking: Standings) -> str:
             f"A difference by {ranking.by} rests on a judge here, and assumes that it errs alike on each side. Labels "
             "on each would test that."
         )
-    findings = sorted((pair for pair in measured if pair.is_finding), key=lambda pair: -abs(pair.difference))
+    findings = [(pair, pair.finding.difference) for pair in measured if pair.finding]
     if not findings:
         return f"No difference by {ranking.by} is shown to be more than chance."
-    widest = findings[0]
-    higher, lower = map(shown_name, (widest.a, widest.b) if widest.difference > 0 else (widest.b, widest.a))
-    gap = f"{higher} is {100 * abs(widest.difference):.1f} points above {lower}"
+    widest, difference = max(findings, key=lambda finding: abs(finding[1]))
+    higher, lower = map(shown_name, (widest.a, widest.b) if difference > 0 else (widest.b, widest.a))
+    gap = f"{higher} is {by_how_much(difference, ranking.metric)} above {lower}"
     if len(measured) == 1:
         return f"By {ranking.by}, {gap}, which is more than chance."
     return f"{ranking.findings_sentence} At the widest, {gap}."
@@ -70,34 +70,30 @@ def _finding(ranking: Standings) -> str:
 
 def _orders(ranking: Standings) -> Iterator[Table]:
     """Set each judge's ranking beside that of the labels."""
-    members = ranking.members
-    judges = dict.fromkeys(judge for member in members.values() for judge in member.judges)
-    by_judge = {
-        judge: {
-            name: rate.rate
-            for name, member in members.items()
-            if judge in member.judges and (rate := finished_rate(member.judges[judge]))
-        }
-        for judge in judges
-    }
-    by_judge = {judge: rates for judge, rates in by_judge.items() if len(rates) > 1}
+    members, metric = ranking.members, ranking.metric
+    by_judge: dict[str, dict[str, float]] = {}
+    for name, member in members.items():
+        for judge, result in member.judges.items():
+            if metric.name in result.metrics and "failed" not in result.unlabelled:
+                by_judge.setdefault(judge, {})[name] = result.metrics[metric.name]
+    by_judge = {judge: values for judge, values in by_judge.items() if len(values) > 1}
     if len(by_judge) + bool(ranking.ranked) < 2:
         return
 
-    reversals = {judge: reversed_findings(rates, ranking.comparisons) for judge, rates in by_judge.items()}
+    reversals = {judge: _reversed_findings(values, ranking) for judge, values in by_judge.items()}
     rows: Rows = []
-    by_labels = {name: figure.rate for name, one in members.items() if one.rank and (figure := one.estimate.strict)}
-    if by_labels:
+    figures = {name: members[name].estimate.figure(metric.name) for name in ranking.ranked}
+    if by_labels := {name: figure.value for name, figure in figures.items() if figure}:
         rows.append(["By the labels", cells.EMPTY, *_places(ranking, by_labels)])
     for judge in sorted(by_judge, key=lambda judge: reversals[judge][0]):
         wrong, findings = reversals[judge]
         rows.append(
             [judge, cells.count_of(wrong, findings) if findings else cells.EMPTY, *_places(ranking, by_judge[judge])]
         )
-    best = "highest" if ranking.run.rubric.strict_is == "good" else "lowest"
+    best = "highest" if metric.higher_is_better else "lowest"
     note = sentences(
-        f"Each cell is a place by the share {ranking.run.strict}, where 1 is the {best}.",
-        "A judge's places come from its raw rates, and are no finding.",
+        f"Each cell is a place by the {in_a_sentence(metric)}, where 1 is the {best}.",
+        "A judge's places come from its raw labels, and are no finding.",
         "Reversed counts the pairs that the labels separate and the judge puts the wrong way round."
         if any(findings for _, findings in reversals.values())
         else "",
@@ -107,13 +103,23 @@ def _orders(ranking: Standings) -> Iterator[Table]:
     yield cells.without_empty_columns(Table(ranking.file_name("places-"), caption, header, rows, note=note))
 
 
-def _places(ranking: Standings, rates: dict[str, float]) -> list[Cell]:
-    own = places(rates, ranking.run.rubric)
+def _reversed_findings(values: dict[str, float], ranking: Standings) -> tuple[int, int]:
+    """Count the findings that a judge's values put the wrong way round, and those that they speak to."""
+    signs = [
+        (values[pair.a] - values[pair.b]) * pair.finding.difference
+        for pair in ranking.comparisons
+        if pair.finding and pair.a in values and pair.b in values
+    ]
+    return sum(sign < 0 for sign in signs), len(signs)
+
+
+def _places(ranking: Standings, values: dict[str, float]) -> list[Cell]:
+    own = places(values, ranking.metric)
     return [
         Cell(
             str(own[name]),
-            percent(rates[name]) if len(ranking.members) <= FEW_GROUPS else "",
-            numbers={"place": own[name], "rate": rates[name]},
+            amount(values[name], ranking.metric) if len(ranking.members) <= FEW_GROUPS else "",
+            numbers={"place": own[name], "mean" if ranking.metric.scale else "rate": values[name]},
             shade=1 - (own[name] - 1) / len(own),
         )
         if name in own
@@ -123,48 +129,46 @@ def _places(ranking: Standings, rates: dict[str, float]) -> list[Cell]:
 
 
 def _pairs(ranking: Standings) -> Table:
+    metric, pairs = ranking.metric, ranking.comparisons
     rows: Rows = [
         [
             f"{shown_name(pair.a)} minus {shown_name(pair.b)}",
-            cells.difference(pair.difference, pair.low, pair.high)._replace(tone="" if pair.is_finding else "soft"),
+            _gap(gap := pair.gap(metric.name), metric),
             _standing(pair),
-            cells.score_gap(pair.mean),
-            cells.difference(pair.win_rate.difference, pair.win_rate.low, pair.win_rate.high)
-            if pair.win_rate
-            else cells.EMPTY,
-            cells.p_value(pair.p_holm) if pair.is_measured else cells.EMPTY,
+            cells.p_value(gap.p_holm) if gap and pair.is_measured else cells.EMPTY,
             cells.count(pair.shared_requests) if pair.shared_requests else cells.EMPTY,
+            *(_gap(pair.gap(other.name), other) for other in ranking.other_metrics),
         ]
-        for pair in ranking.comparisons
+        for pair in pairs
     ]
     note = sentences(
-        f"Differences are in points of the share {ranking.run.strict}, with their {ranking.run.confidence} interval.",
-        "Holm's p allows for the number of pairs." if any(pair.is_measured for pair in ranking.comparisons) else "",
+        f"Differences are in {'' if metric.scale else 'points of '}the {in_a_sentence(metric)}, with their "
+        f"{ranking.run.confidence} interval.",
+        "Holm's p allows for the number of pairs." if any(pair.is_measured for pair in pairs) else "",
         "Without labels on both sides, a difference assumes that one judge errs alike on each."
-        if not all(pair.is_measured for pair in ranking.comparisons)
+        if not all(pair.is_measured for pair in pairs)
         else "",
-        "Sides are paired on the requests that they share."
-        if any(pair.shared_requests for pair in ranking.comparisons)
-        else "",
+        "Sides are paired on the requests that they share." if any(pair.shared_requests for pair in pairs) else "",
     )
-    header = ["Pair", "Difference", "Standing", "In mean score", "In win rate", "p (Holm)", "Shared requests"]
+    header = ["Pair", "Difference", "Standing", "p (Holm)", "Shared requests"]
+    header += [f"In {in_a_sentence(other)}" for other in ranking.other_metrics]
+    plot = Plot(1, "score" if metric.scale else "points", "no difference")
     caption = f"Each pair, by {ranking.by}"
-    table = Table(
-        ranking.file_name("pairs-"),
-        caption,
-        header,
-        rows,
-        folded=True,
-        note=note,
-        plot=Plot(1, "points", "no difference"),
+    return cells.without_empty_columns(
+        Table(ranking.file_name("pairs-"), caption, header, rows, folded=True, note=note, plot=plot)
     )
-    return cells.without_empty_columns(table)
+
+
+def _gap(gap: Gap | None, metric: Metric) -> Cell:
+    if gap is None:
+        return cells.EMPTY
+    return cells.difference(gap.difference, gap.low, gap.high, metric)._replace(tone="" if gap.is_finding else "soft")
 
 
 def _standing(pair: TrueDifference) -> Cell:
     if not pair.is_measured:
         return Cell("no finding", f"{pair.method} labels of {pair.judge}", tone="soft")
-    return Cell("shown") if pair.is_finding else Cell("may be chance", tone="soft")
+    return Cell("shown") if pair.finding else Cell("may be chance", tone="soft")
 
 
 def _verdicts(part: Part, ranking: Standings) -> Table:
@@ -218,7 +222,7 @@ def _raw_differences(part: Part, ranking: Standings) -> Iterator[Table]:
         [
             one.judge,
             shown_name(one.by[ranking.by]),
-            cells.difference(one.difference, one.low, one.high),
+            cells.difference(one.difference, one.low, one.high, part.run.rubric.metrics[STRICT]),
             cells.p_value(one.p_holm),
             cells.count(one.shared_requests) if one.shared_requests else cells.EMPTY,
             "within the judge's own noise" if one.within_noise else cells.EMPTY,
