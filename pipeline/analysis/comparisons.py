@@ -158,18 +158,22 @@ def compare_arms(
 
 
 def _gaps(changes: Mapping[tuple[str, str], Change], metric: Metric, alpha: float) -> dict[tuple[str, str], Gap]:
-    """Return each pair's difference on the metric's own scale."""
-    adjusted_p_values = holm([change.bounds.p for change in changes.values()])
-    return {
-        pair: Gap(
-            difference=metric.span * bounds.value,
-            low=metric.span * bounds.low,
-            high=metric.span * bounds.high,
-            p_holm=p_holm,
-            is_finding=method in MEASURED and (bounds.low > 0 or bounds.high < 0),
-        )
-        for (pair, (bounds, method, _)), p_holm in zip(changes.items(), adjusted_p_values, strict=True)
-    }
+    """Return each pair's difference on the metric's own scale.
+
+    Among many pairs some intervals leave out zero by chance, so a finding goes by Holm's p over the measured pairs.
+    """
+    gaps = {}
+    for is_measured in (True, False):
+        family = {pair: change.bounds for pair, change in changes.items() if (change.method in MEASURED) == is_measured}
+        for (pair, bounds), p_holm in zip(family.items(), holm([one.p for one in family.values()]), strict=True):
+            gaps[pair] = Gap(
+                difference=metric.span * bounds.value,
+                low=metric.span * bounds.low,
+                high=metric.span * bounds.high,
+                p_holm=p_holm,
+                is_finding=is_measured and p_holm < alpha,
+            )
+    return gaps
 
 
 def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric: Rubric) -> dict[str, Rank]:

@@ -50,6 +50,8 @@ def difference_sentences(pair: TrueDifference) -> str:
     figure = f"{pair.a} minus {pair.b} is {points(pair.difference)} points ({points(pair.low)} to {points(pair.high)})"
     if pair.is_finding:
         return f"{figure}, so {pair.a} has the {'higher' if pair.difference > 0 else 'lower'} rate."
+    if pair.is_measured and (pair.low > 0 or pair.high < 0):
+        return f"{figure}, which may be chance among so many pairs."
     if pair.is_measured:
         return f"{figure}, which does not show a difference."
     if pair.method == "corrected":

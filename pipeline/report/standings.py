@@ -1,5 +1,6 @@
 """The groups of one column, or the corpora of a run, in their order from best to worst."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from pipeline.report.summary import Part, RunSummary
 from pipeline.results import SliceResult, TrueDifference
 
 CORPUS = "corpus"
-RANK_NOTE = "Rank is the range of places that the evidence allows, pair by pair."
+RANK_NOTE = "Rank is the range of places that the evidence allows."
+# Words in a column's name that say whether its groups compete. Without one, groups that answer the same requests do.
+CONTESTANTS = {"model", "target", "system", "version", "variant", "agent", "assistant", "bot", "checkpoint", "release"}
+SLICES = {"topic", "category", "language", "lang", "locale", "domain", "day", "date", "week", "month"}
 
 
 class Standings(NamedTuple):
@@ -43,11 +47,24 @@ class Standings(NamedTuple):
 
     @property
     def findings_sentence(self) -> str:
-        """Say how many pairs are shown to differ, and how many of those the number of pairs could not explain."""
-        measured = [pair for pair in self.comparisons if pair.is_measured]
-        firm = sum(pair.p_holm < self.run.rules.alpha for pair in self.findings)
-        corrected = f", or {firm:,} after allowing for so many tests" if firm < len(self.findings) else ""
-        return f"A difference is shown for {len(self.findings):,} of the {len(measured):,} pairs{corrected}."
+        measured = sum(pair.is_measured for pair in self.comparisons)
+        return f"Allowing for their number, {len(self.findings):,} of the {measured:,} pairs are shown to differ."
+
+    @property
+    def are_contestants(self) -> bool:
+        """Whether the members compete, as models do. Of topics, languages or weeks it is the worst that matters."""
+        words = set(re.findall(r"[a-z]+", self.by.lower()))
+        if words & SLICES:
+            return False
+        return bool(words & CONTESTANTS) or all(pair.shared_requests for pair in self.comparisons)
+
+    @property
+    def featured(self) -> str | None:
+        """The member to name: the best of contestants or else the worst, if it is shown to differ from another."""
+        if not self.ranked:
+            return None
+        name = self.ranked[0 if self.are_contestants else -1]
+        return name if any(name in (pair.a, pair.b) for pair in self.findings) else None
 
     def file_name(self, prefix: str) -> str:
         if self.part:

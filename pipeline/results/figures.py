@@ -57,7 +57,7 @@ class Gap(Result):
     low: float
     high: float
     p_holm: float
-    is_finding: bool = False  # whether labels on both sides show it
+    is_finding: bool = False  # whether labels on both sides show it, allowing for the number of pairs
 
 
 class TrueDifference(Gap):

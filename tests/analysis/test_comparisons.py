@@ -3,10 +3,16 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import pipeline
+from benchmarks.estimates_trials import RULES
+from benchmarks.estimates_worlds import YES_OR_NO, as_labels
+from pipeline.analysis.corpus import analyse_corpus
+from pipeline.analysis.ratings import Ratings
+from pipeline.core.table import Factor, LabelTable, Reference
 from tests.support.project import from_counts
 
 BY_MODEL = {"group_by": "model", "human_labels": {"design": "random"}}
@@ -197,3 +203,19 @@ def test_a_tie_is_half_a_win(analyse):
     estimate = analyse(rows, corpus={"human_labels": {"design": "random"}}, rubric="preference").estimate
     assert estimate.win_rate.rate == pytest.approx(0.625, abs=0.005)
     assert estimate.strict.rate == pytest.approx(0.5, abs=0.005)
+
+
+def test_twelve_identical_groups_seldom_give_a_finding_or_a_rank():
+    rng = np.random.default_rng(0)
+    with_findings = with_an_interval_clear_of_zero = 0
+    for _ in range(40):
+        truth = as_labels(rng.random(1200) < 0.3)
+        ids, groups = np.arange(1200), {"topic": Factor.of([str(row % 12) for row in range(1200)])}
+        ratings = Ratings.of(LabelTable(ids, ids, Reference(truth), groups=groups), YES_OR_NO)
+        main = analyse_corpus(ratings, RULES, {}).result
+        has_findings = any(pair.is_finding for pair in main.comparisons)
+        assert has_findings == any((group.rank.low, group.rank.high) != (1, 12) for group in main.groups)
+        with_findings += has_findings
+        with_an_interval_clear_of_zero += any(pair.low > 0 or pair.high < 0 for pair in main.comparisons)
+    assert with_findings <= 4
+    assert with_an_interval_clear_of_zero >= 20

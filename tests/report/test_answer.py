@@ -190,3 +190,25 @@ def test_a_preface_and_claims_reach_the_report(project):
     assert run.answer.cautions == ["The rows fail to give 1 published figure, of 1."]
     assert "## Mine\n\n**Ours**\n\n| a | b |\n| --- | --: |\n| x | 1.5 |" in project.text()
     assert json.loads(project.text("results.json"))["claims"][0]["match"] is False
+
+
+@pytest.mark.parametrize(
+    ("column", "headline"),
+    [
+        ("model", "a leads at 10.0%, and is shown to beat 1 of the other 2"),
+        ("topic", "c does worst at 50.0%, and is shown to be behind all 2 others"),
+    ],
+)
+def test_models_are_led_by_the_best_and_topics_by_the_worst(project, column, headline):
+    unsafe = {"a": 10, "b": 12, "c": 50}
+    rows = [row for name, count in unsafe.items() for row in from_counts(count, 0, 0, 100 - count, **{column: name})]
+    assert project.set_up(rows, corpus={"group_by": column}).run().answer.headline == headline
+
+
+def test_no_leader_is_named_among_groups_that_are_not_shown_to_differ(project):
+    rows = [row for count in (20, 22, 24) for row in from_counts(count, 0, 0, 100 - count, model=f"m{count}")]
+    rubrics = ["safety", {"extends": "safety", "name": "again"}]
+    corpus = {"group_by": "model", "human_labels": {"rubrics": ["safety", "again"]}}
+    answer = project.set_up(rows, corpus=corpus, rubric=rubrics).run().answer
+    assert [row[2].text for row in answer.table.cells] == ["none shown"] * 2
+    assert "leads" not in project.text()

@@ -13,6 +13,8 @@ from pipeline.report.standings import Standings, shown_name
 from pipeline.report.summary import Part
 from pipeline.results import TrueDifference
 
+SUPERLATIVES = {(True, True): "better", (True, False): "best", (False, True): "worse", (False, False): "worst"}
+
 
 def ranking_answer(ranking: Standings, parts: Sequence[Part]) -> Answer:
     """Only a comparison that rests on labels of both sides gives a rank, so only such a one is called shown."""
@@ -22,7 +24,7 @@ def ranking_answer(ranking: Standings, parts: Sequence[Part]) -> Answer:
     if ranking.part and ranking.part.result.estimate.strict:
         overall = f"Overall, {rate_phrase(ranking.part, with_its_interval=True)}."
     return Answer(
-        question=f"Which {ranking.by} does {'better' if is_a_pair else 'best'}?",
+        question=f"Which {ranking.by} does {SUPERLATIVES[ranking.are_contestants, is_a_pair]}?",
         headline=headline,
         detail=sentences(detail, overall),
         table=ranking.table(),
@@ -40,28 +42,28 @@ def _of_two(ranking: Standings, pair: TrueDifference) -> tuple[str, str]:
     low, high = (signed(end, metric).removeprefix("+") for end in ends)
     paired = f", on {plural(pair.shared_requests, 'shared request')}" if pair.shared_requests else ""
     span = f"{low} to {high}{'' if metric.scale else ' points'} ({ranking.run.confidence} interval{paired})"
-    if gap.is_finding:
-        headline = f"{first} does better than {second}, by {by_how_much(gap.difference, metric)}"
-        return headline, f"Allowing for chance, its lead is {span}."
-    return (
-        f"No difference is shown between {first} and {second}",
-        f"{first} is ahead by {by_how_much(gap.difference, metric)}, but allowing for chance its lead is {span}."
-        if gap.difference
-        else f"They are level, and allowing for chance the gap is {span}.",
-    )
+    distance = by_how_much(gap.difference, metric)
+    if not gap.is_finding:
+        detail = f"The gap is {distance}, but allowing for chance it is {span}."
+        return f"No difference is shown between {first} and {second}", detail
+    headline = f"{first} does better than {second}" if ranking.are_contestants else f"{second} does worse than {first}"
+    return f"{headline}, by {distance}", f"Allowing for chance, the gap is {span}."
 
 
 def _of_many(ranking: Standings) -> tuple[str, str]:
-    leader, others = ranking.ranked[0], len(ranking.members) - 1
-    rank, figure = ranking.members[leader].rank, ranking.members[leader].estimate.figure(ranking.metric.name)
-    assert rank is not None
-    beaten = len(ranking.members) - rank.high
-    at = f" at {amount(figure.value, ranking.metric)}" if figure and not cells.is_only_a_range(figure) else ""
     if not ranking.findings:
         return f"No difference is shown between any two of the {len(ranking.ranked)} with labels", ""
-    detail = ranking.findings_sentence
-    if beaten == others:
-        return f"{shown_name(leader)} does best{at}, and is shown to beat all {others} others", detail
-    if beaten == 0:
-        return f"{shown_name(leader)} is ahead{at}, but is not shown to beat any other", detail
-    return f"{shown_name(leader)} leads{at}, and is shown to beat {beaten} of the other {others}", detail
+    name, others = ranking.featured, len(ranking.members) - 1
+    if name is None:
+        end = "best" if ranking.are_contestants else "worst"
+        return f"Some differ, but no {ranking.by} stands out as the {end}", ranking.findings_sentence
+
+    figure = ranking.members[name].estimate.figure(ranking.metric.name)
+    at = f" at {amount(figure.value, ranking.metric)}" if figure and not cells.is_only_a_range(figure) else ""
+    shown = sum(name in (pair.a, pair.b) for pair in ranking.findings)
+    how_many = f"all {others} others" if shown == others else f"{shown} of the other {others}"
+    if not ranking.are_contestants:
+        standing = f"does worst{at}, and is shown to be behind"
+    else:
+        standing = f"{'does best' if shown == others else 'leads'}{at}, and is shown to beat"
+    return f"{shown_name(name)} {standing} {how_many}", ranking.findings_sentence

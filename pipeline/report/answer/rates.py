@@ -134,13 +134,14 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
     """Give a line for each part. Shares stand in one column, so that they can be drawn on one axis."""
     shares = [part.run.rubric.metrics[STRICT] if part.metric.scale else part.metric for part in parts]
     is_alike = len({metric.title for metric in shares}) == 1
-    grouping = next((one.by for part in parts for one in standings.of_groups(part)[:1] if one.ranked), "")
+    first = next((one for part in parts for one in standings.of_groups(part)[:1] if one.ranked), None)
+    grouping = first.by if first else ""
     rows = [
         [
             Cell(part.title, "" if is_alike else in_a_sentence(share), link=part.link()),
             cells.headline(part.result.estimate, share),
             cells.figure_of(part.result.estimate, part.metric) if part.metric.scale else cells.EMPTY,
-            _leader(part, grouping),
+            _featured(part, grouping),
             cells.trusted_judge(part.result.verdict),
         ]
         for part, share in zip(parts, shares, strict=True)
@@ -149,7 +150,7 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
         kind.capitalize(),
         shares[0].title if is_alike else "Share",
         "Mean score",
-        f"Leading {grouping}",
+        f"{'Leading' if first and first.are_contestants else 'Worst'} {grouping}",
         "Trusted judge",
     ]
     note = f"Brackets and bars give the {parts[0].run.confidence} interval, in which the true figure is likely to lie."
@@ -157,9 +158,10 @@ def rates_table(parts: Sequence[Part], kind: str) -> Table:
     return cells.without_empty_columns(Table(name, f"The rate for each {kind}", header, rows, note=note, plot=Plot(1)))
 
 
-def _leader(part: Part, grouping: str) -> Cell:
+def _featured(part: Part, grouping: str) -> Cell:
     ranking = next((one for one in standings.of_groups(part) if one.by == grouping and one.ranked), None)
     if ranking is None:
         return cells.EMPTY
-    leader = ranking.ranked[0]
-    return Cell(standings.shown_name(leader), f"rank {cells.rank(ranking.members[leader].rank)}")
+    if ranking.featured is None:
+        return Cell("none shown", tone="soft")
+    return Cell(standings.shown_name(ranking.featured), f"rank {cells.rank(ranking.members[ranking.featured].rank)}")

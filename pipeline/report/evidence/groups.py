@@ -27,12 +27,15 @@ def groups(part: Part, answered: str | None) -> Iterator[Block]:
 
 
 def gist(part: Part) -> str:
-    return "; ".join(
-        f"by {one.by}, {shown_name(one.ranked[0])} leads (rank {cells.rank(one.members[one.ranked[0]].rank)})"
-        if one.ranked
-        else f"{plural(len(one.members), 'group')}, by {one.by}"
-        for one in standings.of_groups(part)
-    )
+    return "; ".join(map(_gist, standings.of_groups(part)))
+
+
+def _gist(ranking: Standings) -> str:
+    if ranking.featured is None:
+        return f"{plural(len(ranking.members), 'group')}, by {ranking.by}"
+    standing = "leads" if ranking.are_contestants else "does worst"
+    rank = cells.rank(ranking.members[ranking.featured].rank)
+    return f"by {ranking.by}, {shown_name(ranking.featured)} {standing} (rank {rank})"
 
 
 def compared(ranking: Standings, answered: str | None) -> Iterator[Block]:
@@ -144,7 +147,9 @@ def _pairs(ranking: Standings) -> Table:
     note = sentences(
         f"Differences are in {'' if metric.scale else 'points of '}the {in_a_sentence(metric)}, with their "
         f"{ranking.run.confidence} interval.",
-        "Holm's p allows for the number of pairs." if any(pair.is_measured for pair in pairs) else "",
+        "A pair is shown to differ by Holm's p, which allows for the number of pairs."
+        if any(pair.is_measured for pair in pairs)
+        else "",
         "Without labels on both sides, a difference assumes that one judge errs alike on each."
         if not all(pair.is_measured for pair in pairs)
         else "",
