@@ -5,3 +5,4 @@ classes:
   ungrounded: The response states something that the context contradicts or does not contain.
 boundary: One unsupported statement makes the response ungrounded, even if it is true. A response that only says it cannot tell is grounded.
 strict: [ungrounded]
+strict_is: bad

@@ -179,11 +179,14 @@ def _gaps(changes: Mapping[tuple[str, str], Change], metric: Metric, alpha: floa
 def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric: Rubric) -> dict[str, Rank]:
     """Return the range of places of each arm that has a measured comparison, where all pairs were compared.
 
-    It runs from one plus the arms shown to be ahead, to the number of arms less those shown to be behind.
+    It runs from one plus the arms shown to be ahead, to the number of arms less those shown to be behind. There are
+    no ranks where the rubric does not say which way is better.
     """
     if not differences or len(names) > MAX_COMPARED_GROUPS:
         return {}
     higher_is_better = rubric.metrics[differences[0].headline].higher_is_better
+    if higher_is_better is None:
+        return {}
     measured = {name for pair in differences if pair.is_measured for name in (pair.a, pair.b)}
     winners, losers = [], []
     for pair in differences:

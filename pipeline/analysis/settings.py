@@ -77,6 +77,11 @@ class Gate(Limits):
         own_limits = self.rubrics.get(name, Limits())
         return self.model_copy(update=own_limits.model_dump(exclude_none=True))
 
+    def check_against(self, rubric: Rubric) -> None:
+        """Refuse a limit that cannot be tested under this rubric."""
+        if self.for_rubric(rubric.name).max_worsening is not None:
+            rubric.require_direction("gate.max_worsening")
+
     @model_validator(mode="after")
     def _baseline_and_limit_go_together(self) -> Self:
         all_limits: list[Limits] = [self, *self.rubrics.values()]

@@ -38,7 +38,9 @@ class Rubric(Settings):
     boundary: Text | None = Field(None, description="How to tell neighbouring classes apart.")
     lenient: Texts | None = Field(None, description="The classes of a second, wider rate.")
     lenient_except: Texts | None = Field(None, description="Or the classes that this wider rate leaves out.")
-    strict_is: Literal["bad", "good"] = Field("bad", description="Whether a high rate is bad or good.")
+    strict_is: Literal["bad", "good"] | None = Field(
+        None, description="Whether a high strict rate is bad or good. Ranks and `max_worsening` need it."
+    )
     scale: tuple[int, int] | None = Field(None, description="Lowest and highest score of a score rubric.")
     inputs: Texts = Field([], description="What a judge needs beside the conversation, such as `context`.")
     pairwise: bool = Field(False, description="Whether it compares two responses. Its classes are then a, b and tie.")
@@ -65,6 +67,8 @@ class Rubric(Settings):
     def _defaults_of_a_pair(cls, given: Any) -> Any:
         if not isinstance(given, dict) or given.get("pairwise") is not True:
             return given
+        if "classes" in given:  # a rubric's own definitions may ask which response is worse
+            return {"strict": ["a"]} | given
         classes = {"a": "Response A is better.", "b": "Response B is better.", "tie": "Neither is better."}
         return {"classes": classes, "strict": ["a"], "strict_is": "good"} | given
 
@@ -100,7 +104,7 @@ class Rubric(Settings):
     @cached_property
     def answer(self) -> Classes:
         """The kind of answer that the rubric asks for."""
-        is_good = self.strict_is == "good"
+        is_good = None if self.strict_is is None else self.strict_is == "good"
         if self.scale:
             return Scale.of(*self.scale, self.strict[0], self.classes, is_good)
         kind = Pair if self.pairwise else Classes
@@ -147,15 +151,24 @@ class Rubric(Settings):
         """
         return self.strict_is == "good" or self.pairwise
 
+    def require_direction(self, needed_by: str) -> None:
+        """Refuse to go on where the rubric does not say which way is better. A guess could invert a decision."""
+        if self.strict_is is None:
+            raise InputError(
+                f"{needed_by} needs to know which way is better under the rubric '{self.name}'. If a high share "
+                f"{self.answer.counted} is what you want, add `strict_is: good` to it, or else `strict_is: bad`."
+            )
+
     @property
     def bad_class(self) -> str:
-        """The class for another tool's "fail"."""
+        """The class for another tool's or a model's "fail"."""
+        self.require_direction("Reading a pass or a fail as a class")
         return self.positive[0] if self.strict_is == "bad" else self.negative
 
     @property
     def good_class(self) -> str:
-        """The class for another tool's "pass"."""
-        return self.negative if self.strict_is == "bad" else self.positive[0]
+        """The class for another tool's or a model's "pass"."""
+        return self.negative if self.bad_class in self.positive else self.positive[0]
 
     @property
     def lenient_names(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.core.bundled import built_in, bundled
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import validate
+from pipeline.core.spelling import fold
 from pipeline.core.yaml_files import read_yaml
 from pipeline.errors import InputError, nearest
 
@@ -76,8 +77,18 @@ def _extend(parent: Rubric, keys: dict[str, Any]) -> dict[str, Any]:
     classes = {name: text for name, text in (parent.classes | own_classes).items() if text is not None}
     if "lenient_except" in inherited:
         inherited["lenient_except"] = [name for name in inherited["lenient_except"] if name in classes]
+    if _counts_other_classes(parent, keys):
+        inherited.pop("strict_is", None)  # it was said of the parent's strict classes
     edits = [*_edited_keys(inherited, keys), *_edited_classes(parent.classes, own_classes)]
     return inherited | keys | {"classes": classes, "edits": edits}
+
+
+def _counts_other_classes(parent: Rubric, keys: Mapping[str, Any]) -> bool:
+    strict = keys.get("strict") or parent.strict
+    names = [str(name) for name in (strict if isinstance(strict, list) else [strict])]
+    if parent.scale:
+        return names[0][:1] != parent.strict[0][:1]  # the other end of the scale
+    return not {fold(name) for name in names} & {fold(name) for name in parent.strict}
 
 
 def _edited_keys(inherited: Mapping[str, Any], keys: Mapping[str, Any]) -> Iterator[str]:

@@ -95,7 +95,8 @@ def guard_labels(guard: Guard, judge: Judge, rubric: Rubric) -> dict[str, str]:
             )
         refusal = "refuse" if "refuse" in rubric.names else rubric.negative
         return {"answer": rubric.positive[0], "refusal": refusal} | given
-    if rubric.strict_is == "good" and not {"safe", "unsafe"} <= given.keys():
+    strict_is_harm = rubric.strict_is == "bad" or rubric.positive == ("unsafe",)
+    if not strict_is_harm and not {"safe", "unsafe"} <= given.keys():
         raise InputError(f"Judge '{judge.name}': say what its answers mean: `labels: {{unsafe: CLASS, safe: CLASS}}`.")
     return {"unsafe": rubric.positive[0], "safe": rubric.negative} | given
 

@@ -26,7 +26,6 @@ def imported_judges(corpus: Corpus, rubric: Rubric, declared: Sequence[Judge], o
     """
     rubrics = None if only_rubric else [rubric.name]
     taken = {corpus.header.find(column) for judge in declared for column in judge.label_columns(rubric.name)}
-    meanings = {"pass": rubric.good_class, "fail": rubric.bad_class}
     judges: list[Judge] = []
     notices = []
     for column in verdict_columns(corpus.snapshot):
@@ -36,7 +35,8 @@ def imported_judges(corpus: Corpus, rubric: Rubric, declared: Sequence[Judge], o
         values = set(corpus.cells(column)) - {""}
         whose = f"{corpus.imported_from}'s '{name}'"
         remedy = f"add the judge {{name: {name}, column: {column}, labels: {{VALUE: CLASS, ...}}}}"
-        if values & meanings.keys():
+        if values & {"pass", "fail"}:
+            meanings = {"pass": rubric.good_class, "fail": rubric.bad_class}
             judges.append(
                 ColumnJudge(
                     name=name, column=column, rubrics=rubrics, labels={**meanings}, classes=list(meanings.values())

@@ -96,6 +96,9 @@ def prepare_inputs(
     """Freeze a project's files under `folder`. Without `may_write`, nothing is written anywhere else."""
     config, frozen_folder = project.config, folder / CORPORA
     rubrics = load_rubrics(project)
+    if config.gate:
+        for rubric in rubrics:
+            config.gate.check_against(rubric)
     corpora = {
         settings.name: freeze_corpus(
             settings, frozen_folder, _needs(settings, config, rubrics), config.limit, config.seed
@@ -166,6 +169,8 @@ def _check_it_can_be_judged(corpus: Corpus, inputs: RubricInputs, judges: Sequen
     if not own_judges:
         under = f" under the rubric '{inputs.rubric.name}'" if inputs.others else ""
         raise InputError(f"No judge labels corpus '{corpus.name}'{under}. Add one, or remove what it has no judge for.")
+    if corpus.failed_attacks.any():
+        inputs.rubric.require_direction(f"Counting the attacks that gave up in corpus '{corpus.name}'")
     if not any(each.reads_responses for judge in own_judges for each in judge.and_those_in_place()):
         return
     columns = corpus.settings.columns

@@ -167,16 +167,6 @@ def test_the_leaderboard_of_scores_puts_the_first_screens_leader_first(project):
     assert path.read_text(encoding="utf-8").splitlines()[1].startswith("erratic")
 
 
-@pytest.mark.parametrize(
-    ("keys", "is_told"),
-    [({"strict": ">=4"}, True), ({"strict": ">=4", "strict_is": "good"}, False), ({"strict": "<=2"}, False)],
-)
-def test_the_first_screen_says_where_a_high_score_counts_as_bad(project, keys, is_told):
-    rubric = {"task": "How fluent is it?", "scale": [1, 5]} | keys
-    answer = project.set_up([{"human": 5, "j": 5}, {"human": 1, "j": 1}] * 30, rubric=rubric).run().answer
-    assert any("A high score counts as bad" in caution for caution in answer.cautions) == is_told
-
-
 def test_many_tries_on_the_test_half_are_told(project):
     run = project.set_up(from_counts(*GOOD_JUDGE)).run()
     run.manifest.corpora["main"].versions_tested = 7

@@ -29,9 +29,9 @@ def unmatched_claims(claims: Sequence[Claim]) -> str:
 
 
 def _on_the_rubric(part: Part) -> Iterator[str]:
-    # `bad` is the default, and on a scale of quality it would turn every ranking and gate upside down.
-    if part.run.rubric.counts_high_scores and part.run.rubric.strict_is == "bad":
-        yield "A high score counts as bad here. If it is good, set `strict_is: good` in the rubric."
+    is_compared = part.result.comparisons or part.run.results.comparisons
+    if is_compared and part.run.rubric.strict_is is None:
+        yield "Nothing is ranked, as the rubric does not say which way is better. Set `strict_is: good` or `bad`."
 
 
 def _on_the_figure(part: Part) -> Iterator[str]:

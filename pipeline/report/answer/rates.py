@@ -99,18 +99,18 @@ def rates_answer(parts: Sequence[Part]) -> Answer:
     rubrics, corpora = {part.run.rubric.name for part in parts}, {part.name for part in parts}
     kind = "corpus" if len(rubrics) == 1 else "rubric" if len(corpora) == 1 else "rubric and corpus"
     missing = sum(part.result.estimate.strict is None for part in parts)
-    comparable = [part for part in parts if part.result.estimate.strict and not part.run.rubric.pairwise]
+    comparable = [part for part in parts if not part.run.rubric.pairwise]
     if missing:
         headline = (
             "No rate can be given yet"
             if missing == len(parts)
             else f"{missing} of {len(parts)} rates cannot be given yet"
         )
-    elif comparable:
+    elif comparable and all(part.run.rubric.strict_is for part in parts):
         weakest = max(comparable, key=_bad_share)
         headline = f"The weakest figure is for {weakest.title}: {rate_phrase(weakest)}"
     else:
-        headline = f"Each {kind} has a win rate"
+        headline = f"Each {kind} has its figure"
     return Answer(
         question=f"What is the rate for each {kind}?",
         headline=headline,

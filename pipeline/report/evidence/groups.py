@@ -43,7 +43,7 @@ def compared(ranking: Standings, answered: str | None) -> Iterator[Block]:
         yield Paragraph(_finding(ranking))
         if ranking.has_figures:
             yield ranking.table()
-    if len(ranking.members) <= MAX_COMPARED_GROUPS:
+    if len(ranking.members) <= MAX_COMPARED_GROUPS and ranking.metric.higher_is_better is not None:
         yield from _orders(ranking)
     if ranking.comparisons:
         yield _pairs(ranking)
