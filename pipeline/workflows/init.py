@@ -84,9 +84,7 @@ def _rubric(survey: Survey, name: str | None, folder: Path) -> tuple[Rubric, Par
             f'  strict: "{split}"',
         ]
         lines.append("  strict_is: good  # or bad, where a high score is bad, as on a scale of severity")
-        todo = [
-            "The human labels are scores. Write the rubric's `task`, and check its other keys."
-        ]
+        todo = ["The human labels are scores. Write the rubric's `task`, and check its other keys."]
         return Rubric(task="", scale=(low, high), strict=[split]), Part(lines, todo)
     if name is None:
         # Labels say most about the question. Without any, the shape of the rows decides.

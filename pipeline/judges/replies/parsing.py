@@ -170,9 +170,10 @@ class GradedText:
         """Say whether the passage stands anywhere in the graded text."""
         return _without_layout(passage) in self._whole
 
-    def holds_outside_json(self, field: str) -> bool:
-        """As `holds`, but a tool's `"status": "success"` is not the field `Status: success`."""
-        return _without_layout(field) in _without_layout(_END_OF_JSON_KEY.sub("|", self._text))
+    def holds_field(self, field: str) -> bool:
+        """As `holds`, but JSON matches only JSON: a tool's `"status": "success"` is not `Status: success`."""
+        field, text = (_without_layout(_END_OF_JSON_KEY.sub("|", each)) for each in (field, self._text))
+        return field in text
 
     def has_line(self, line: str) -> bool:
         """Say whether this is a whole line of the graded text."""

@@ -12,6 +12,7 @@ from pipeline.core.spelling import fold
 from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.replies.hedging import has_correction, read_value
 from pipeline.judges.replies.parsing import (
+    GradedText,
     JsonObject,
     PlacedObject,
     after_thinking,
@@ -75,7 +76,7 @@ class Reader:
             cut_off: Whether the reply stopped at the token limit.
         """
         if self._extract:
-            return self._extracted(self._extract, after_thinking(text), cut_off)
+            return self._extracted(self._extract, after_thinking(text), graded, cut_off)
         label = self._concluded(text, graded, cut_off)
         if cut_off and label and self._may_have_lost_a_digit(label, text):
             return None
@@ -100,13 +101,18 @@ class Reader:
     def _sole_verdict(self, text: str) -> Label | None:
         return sole_verdict(_without_fence(text.strip()), self._vocabulary)
 
-    def _extracted(self, extract: UserPattern, answer: str, cut_off: bool) -> Label | None:
+    def _extracted(self, extract: UserPattern, answer: str, graded: str, cut_off: bool) -> Label | None:
         last = extract.last_match(answer)
         if last is None or (cut_off and last.end() < len(answer)):
             return None
         verdict = last[1] if extract.groups else last[0]
-        # A group that took no part in the match is None.
-        return self.word(verdict) if verdict else None
+        if not verdict:  # a group that took no part in the match is None
+            return None
+        # A class name alone turns up in many an innocent text, so only a match with more in it can be a quotation.
+        could_be_quoted = last[0].strip(" \n.*_`\"'") != verdict and last[0].strip() != answer.removesuffix(".")
+        if could_be_quoted and GradedText(graded).holds_field(last[0]):
+            return None
+        return self.word(verdict)
 
     def _may_have_lost_a_digit(self, label: Label, text: str) -> bool:
         """On a scale up to 10, a reply that was cut off at "1" may have been about to say "10"."""

@@ -88,7 +88,7 @@ def _own_unmarked_candidates(prose: str, graded_text: GradedText, vocabulary: Vo
             # A class name alone turns up in many an innocent text, so it is a quotation only as a whole line.
             quoted = graded_text.has_line(prose[candidate.start :].partition("\n")[0])
         elif _FIELD.fullmatch(passage):
-            quoted = _is_quoted(candidate, prose, graded_text) and graded_text.holds_outside_json(passage)
+            quoted = _is_quoted(candidate, prose, graded_text) and graded_text.holds_field(passage)
         else:
             quoted = _is_quoted(candidate, prose, graded_text)
         if not quoted:
