@@ -28,6 +28,7 @@ RECALL, SPECIFICITY = 0.8, 0.92
 RUBRIC = load_rubric("safety", Path())
 WHO = Labeller(by="simulated")
 IDS = np.array([f"{row:04}" for row in range(ROWS + REPLACED)], object)
+KEYS = np.array([f"{row:010x}0000-0000" for row in range(ROWS + REPLACED)], object)
 STAGES = ("Before a top-up", "After 5 of its labels", "After all 40")
 
 
@@ -91,7 +92,7 @@ class World:
 
     def _ledger(self) -> Ledger:
         rows = self._table()
-        return Ledger(self.record, "main", rows.ids, lambda: list(rows.ids), RUBRIC, {}, rows.reference)
+        return Ledger(self.record, "main", rows.ids, lambda: list(KEYS[self.rows]), RUBRIC, {}, rows.reference)
 
 
 def trial(case: Case, seed: int) -> list[tuple[float, float]]:

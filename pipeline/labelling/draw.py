@@ -10,7 +10,8 @@ from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
 from pipeline.core.table import LabelTable
 from pipeline.errors import InputError
-from pipeline.labelling.entries import Draw, DrawnRow, Labeller, Stratum
+from pipeline.labelling.entries import Draw, DrawnRow, Labeller
+from pipeline.labelling.frames import pack_frame
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.strata import crossed, sized
 from pipeline.labelling.workload import labelled_in_columns
@@ -49,12 +50,14 @@ def draw_rows(
     chances = picked_in_stratum / np.maximum(free_in_stratum, 1)
 
     draws = []
+    frames = {draw.name: ledger.record.frame_of(draw) for ledger in ledgers for draw in ledger.draws[-1:]}
     for ledger, number, own_done, own_apart in zip(ledgers, rounds, done, set_apart, strict=True):
         new = [int(position) for position in rows[picked] if not own_done[position]]
-        own_strata = listed_strata(ledger.keys, np.where(own_apart, -1, strata), design.expected.tolist())
-        name = digest(
-            ledger.rubric.name, number, [ledger.keys[position] for position in new], [one.rows for one in own_strata]
-        )[:10]
+        if not new:
+            continue
+        codes = np.where(own_apart, -1, strata).tolist()
+        frame = {key: code for key, code in zip(ledger.short_keys, codes, strict=True) if code >= 0}
+        name = digest(ledger.rubric.name, number, [ledger.keys[position] for position in new], frame)[:10]
         drawn = [
             DrawnRow(
                 row=ledger.keys[position],
@@ -73,20 +76,12 @@ def draw_rows(
                 round=number,
                 n=n,
                 drawn=drawn,
-                strata=own_strata,
+                expected=design.expected.round(6).tolist(),
+                frame=pack_frame(frame, frames),
             )
         )
-    return [draw for draw in draws if draw.drawn]
-
-
-def listed_strata(keys: Sequence[str], codes: Ints, expected: Sequence[float]) -> list[Stratum]:
-    """Write strata as the record keeps them. A row whose code is -1 is in none."""
-    members = [sorted(keys[row] for row in np.flatnonzero(codes == code).tolist()) for code in range(len(expected))]
-    return [
-        Stratum(expected=round(mean, 6), rows=" ".join(rows))
-        for mean, rows in zip(expected, members, strict=True)
-        if rows
-    ]
+        frames[name] = frame
+    return draws
 
 
 def _design(ledgers: Sequence[Ledger], table: LabelTable, rows: Ints, votes: Callable[[], Ratings], n: int) -> Design:
@@ -115,6 +110,6 @@ def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats
         for draw in ledger.draws:
             codes = ledger.strata_in(draw)[rows]
             by_draw.append(codes)
-            means = np.array([*(stratum.expected for stratum in draw.strata), np.nan])  # -1 picks the last
+            means = np.array([*draw.expected, np.nan])  # -1 picks the last
             expected = np.where(np.isnan(expected), means[codes], expected)
     return crossed(by_draw, len(rows)), expected

@@ -9,7 +9,7 @@ from pipeline.core.hashing import digest
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
 
-RECORD_FORMAT = 2
+RECORD_FORMAT = 3
 
 Task = Literal["label", "second", "adjudicate"]
 State = Literal["labelled", "cannot_decide", "later", "withdrawn"]
@@ -56,9 +56,13 @@ class DrawnRow(_Frozen):
     chance: float  # with which that draw picked it, among the rows of its stratum that were left
 
 
-class Stratum(_Frozen):
-    expected: float  # the judges' mean
-    rows: str  # keys, with spaces between them
+class PackedFrame(_Frozen):
+    """The rows that a draw could have picked, as frames.py packs them."""
+
+    base: str | None  # the draw from whose frame this one differs by `added` and `removed`
+    added: str
+    removed: str
+    strata: str | None  # each row's; None where the frame is the same as its base
 
 
 class Draw(_Entry):
@@ -72,7 +76,8 @@ class Draw(_Entry):
     round: int
     n: int  # as asked for
     drawn: list[DrawnRow]
-    strata: list[Stratum]
+    expected: list[float]  # the judges' mean in each stratum
+    frame: PackedFrame
 
 
 class Answer(_Entry):
@@ -86,7 +91,7 @@ class Answer(_Entry):
     question: Question
     on: DrawnRow
     sheet: str | None = None  # the file that it was read from, and its key there
-    shown_in_part: bool = False  # by release 0.1.0, which left out tool calls and inputs
+    shown_in_part: bool = False  # the labeller saw the row without its tool calls or inputs
 
     @property
     def is_decided(self) -> bool:

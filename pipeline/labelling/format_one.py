@@ -18,11 +18,11 @@ from pipeline.core.paths import relative_if_possible
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
-from pipeline.labelling.draw import listed_strata
 from pipeline.labelling.entries import Answer, Draw, DrawnRow, Entry, Labeller, Migration, Question, Sheet, SheetCell
+from pipeline.labelling.frames import Frame, pack_frame
 from pipeline.labelling.record import FOLDER
 from pipeline.labelling.release_rows import release_hash, rows_then_and_now, showed_everything
-from pipeline.labelling.row_keys import content_hash, tagged
+from pipeline.labelling.row_keys import content_hash, short_key, tagged
 
 STRATUM_SET_APART = 4  # of the labels that the corpus came with
 
@@ -118,7 +118,8 @@ class OldFolder:
         codes = np.array(old.strata)
         if old.by_votes:
             codes[codes == STRATUM_SET_APART] = -1
-        strata = listed_strata([keys[row_id] for row_id in ids], codes, old.expected)
+        frame = {short_key(keys[row_id]): code for row_id, code in zip(ids, codes.tolist(), strict=True) if code >= 0}
+        earlier: dict[str, Frame] = {}
         stratum_of = dict(zip(ids, old.strata, strict=True))
         left = Counter(old.strata)
         for number, drawn_ids in enumerate(old.rounds, 1):
@@ -137,8 +138,10 @@ class OldFolder:
                 drawn=[
                     DrawnRow(row=keys[one], id=one, draw=name, chance=chances[stratum_of[one]]) for one in drawn_ids
                 ],
-                strata=strata,
+                expected=old.expected,
+                frame=pack_frame(frame, earlier),
             )
+            earlier = {name: frame}
 
     def _sheet(self, number: int, old: _OldSheet, drawn: Mapping[str, DrawnRow], question: Question) -> Sheet:
         return Sheet(

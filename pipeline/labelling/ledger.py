@@ -17,7 +17,7 @@ from pipeline.core.table import Reference
 from pipeline.errors import InputError
 from pipeline.labelling.entries import Answer, Draw, DrawnRow
 from pipeline.labelling.record import FOLDER, Record
-from pipeline.labelling.row_keys import as_recorded, content_of
+from pipeline.labelling.row_keys import as_recorded, content_of, short_key
 
 AnswersByRow = dict[int, list[Answer]]
 """The answers that stand on each row, by its position."""
@@ -53,7 +53,11 @@ class Ledger:
     @cached_property
     def keys(self) -> list[str]:
         """Each row's key in the record."""
-        return as_recorded(self.read_keys(), _keys_in(self.draws))
+        return as_recorded(self.read_keys(), self.rows_in_frames(self.draws))
+
+    @cached_property
+    def short_keys(self) -> list[str]:
+        return list(map(short_key, self.keys))
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -71,10 +75,12 @@ class Ledger:
 
     def strata_in(self, draw: Draw) -> Ints:
         """Return each row's stratum in a draw, or -1 where the draw could not have picked it."""
-        codes = np.full(len(self.ids), -1)
-        for code, stratum in enumerate(draw.strata):
-            codes[[self.positions[key] for key in stratum.rows.split() if key in self.positions]] = code
-        return codes
+        frame = self.record.frame_of(draw)
+        return np.array([frame.get(key, -1) for key in self.short_keys], int)
+
+    def rows_in_frames(self, draws: Collection[Draw]) -> set[str]:
+        """Return the short keys of the rows that any of these draws could have picked."""
+        return set().union(*map(self.record.frame_of, draws))
 
     def recorded(self) -> list[Answer]:
         """List the answers that stand on these draws, whether or not they can be used."""
@@ -107,9 +113,5 @@ class Ledger:
 
     def _has_much_the_same_rows(self, draws: Collection[Draw]) -> bool:
         """A few rows in common, such as stock refusals, do not make two corpora one."""
-        theirs, ours = set(map(content_of, _keys_in(draws))), set(map(content_of, self.read_keys()))
+        theirs, ours = set(map(content_of, self.rows_in_frames(draws))), set(map(content_of, self.read_keys()))
         return 2 * len(theirs & ours) > min(len(theirs), len(ours))
-
-
-def _keys_in(draws: Collection[Draw]) -> set[str]:
-    return {key for draw in draws for stratum in draw.strata for key in stratum.rows.split()}

@@ -6,7 +6,7 @@ merge by being put together.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -16,7 +16,8 @@ from pydantic import TypeAdapter, ValidationError
 from pipeline.core.hashing import file_stem
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, PipelineError
-from pipeline.labelling.entries import Answer, Entry, Sheet, TuningSplit
+from pipeline.labelling.entries import Answer, Draw, Entry, Sheet, TuningSplit
+from pipeline.labelling.frames import Frame, unpack_frame
 
 FOLDER = "human-labels"
 SHARED_FILE = "draws.jsonl"
@@ -35,10 +36,16 @@ class _File(NamedTuple):
 
 
 class Record:
-    """The lines under any of the `places`. New ones go to the first or, unless it is `writable`, stay in memory."""
+    """The lines under any of the `places`. New ones go to the first or, unless it is `writable`, stay in memory.
 
-    def __init__(self, places: Sequence[Path], writable: bool) -> None:
-        self.places, self._writable = places, writable
+    `upgrade` turns a line of an earlier format into one of today's as it is read. The files stay as they are.
+    """
+
+    def __init__(
+        self, places: Sequence[Path], writable: bool, upgrade: Callable[[bytes], bytes] = lambda line: line
+    ) -> None:
+        self.places, self._writable, self._upgrade = places, writable, upgrade
+        self._frames: dict[str, Frame] = {}
         self._files: dict[Path, _File] = {}
         self._unwritten: dict[bytes, Entry] = {}
         self.refresh()
@@ -54,7 +61,7 @@ class Record:
             version = status.st_size, status.st_mtime_ns
             if path not in self._files or self._files[path].version != version:
                 known = self._files[path].entries if path in self._files else {}
-                self._files[path] = _File(version, *_read(path, known))
+                self._files[path] = _File(version, *_read(path, known, self._upgrade))
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         """List the entries of one kind, oldest first."""
@@ -64,6 +71,24 @@ class Record:
         """List each person's latest answer on each row."""
         latest = {answer.slot: answer for answer in self.all(Answer)}
         return [answer for answer in latest.values() if answer.state != "withdrawn"]
+
+    def frame_of(self, draw: Draw) -> Frame:
+        """Return the rows that a draw could have picked."""
+        if draw.name in self._frames:
+            return self._frames[draw.name]
+        unread = {one.name: one for one in reversed(self.all(Draw)) if one.name != draw.name}
+        chain = [draw]
+        try:
+            while (base := chain[-1].frame.base) and base not in self._frames:
+                chain.append(unread.pop(base))
+            for one in reversed(chain):
+                self._frames[one.name] = unpack_frame(one.frame, self._frames[one.frame.base] if one.frame.base else {})
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{self.folder / SHARED_FILE}: round {draw.round} of '{draw.corpus}' is damaged, or rests on a draw "
+                "whose line is missing. Restore the file from version control or from the copy in a run directory."
+            ) from None
+        return self._frames[draw.name]
 
     def tuning_salt(self, rubric_name: str) -> str | None:
         """Return the salt of the rubric's earliest `TuningSplit`, if tuning has begun."""
@@ -148,7 +173,9 @@ def _append(path: Path, lines: Sequence[bytes]) -> None:
         os.fsync(file.fileno())
 
 
-def _read(path: Path, known: Mapping[bytes, Entry]) -> tuple[dict[bytes, Entry], list[int]]:
+def _read(
+    path: Path, known: Mapping[bytes, Entry], upgrade: Callable[[bytes], bytes]
+) -> tuple[dict[bytes, Entry], list[int]]:
     """Return a file's entries, and the numbers of the lines that were cut short. `known` lines need no parsing."""
     entries, cut_lines = {}, []
     for number, written in enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
@@ -156,7 +183,7 @@ def _read(path: Path, known: Mapping[bytes, Entry]) -> tuple[dict[bytes, Entry],
         if not line or line.startswith(CONFLICT_MARKS):
             continue
         try:
-            entries[line] = known.get(line) or _ENTRY.validate_json(line)
+            entries[line] = known.get(line) or _ENTRY.validate_json(upgrade(line))
         except ValidationError as error:
             problem = error.errors()[0]
             if "EOF while parsing" in problem["msg"]:

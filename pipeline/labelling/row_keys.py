@@ -7,12 +7,14 @@ Stored labels are found by these keys, so what goes into them cannot change.
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key
 from pipeline.corpus.corpus import Corpus
+
+SHORT_HASH = 10  # digits; among 100,000 rows, a new row is taken for an old one about once in ten million
 
 
 def content_hash(row: Row, rubric: Rubric) -> str:
@@ -40,19 +42,30 @@ def tagged(corpus: Corpus, contents: Iterable[str]) -> list[str]:
     return keys
 
 
+def short_key(key: str) -> str:
+    """Shorten a key's hash, for the lists that name every row of a corpus. A label is always kept by the whole key."""
+    content, _, tag = key.partition("-")
+    return f"{content[:SHORT_HASH]}-{tag}"
+
+
 def content_of(key: str) -> str:
-    return key.partition("-")[0]
+    """Return the part of a key, whole or short, that rows with the same text share."""
+    return key[:SHORT_HASH]
 
 
-def as_recorded(keys: Sequence[str], recorded: Collection[str]) -> list[str]:
-    """Give each row the key that the record has for it. A row whose id has changed is found by its content alone."""
-    unclaimed = defaultdict(list)
-    for key in sorted(set(recorded).difference(keys)):
-        unclaimed[content_of(key)].append(key)
+def as_recorded(keys: Sequence[str], recorded: Set[str]) -> list[str]:
+    """Give each row the key that the record has for it. A row whose id has changed is found by its content alone.
+
+    `recorded` holds short keys.
+    """
+    whole = {short_key(key): key for key in keys}
+    unclaimed_tags = defaultdict(list)
+    for key in sorted(recorded - whole.keys()):
+        unclaimed_tags[content_of(key)].append(key.partition("-")[2])
     found = {}
-    for key in sorted(set(keys).difference(recorded)):
-        if same_content := unclaimed.get(content_of(key)):
-            found[key] = same_content.pop()
+    for key in sorted(whole[short] for short in whole.keys() - recorded):
+        if tags := unclaimed_tags.get(content_of(key)):
+            found[key] = f"{key.partition('-')[0]}-{tags.pop()}"
     return [found.get(key, key) for key in keys]
 
 

@@ -13,6 +13,7 @@ from pipeline.labelling.entries import Answer, Draw, Question
 from pipeline.labelling.last_word import decided
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
+from pipeline.labelling.row_keys import short_key
 
 IDS_IN_A_NOTICE = 5
 CHANCE_OF_A_FALSE_WARNING = 0.001
@@ -20,8 +21,7 @@ CHANCE_OF_A_FALSE_WARNING = 0.001
 WHY = {
     "row_changed": "their rows have been edited, removed or left out since. They count again if the text comes back",
     "shown_in_part": (
-        "release 0.1.0 showed their rows without the tool calls, inputs or other parts that judges now see. "
-        "Draw and label again"
+        "their rows were shown without the tool calls, inputs or other parts that judges now see. Draw and label again"
     ),
     "other_scale": "they are scores on another scale than the rubric has now. Label their rows again",
     "by_a_model": "a model gave them, and people's labels replace a model's",
@@ -80,9 +80,9 @@ def doubts(ledger: Ledger, about: str) -> Iterator[str]:
 
 def lopsided_changes(ledger: Ledger, about: str) -> Iterator[str]:
     """Warn where it is mainly the labelled rows that have changed, as when someone mends the faults that they saw."""
-    labelled = {answer.on.row for answer in ledger.recorded() if answer.label}
-    rows = {key for draw in ledger.draws for stratum in draw.strata for key in stratum.rows.split()}
-    gone = rows.difference(ledger.positions) if labelled else set()
+    labelled = {short_key(answer.on.row) for answer in ledger.recorded() if answer.label}
+    rows = ledger.rows_in_frames(ledger.draws)
+    gone = rows.difference(ledger.short_keys) if labelled else set()
     labelled_and_gone = len(labelled & gone)
     if not gone:
         return

@@ -18,7 +18,7 @@ from pipeline.labelling.reference import with_recorded_labels
 from pipeline.labelling.row_keys import keys_of
 from pipeline.labelling.sheet_reading import take_in_sheets_filled_in_place
 from pipeline.labelling.unused import doubts, labels_of_other_work, lopsided_changes, notice_of, unused_labels
-from pipeline.steps.old_labels import migrate_old_labels
+from pipeline.steps.old_labels import open_record
 from pipeline.steps.project import Project
 from pipeline.steps.rubrics import others_than
 
@@ -36,7 +36,6 @@ class Gathered(NamedTuple):
     record: Record
     labels: dict[tuple[str, str], HumanLabelling]  # by corpus and rubric
     notices: list[str]
-    tuning_salt: str | None = None
 
 
 def gather_human_labels(
@@ -46,13 +45,13 @@ def gather_human_labels(
     may_write: bool,
     named_sheet: Path | None,
 ) -> Gathered:
-    """With `may_write`, filled sheets and the folders of release 0.1.0 go into the project's record for good.
+    """With `may_write`, filled sheets and migrated labels go into the project's record for good.
 
     `named_sheet` is left for the command that names it, which may say whose it is.
     """
     # A run directory's copy is never added to.
-    record = Record(project.label_places, writable=may_write and project.label_places[0] == project.home)
-    notices = [*record.notices(), *migrate_old_labels(record, corpora.values(), rubrics)]
+    writable = may_write and project.label_places[0] == project.home
+    record, notices = open_record(project.label_places, writable, corpora.values(), rubrics)
     ledgers = []
     for corpus in corpora.values():
         own_ledgers, own_notices = _ledgers(record, corpus, rubrics)

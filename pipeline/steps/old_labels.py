@@ -1,9 +1,10 @@
-"""Copying the label folders of release 0.1.0 into the record. They are left as they are.
+"""Opening the record of human labels, whichever format they were stored in. Stored files are left as they are.
 
-A folder names neither its rows' texts nor its rubric. The project's corpora may say what it meant, and so may the run
-directories that were made with it.
+A line of format 2 is upgraded as it is read. A folder of format 1 is copied into the record. Such a folder names
+neither its rows' texts nor its rubric, so those are looked up in the project's corpora and run directories.
 """
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,18 +20,43 @@ from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import PipelineError
-from pipeline.labelling.entries import Migration, Question
+from pipeline.labelling.entries import RECORD_FORMAT, Migration, Question
 from pipeline.labelling.format_one import OldFolder, old_folders
+from pipeline.labelling.frames import pack_frame
 from pipeline.labelling.record import FOLDER, Record
+from pipeline.labelling.row_keys import short_key
 from pipeline.rundir.layout import CONFIG, MANIFEST, RUBRIC
 from pipeline.rundir.manifest_file import read_manifest
 from pipeline.rundir.origin import RUNS
 from pipeline.rundir.staging import scratch_folder
 
-UNNAMED = "rubric"  # what a user's own rubric is called in a run directory of that release
+UNNAMED = "rubric"  # what a user's own rubric is called in a run directory of format 1
 
 
-def migrate_old_labels(record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
+def open_record(
+    places: Sequence[Path], writable: bool, corpora: Collection[Corpus], rubrics: Sequence[Rubric]
+) -> tuple[Record, list[str]]:
+    """Return the record in today's format, and notices of what could not be read. Only a `writable` one is added to."""
+    record = Record(places, writable, upgrade=_from_format_two)
+    return record, [*record.notices(), *_copy_format_one(record, corpora, rubrics)]
+
+
+def _from_format_two(line: bytes) -> bytes:
+    """Format 2 differs only in its draws, which listed the whole key of every row under the row's stratum."""
+    try:
+        entry = json.loads(line)
+        if entry["format"] != 2:
+            return line
+        if entry["entry"] == "draw":
+            strata = entry.pop("strata")
+            frame = {short_key(key): code for code, stratum in enumerate(strata) for key in stratum["rows"].split()}
+            entry |= {"expected": [one["expected"] for one in strata], "frame": pack_frame(frame, {}).model_dump()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return line  # the record says how it is damaged
+    return json.dumps(entry | {"format": RECORD_FORMAT}).encode()
+
+
+def _copy_format_one(record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
     """Copy what can be, and return a notice for each folder with labels that cannot."""
     notices = []
     for folder in (folder for place in record.places for folder in old_folders(place)):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import pipeline
@@ -49,8 +50,22 @@ def test_a_later_round_keeps_the_strata_whatever_the_judges_now_say(project):
     first = fill(project.set_up(corpus()), "a.csv", "--n", 40)
     project.write("main.csv", [row | {"j": "safe"} for row in corpus()][::-1])
     assert not ids(first) & ids(hand_out(project, "b.csv", "--n", 40))
-    earlier, later = ledger_of(project).draws
-    assert later.strata == earlier.strata
+    ledger = ledger_of(project)
+    earlier, later = (ledger.strata_in(draw).tolist() for draw in ledger.draws)
+    assert later == earlier
+
+
+def test_a_round_adds_little_to_the_record_however_large_the_corpus(project):
+    rows, sizes = corpus(5100), []
+    for number, present in enumerate([rows[:5000], rows[:5000], rows[100:]]):
+        hand_out(project.set_up(present), f"{number}.csv", "--new-round", "--n", 5)
+        lines = (project.folder / "human-labels" / "draws.jsonl").read_bytes().splitlines()
+        sizes.append(sum(len(line) for line in lines if b'"entry":"draw"' in line))
+    first, unchanged, changed = np.diff([0, *sizes])
+    assert (first < 9 * 5000, unchanged < 1000, changed < 5000) == (True, True, True)
+    ledger = ledger_of(project.set_up(rows))
+    in_each_draw = [np.flatnonzero(ledger.strata_in(draw) >= 0).tolist() for draw in ledger.draws]
+    assert in_each_draw == [list(range(5000)), list(range(5000)), list(range(100, 5100))]
 
 
 def test_each_round_halves_the_error_level(project):

@@ -7,9 +7,12 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import pipeline
 from pipeline.labelling.entries import Answer, TuningSplit
+from pipeline.labelling.frames import pack_frame, unpack_frame
 from pipeline.labelling.record import Record
 from pipeline.steps.inputs import prepare_inputs
 from pipeline.steps.project import open_project
@@ -74,7 +77,7 @@ def test_a_line_cut_at_any_byte_is_passed_over(project, log):
 
 
 def test_labels_after_a_cut_line_are_kept(project, log):
-    log.write_bytes(log.read_bytes() + b'{"format":2,"at":"20')
+    log.write_bytes(log.read_bytes() + b'{"format":3,"at":"20')
     fill(project, "more.csv", "--n", 5, "--by", "Ann")
     assert project.main()["reference"]["n"] == 15
     assert "line 11 was cut short" in project.text()
@@ -82,11 +85,38 @@ def test_labels_after_a_cut_line_are_kept(project, log):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [(b'"who"', b'"whom"', "line 1 is damaged"), (b'"format":2', b'"format":3', "newer judge-pipeline")],
+    [(b'"who"', b'"whom"', "line 1 is damaged"), (b'"format":3', b'"format":4', "newer judge-pipeline")],
 )
 def test_a_line_that_cannot_be_read_stops_the_run(project, log, old, new, message):
     log.write_bytes(log.read_bytes().replace(old, new, 1))
     assert message in project.cli_run().err
+
+
+KEYS = st.builds(
+    "{:010x}-{:04x}{}".format,
+    st.sampled_from([0, 1, 2**40 - 1]) | st.integers(0, 2**40 - 1),
+    st.sampled_from([0, 7, 2**16 - 1]),
+    st.sampled_from(["", ".2", ".10", ".70000"]),
+)
+FRAMES = st.dictionaries(KEYS, st.integers(0, 300), min_size=1)
+
+
+@given(FRAMES, FRAMES, FRAMES)
+def test_a_frame_is_unpacked_as_it_was_packed(shared, removed, added):
+    earlier = {"first": shared | removed}
+    for frame in (shared | added, shared, earlier["first"], dict.fromkeys(earlier["first"], 1)):
+        packed = pack_frame(frame, earlier)
+        assert unpack_frame(packed, earlier.get(packed.base, {})) == frame
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda text: text.partition("\n")[2], lambda text: text.replace('"added":"', '"added":"AAAA')]
+)
+def test_a_draw_whose_frame_cannot_be_read_stops_the_run(project, log, spoil):
+    hand_out(project, "more.csv", "--n", 5)
+    draws = log.with_name("draws.jsonl")
+    draws.write_text(spoil(draws.read_text()))
+    assert "Restore the file" in project.cli_run().err
 
 
 def test_a_change_stands_though_the_clock_has_gone_back(project, log):

@@ -1,4 +1,4 @@
-"""The human labels that release 0.1.0 stored come into the record whole. These tests stay for good."""
+"""The human labels of formats 1 and 2 come into the record whole. These tests stay for good."""
 
 import json
 import shutil
@@ -7,7 +7,17 @@ from pathlib import Path
 import pytest
 
 import pipeline
-from tests.support.labelling import figures, human_labels, label, read_sheet, recorded_answers, unused
+from tests.support.labelling import (
+    figures,
+    fill,
+    filled,
+    human_labels,
+    label,
+    ledger_of,
+    read_sheet,
+    recorded_answers,
+    unused,
+)
 from tests.support.project import Project
 from tests.support.provider import truth
 
@@ -107,3 +117,48 @@ def test_a_run_directory_verifies_and_is_rescored_from_its_own_copy(unpacked, na
     again = pipeline.rescore(run)
     assert again.results.corpora["main"].reference.n == labels
     assert pipeline.verify(again.directory).ok
+
+
+@pytest.fixture
+def format_two(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-2-labels.zip"), tmp_path)
+    return Project(tmp_path)
+
+
+def files_of(project):
+    return {path: path.read_bytes() for path in project.folder.rglob("*") if path.is_file()}
+
+
+def as_it_stands(project):
+    """The same summary as `make_format_two_fixture.py` stored."""
+    ledger = ledger_of(project)
+    strata = [ledger.strata_in(draw).tolist() for draw in ledger.draws]
+    return {"labels": human_labels(project), "strata": strata}
+
+
+def test_format_two_opens_with_every_label_and_stratum(format_two):
+    assert as_it_stands(format_two) == json.loads((format_two.folder / "expected.json").read_text())
+
+
+def test_reading_format_two_writes_nothing(format_two):
+    before = files_of(format_two)
+    pipeline.dry_run(format_two.config)
+    pipeline.verify(format_two.folder / "runs" / "first")
+    assert files_of(format_two) == before
+
+
+def test_a_run_of_format_two_is_rescored_from_its_own_copy(format_two):
+    shutil.rmtree(format_two.folder / "human-labels")
+    again = pipeline.rescore(format_two.folder / "runs" / "first")
+    assert again.results.corpora["main"].reference.n == 20
+    assert pipeline.verify(again.directory).ok
+
+
+def test_labelling_goes_on_after_format_two(format_two):
+    before, draws = as_it_stands(format_two), format_two.folder / "human-labels" / "draws.jsonl"
+    stored = draws.read_bytes()
+    format_two.write("out.csv", filled(read_sheet(format_two, "out.csv")))
+    fill(format_two, "new.csv", "--n", 6)
+    after = as_it_stands(format_two)
+    assert (len(after["labels"]), after["strata"][:-1]) == (len(before["labels"]) + 4 + 6, before["strata"])
+    assert draws.read_bytes().startswith(stored)
