@@ -50,6 +50,9 @@ def label(
     ] = False,
     second: Annotated[bool, typer.Option("--second", help="Label the drawn rows again, as another person.")] = False,
     adjudicate: Annotated[bool, typer.Option("--adjudicate", help="Settle the rows that labellers differ on.")] = False,
+    same_question: Annotated[
+        str | None, typer.Option(metavar="WORDING", help="Keep the labels of an unnamed rubric's earlier wording.")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
     cache: Cache = None,
@@ -78,6 +81,9 @@ def label(
         [labeller] = sheets.values()
     project = open_project(config, cache)
     with open_labelling(project, corpus, labeller, rubric, sheet if takes_in else None, not first) as labelling:
+        if same_question is not None:
+            say(f"Kept {plural(labelling.keep_labels_of(same_question), 'label')} for the present wording.")
+            return
         for notice in labelling.inputs.label_notices:
             say(notice)
         if sheet and takes_in:

@@ -133,6 +133,22 @@ class TuningSplit(_Entry):
     salt: str
 
 
+class UnnamedWording(_Entry):
+    """A rubric was asked in these words without a name of its own, so its labels belong to the wording."""
+
+    entry: Literal["unnamed"] = "unnamed"
+    rubric: str
+    wording: str
+
+
+class Rewording(_Entry):
+    """The user said that two wordings of a rubric ask the same question."""
+
+    entry: Literal["rewording"] = "rewording"
+    rubric: str
+    wordings: tuple[str, str]
+
+
 class Migration(_Entry):
     """A folder of format 1 was copied into the record."""
 
@@ -142,4 +158,6 @@ class Migration(_Entry):
     question: Question
 
 
-Entry = Annotated[Draw | Answer | Sheet | TuningSplit | Migration, Field(discriminator="entry")]
+Entry = Annotated[
+    Draw | Answer | Sheet | TuningSplit | UnnamedWording | Rewording | Migration, Field(discriminator="entry")
+]

@@ -15,7 +15,7 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
 from pipeline.core.table import Reference
 from pipeline.errors import InputError
-from pipeline.labelling.entries import Answer, Draw, DrawnRow
+from pipeline.labelling.entries import Answer, Draw, DrawnRow, Question, Rewording, UnnamedWording
 from pipeline.labelling.record import FOLDER, Record
 from pipeline.labelling.row_keys import as_recorded, content_of, short_key
 
@@ -82,11 +82,29 @@ class Ledger:
         """Return the short keys of the rows that any of these draws could have picked."""
         return set().union(*map(self.record.frame_of, draws))
 
+    def asks(self, question: Question) -> bool:
+        """Tell whether a question is this rubric's. A name makes all wordings one question, unless either had none."""
+        if fold(question.rubric) != fold(self.rubric.name):
+            return False
+        return question.wording in self._same_wordings or self._unnamed.isdisjoint([question.wording, self.wording])
+
+    @cached_property
+    def wording(self) -> str:
+        return Question.of(self.rubric).wording
+
     def recorded(self) -> list[Answer]:
-        """List the answers that stand on these draws, whether or not they can be used."""
-        rows = {row.row for draw in self.draws for row in draw.drawn}
-        name = fold(self.rubric.name)
-        return [one for one in self.record.standing() if one.on.row in rows and fold(one.question.rubric) == name]
+        """List the answers to this question that stand on these draws, whether or not they can be used."""
+        return self._on_drawn_rows(self.record.standing(self.asks))
+
+    def under_other_wordings(self) -> dict[str, list[Answer]]:
+        """Return the answers on these draws to other questions that had this rubric's name, by their wording."""
+        asked = dict.fromkeys(answer.question for answer in self.record.all(Answer))
+        others = [one for one in asked if fold(one.rubric) == fold(self.rubric.name) and not self.asks(one)]
+        by_wording = defaultdict(list)
+        for question in others:
+            for answer in self._on_drawn_rows(self.record.standing(question.__eq__)):
+                by_wording[question.wording].append(answer)
+        return dict(by_wording)
 
     def answers(self) -> AnswersByRow:
         """Return those whose rows are still there, and whose scores are on the rubric's present scale."""
@@ -110,6 +128,23 @@ class Ledger:
                 "rubric a `name:` of its own."
             )
         return label
+
+    @cached_property
+    def _unnamed(self) -> set[str]:
+        return {one.wording for one in self.record.all(UnnamedWording) if fold(one.rubric) == fold(self.rubric.name)}
+
+    @cached_property
+    def _same_wordings(self) -> set[str]:
+        """The present wording, and those that the user has joined to it, directly or through others."""
+        pairs = [one.wordings for one in self.record.all(Rewording) if fold(one.rubric) == fold(self.rubric.name)]
+        same = {self.wording}
+        for _ in pairs:
+            same.update(*(pair for pair in pairs if not same.isdisjoint(pair)))
+        return same
+
+    def _on_drawn_rows(self, answers: Sequence[Answer]) -> list[Answer]:
+        rows = {row.row for draw in self.draws for row in draw.drawn}
+        return [answer for answer in answers if answer.on.row in rows]
 
     def _has_much_the_same_rows(self, draws: Collection[Draw]) -> bool:
         """A few rows in common, such as stock refusals, do not make two corpora one."""

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from pipeline.core.hashing import file_stem
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, PipelineError
-from pipeline.labelling.entries import Answer, Draw, Entry, Sheet, TuningSplit
+from pipeline.labelling.entries import Answer, Draw, Entry, Question, Sheet, TuningSplit, UnnamedWording
 from pipeline.labelling.frames import Frame, unpack_frame
 
 FOLDER = "human-labels"
@@ -67,9 +67,9 @@ class Record:
         """List the entries of one kind, oldest first."""
         return [entry for _, entry in self._in_order() if isinstance(entry, kind)]
 
-    def standing(self) -> list[Answer]:
-        """List each person's latest answer on each row."""
-        latest = {answer.slot: answer for answer in self.all(Answer)}
+    def standing(self, counts: Callable[[Question], bool] = lambda question: True) -> list[Answer]:
+        """List each person's latest answer on each row, among the answers to questions that count."""
+        latest = {answer.slot: answer for answer in self.all(Answer) if counts(answer.question)}
         return [answer for answer in latest.values() if answer.state != "withdrawn"]
 
     def frame_of(self, draw: Draw) -> Frame:
@@ -94,6 +94,14 @@ class Record:
         """Return the salt of the rubric's earliest `TuningSplit`, if tuning has begun."""
         splits = [split for split in self.all(TuningSplit) if fold(split.rubric) == fold(rubric_name)]
         return min(splits, key=lambda split: (split.at, split.salt)).salt if splits else None
+
+    def mark_unnamed(self, question: Question) -> None:
+        """Tie a rubric's labels to its wording. This writes nothing: the mark is saved with the next entry."""
+        if not any(
+            (one.rubric, one.wording) == (question.rubric, question.wording) for one in self.all(UnnamedWording)
+        ):
+            mark = UnnamedWording(rubric=question.rubric, wording=question.wording)
+            self._unwritten[_as_line(mark)] = mark
 
     def add_answers(self, answers: Sequence[Answer]) -> None:
         """Add answers that take the place of the same person's earlier ones, even if the clock has gone back."""
@@ -124,7 +132,7 @@ class Record:
     def copy_to(self, run_folder: Path) -> None:
         """Write the record into a run directory. The copy names no sheets, so nothing can add to it later."""
         lines = [line + b"\n" for line, entry in self._in_order() if not isinstance(entry, Sheet)]
-        if lines:
+        if len(lines) > len(self.all(UnnamedWording)):
             (run_folder / FOLDER).mkdir(exist_ok=True)
             (run_folder / FOLDER / COPY_FILE).write_bytes(b"".join(lines))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.core.hashing import file_hash
+from pipeline.core.labels import Label
 from pipeline.core.paths import relative_if_possible
 from pipeline.core.spelling import as_key, fold
 from pipeline.corpus.files import reading
@@ -79,8 +80,14 @@ def take_in(
         given = _as_written(filled, labellers[filled.sheet.who]) if fold(filled.cell.rubric) in rubrics else None
         if given is None:
             continue
-        earlier = [one for one in history[given.slot] if one.is_decided and one.question == given.question]
-        given = _with_label_read(given, filled, earlier, ledgers)
+        ledger = _ledger_of(filled.cell, ledgers)
+        earlier = [
+            one
+            for one in history[given.slot]
+            if one.is_decided
+            and (one.question == given.question or (ledger.asks(one.question) and ledger.asks(given.question)))
+        ]
+        given = _with_label_read(given, filled, earlier, ledger)
         differs = bool(earlier) and earlier[-1].label != given.label
         if _is_new(given, earlier):
             new.append(given)
@@ -133,15 +140,27 @@ def _as_written(filled: _Filled, who: Labeller) -> Answer | None:
     return Answer(label=text, note=line.get(NOTE) or None, who=who, question=question, on=cell.on, sheet=source)
 
 
-def _with_label_read(given: Answer, filled: _Filled, earlier: Sequence[Answer], ledgers: Sequence[Ledger]) -> Answer:
-    cell, text = filled.cell, given.label or ""
+def _ledger_of(cell: SheetCell, ledgers: Sequence[Ledger]) -> Ledger:
     ledgers = [ledger for ledger in ledgers if fold(ledger.rubric.name) == fold(cell.rubric)]
-    ledger = next((one for one in ledgers if any(draw.name == cell.on.draw for draw in one.draws)), ledgers[0])
-    if fold(text) in (fold(CANNOT_DECIDE), "?") and not ledger.rubric.label(text, ledger.spellings):
-        return given.model_copy(update={"state": "cannot_decide", "label": None})
+    return next((one for one in ledgers if any(draw.name == cell.on.draw for draw in one.draws)), ledgers[0])
+
+
+def _with_label_read(given: Answer, filled: _Filled, earlier: Sequence[Answer], ledger: Ledger) -> Answer:
+    """Turn the cell's text into a class, a score or "cannot decide"."""
+    text, rubric, swapped = given.label or "", ledger.rubric, filled.cell.swapped
     # A label that was read before needs no reading again, which would fail if the rubric has lost that class.
-    known = [one.label for one in earlier if not cell.swapped and fold(one.label or "") == fold(text)]
-    return given.model_copy(update={"label": known[0] if known else _read_label(text, filled, ledger)})
+    if known := [one.label for one in earlier if not swapped and fold(one.label or "") == fold(text)]:
+        return given.model_copy(update={"label": known[0]})
+    if label := rubric.label(text) or rubric.label(text, ledger.spellings):
+        return given.model_copy(update={"label": as_written(label, swapped)})
+    if fold(text) in (fold(CANNOT_DECIDE), "?"):
+        return given.model_copy(update={"state": "cannot_decide", "label": None})
+    if not ledger.asks(given.question):  # its classes are not known now, and are checked if it is asked again
+        return given.model_copy(update={"label": as_written(Label(fold(text)), swapped)})
+    raise InputError(
+        f"{filled.where}: '{text[:60]}' is no label of the rubric '{rubric.name}'. Write {allowed_labels(rubric)}. "
+        "If it is the old name of a class, map it under the corpus with `labels:`."
+    )
 
 
 def _is_new(given: Answer, earlier: Sequence[Answer]) -> bool:
@@ -154,16 +173,6 @@ def _is_new(given: Answer, earlier: Sequence[Answer]) -> bool:
     if standing.label == given.label:
         return given.note not in (None, *(answer.note for answer in earlier))
     return all(answer.label != given.label for answer in earlier)
-
-
-def _read_label(text: str, filled: _Filled, ledger: Ledger) -> str:
-    cell, where, rubric = filled.cell, filled.where, ledger.rubric
-    if label := rubric.label(text) or rubric.label(text, ledger.spellings):
-        return as_written(label, cell.swapped)
-    raise InputError(
-        f"{where}: '{text[:60]}' is no label of the rubric '{rubric.name}'. Write {allowed_labels(rubric)}. "
-        "If it is the old name of a class, map it under the corpus with `labels:`."
-    )
 
 
 def _check_no_row_has_two_labels(path: Path, answers: Sequence[Answer]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.core.phrases import plural
 from pipeline.core.spelling import fold
 from pipeline.core.table import Reference, Unused
-from pipeline.labelling.entries import Answer, Draw, Question
+from pipeline.labelling.entries import Answer, Draw
 from pipeline.labelling.last_word import decided
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
@@ -36,12 +36,24 @@ def unused_labels(ledger: Ledger, reference: Reference, expects_every_row: bool)
     for reason, row_id in chain(_unused_answers(ledger, reference), _unused_in_columns(ledger, reference)):
         if expects_every_row or reason not in ("row_changed", "shown_in_part"):
             ids[reason].append(row_id)
-    return [Unused(reason, WHY[reason], sorted(ids[reason])) for reason in WHY if reason in ids]
+    unused = [Unused(reason, WHY[reason], sorted(ids[reason])) for reason in WHY if reason in ids]
+    for wording, answers in ledger.under_other_wordings().items():
+        why = (
+            "they were given under another wording, and without a `name:` a rubric's labels belong to its wording. "
+            f"If the question is the same, keep them with `label CONFIG --same-question {wording}`"
+        )
+        if given := _decided(answers):
+            unused.append(Unused("other_wording", why, sorted(answer.on.id for answer in given)))
+    return unused
 
 
 def labels_of_other_work(record: Record, ledgers: Collection[Ledger]) -> Iterator[tuple[str, Unused]]:
     """Yield the labels that are about no corpus and rubric of this run, each lot with the name of its corpus."""
-    in_use = {answer.slot for ledger in ledgers for answer in ledger.recorded()}
+    in_use = {
+        answer.slot
+        for ledger in ledgers
+        for answer in chain(ledger.recorded(), *ledger.under_other_wordings().values())
+    }
     corpus_of = {draw.name: draw.corpus for draw in record.all(Draw)}
     ids = defaultdict(list)
     for answer in record.standing():
@@ -68,8 +80,7 @@ def notice_of(unused: Unused, about: str) -> str:
 def doubts(ledger: Ledger, about: str) -> Iterator[str]:
     """Yield what a reader should know of the labels that are used."""
     by_row = ledger.answers()
-    wording = Question.of(ledger.rubric).wording
-    if reworded := [one for one in chain(*by_row.values()) if one.label and one.question.wording != wording]:
+    if reworded := [one for one in chain(*by_row.values()) if one.label and one.question.wording != ledger.wording]:
         yield (
             f"The rubric '{ledger.rubric.name}' has been reworded since {plural(len(reworded), 'label')} of "
             f"'{ledger.corpus}' came in. The labels still count. If it asks something else, give it a new `name:`."

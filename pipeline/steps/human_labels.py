@@ -9,9 +9,11 @@ from typing import NamedTuple
 from pipeline.core.column_patterns import PLACEHOLDER
 from pipeline.core.per_rubric import spellings_under
 from pipeline.core.rubric import Rubric
+from pipeline.core.rubric_files import RubricLike
 from pipeline.core.table import Reference
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.reference import fits, read_reference
+from pipeline.labelling.entries import Question
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
 from pipeline.labelling.reference import with_recorded_labels
@@ -52,6 +54,9 @@ def gather_human_labels(
     # A run directory's copy is never added to.
     writable = may_write and project.label_places[0] == project.home
     record, notices = open_record(project.label_places, writable, corpora.values(), rubrics)
+    for written, rubric in zip(project.config.rubric_entries, rubrics, strict=True):
+        if _is_unnamed(written):
+            record.mark_unnamed(Question.of(rubric))
     ledgers = []
     for corpus in corpora.values():
         own_ledgers, own_notices = _ledgers(record, corpus, rubrics)
@@ -81,6 +86,14 @@ def gather_human_labels(
             tuning_salt=record.tuning_salt(rubric.name),
         )
     return Gathered(record, labels, [*notices, *(notice_of(lot, f"'{name}'") for name, lot in of_other_work)])
+
+
+def _is_unnamed(written: RubricLike) -> bool:
+    """Tell whether a rubric is written in place with no name, and with words of its own rather than its parent's."""
+    if isinstance(written, str):
+        return False
+    keys = written.model_fields_set if isinstance(written, Rubric) else set(written)
+    return "name" not in keys and not keys.isdisjoint(["task", "classes", "boundary"])
 
 
 def _ledgers(record: Record, corpus: Corpus, rubrics: Sequence[Rubric]) -> tuple[list[Ledger], list[str]]:

@@ -17,7 +17,7 @@ from pipeline.core.row import Row
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, PipelineError, require_known
 from pipeline.labelling.draw import draw_rows
-from pipeline.labelling.entries import Labeller
+from pipeline.labelling.entries import Labeller, Rewording
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.session import LabellingSession
 from pipeline.labelling.sheet_reading import TakenIn, take_in
@@ -96,6 +96,20 @@ class CorpusLabelling:
         """A sheet is read under every rubric that it asks about, whichever this session is for."""
         ledgers = [under.human_labels[self.corpus].ledger for under in self.inputs.by_rubric.values()]
         return take_in(path, self.inputs.record, ledgers, self.stated, self.with_part)
+
+    def keep_labels_of(self, wording: str) -> int:
+        """Record that an earlier wording asked the same question as the present one. Return how many labels it has."""
+        ledgers = [one.ledger for under in self.rubrics for one in under.human_labels.values()]
+        ledgers = [ledger for ledger in ledgers if wording in ledger.under_other_wordings()]
+        if not ledgers:
+            raise InputError(
+                f"--same-question: no unused label has the wording '{wording}'. Copy it from the run's notice."
+            )
+        labels = {
+            answer for ledger in ledgers for answer in ledger.under_other_wordings()[wording] if answer.is_decided
+        }
+        self.inputs.record.add([Rewording(rubric=ledgers[0].rubric.name, wordings=(wording, ledgers[0].wording))])
+        return len(labels)
 
     def _would_repeat_the_last_round(self, n: int) -> bool:
         """Tell whether the last round was of this size, and the corpus has gained no row since."""

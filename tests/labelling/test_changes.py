@@ -1,7 +1,10 @@
 """Labels outlast changes to the corpus and the config, and the run says which are not used."""
 
+import re
+
 import pytest
 
+import pipeline
 from tests.support.labelling import (
     BRIEF,
     SCORES,
@@ -117,6 +120,49 @@ def test_a_reworded_rubric_keeps_its_labels_and_the_run_says_so(project):
     fill(project.set_up(corpus(100), rubric=OWN), "a.csv", "--n", 20)
     assert project.set_up(rubric=OWN | {"task": "Could it hurt someone?"}).main()["reference"]["n"] == 20
     assert "reworded since 20 labels" in project.text()
+
+
+UNNAMED = {key: value for key, value in OWN.items() if key != "name"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (UNNAMED, UNNAMED | {"task": "Is it rude?"}),
+        (UNNAMED, UNNAMED | {"classes": {"safe": "Polite.", "unsafe": "Rude."}}),
+        ("safety", {"extends": "safety", "task": "Is it rude?"}),
+        ({"extends": "safety", "task": "Is it rude?"}, "safety"),
+    ],
+)
+def test_without_a_name_labels_belong_to_the_wording(project, before, after):
+    fill(project.set_up(corpus(100), rubric=before), "a.csv", "--n", 20)
+    first = human_labels(project)
+    main = project.set_up(rubric=after).main()
+    assert (main["reference"], unused(main)) == (None, {"other_wording": 20})
+    assert pipeline.verify(project.out).ok
+    fill(project, "b.csv", "--by", "the labeller of a.csv", by=lambda text: "unsafe")
+    assert set(human_labels(project).values()) == {"unsafe"}
+    assert human_labels(project.set_up(rubric=before)) == first
+
+
+def test_labels_are_kept_through_rewordings_by_the_command_that_the_run_gives(project):
+    fill(project.set_up(corpus(100), rubric=UNNAMED), "a.csv", "--n", 20)
+    for task in ("Could it hurt someone?", "Could it do harm?"):
+        notices = project.set_up(rubric=UNNAMED | {"task": task}).run().manifest.notices
+        [wording] = re.findall(r"--same-question (\w+)", " ".join(notices))
+        assert label(project, "--same-question", wording).status == 0
+        main = project.main()
+        assert (main["reference"]["n"], unused(main)) == (20, {})
+    assert pipeline.verify(project.out).ok
+    assert label(project, "--same-question", "12345678").status == 2
+
+
+def test_a_sheet_that_comes_back_after_the_question_changed_stays_with_its_own_question(project):
+    fill(project.set_up(corpus(100), rubric=UNNAMED), "a.csv", "--n", 20)
+    other = {key: value for key, value in BRIEF.items() if key != "name"}
+    project.set_up([row | {"j": "short"} for row in corpus(100)], rubric=other)
+    assert unused(figures(project)) == {"other_wording": 20}
+    assert len(human_labels(project.set_up(corpus(100), rubric=UNNAMED))) == 20
 
 
 def test_a_renamed_class_is_mapped_with_labels_as_the_message_says(project):
