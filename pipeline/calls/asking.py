@@ -50,6 +50,7 @@ class _Work:
     again: bool = False  # it is owed a second ask
     alone: bool = False  # and that ask must be a call of its own
     first_reply_counted: bool = False
+    awaits_other_run: bool = False  # which is asking for the same request
 
     @property
     def key(self) -> bytes:
@@ -105,9 +106,7 @@ class Asker:
                 found = self._store.find_all([work.first_key for work in lot], self._set_aside.up_to)
                 unsettled = [work for work in lot if not self._settle_with(work, found.get(work.first_key))]
                 for work in unsettled:
-                    # Looked up again, since an identical request may have been answered while this one waited.
-                    if not self._settle_from_store(work):
-                        await self._queue(work)
+                    await self._queue(work)
                 if len(self._twins) >= MAX_WAITING_TWINS:
                     await self._flush()
             await self._flush()
@@ -179,7 +178,15 @@ class Asker:
 
     async def _queue(self, work: _Work) -> None:
         """Add the work to a request, and send that request once it is full."""
-        if not self._claim(work):
+        is_claimed = self._claim(work)
+        # Looked up after the claim, since this run or another may have stored the reply in the meantime.
+        if self._settle_from_store(work):
+            if is_claimed:
+                self._unclaim(work)
+            return
+        if not is_claimed:
+            if isinstance(self._via, Caller) and not self._via.stopped:
+                self._twins.append(work)
             return
         if work.alone:
             await self._launch([work])
@@ -197,13 +204,19 @@ class Asker:
             return not claimed_already
         if self._unreadable.should_stop:
             self._via.stop(STOPPED)
-        if self._via.stopped:
+        if self._via.stopped or claimed_already:
             return False
-        if claimed_already:
-            self._twins.append(work)
+        if not self._via.locks.take(work.first_key):
+            work.awaits_other_run = True
             return False
         self._claims[work.first_key] = asyncio.get_running_loop().create_future()
         return True
+
+    def _unclaim(self, work: _Work) -> None:
+        claim = self._claims.pop(work.first_key)
+        if claim and isinstance(self._via, Caller):
+            self._via.locks.release(work.first_key)
+            claim.set_result(None)
 
     async def _flush(self) -> None:
         """Send the part-filled requests, then settle the work that waited on an identical request."""
@@ -215,9 +228,11 @@ class Asker:
             for claim in {self._claims.get(work.first_key) for work in twins}:
                 if claim:
                     await asyncio.shield(claim)
+            if isinstance(self._via, Caller) and any(work.awaits_other_run for work in twins):
+                await self._via.locks.pause()
             for work in twins:
-                if not self._settle_from_store(work):
-                    await self._queue(work)
+                work.awaits_other_run = False
+                await self._queue(work)
 
     def _request(self, group: list[_Work]) -> Request:
         if len(group) == 1 and not group[0].again:
@@ -235,8 +250,7 @@ class Asker:
     def _release(self, group: list[_Work]) -> None:
         self._room.release()
         for work in group:
-            if claim := self._claims.pop(work.first_key):
-                claim.set_result(None)
+            self._unclaim(work)
 
     async def _ask(self, caller: Caller, group: list[_Work]) -> None:
         reply = await caller.call(self._request(group), lambda: self._question.request([trial_row(group[0].row)]))

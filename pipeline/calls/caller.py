@@ -10,6 +10,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from pipeline.calls.budget import NO_HOLD, Budget, Hold, LimitSearch
 from pipeline.calls.endpoints.base import Endpoint
+from pipeline.calls.locks import Locks
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
 from pipeline.calls.spend import Ledger, completed
 from pipeline.calls.throttle import Throttle
@@ -53,9 +54,11 @@ class Caller:
         ledger: Ledger,
         budget: Budget,
         throttle: Throttle,
+        locks: Locks,
         proven: bool,
     ) -> None:
         self.endpoint = endpoint
+        self.locks = locks  # on the requests that this run is asking for
         self._connect = connect
         self._ledger = ledger
         self._budget = budget

@@ -3,7 +3,7 @@
 import asyncio
 import importlib.util
 from collections.abc import Callable, Collection, Coroutine, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.event_loop import run_on_own_loop
 from pipeline.calls.job import Answers, Job, Question
 from pipeline.calls.keys import identity_in, note_server
+from pipeline.calls.locks import Locks
 from pipeline.calls.probe import Probe, probe
 from pipeline.calls.session import Session
 from pipeline.calls.spend import add_cost
@@ -47,6 +48,7 @@ class LiveSession(Session):
         self._progress = progress
         self._budget = Budget(budget_usd)
         self._cluster = Cluster(ray_address) if ray_address else None
+        self._locks = Locks(store.path, progress.say)
         self._reported_stops: set[str] = set()
         self._start_afresh()
 
@@ -55,7 +57,7 @@ class LiveSession(Session):
         self._callers: dict[str, Caller] = {}  # by judge
         self._throttles: dict[object, Throttle] = {}
         self._counters: dict[str, RowCounter] = {}
-        self._batches = BatchQueue(self.store, self._budget, self._progress.say)
+        self._batches = BatchQueue(self.store, self._budget, self._locks, self._progress.say)
 
     def check(self, endpoint: Endpoint) -> None:
         if self._cluster and not importlib.util.find_spec("ray"):
@@ -73,7 +75,7 @@ class LiveSession(Session):
 
         self._start_afresh()
         try:
-            with self._cluster or nullcontext():
+            with closing(self._locks), self._cluster or nullcontext():
                 return run_on_own_loop(run_and_close(), self._wind_down)
         finally:
             if isinstance(self._progress, SpendMeter):
@@ -144,6 +146,7 @@ class LiveSession(Session):
             ledger=self.ledgers[endpoint.judge],
             budget=self._budget,
             throttle=self._throttles[endpoint.pace_key],
+            locks=self._locks,
             proven=bool(self.store.recall([self._worked(endpoint)])),
         )
         return self._callers[endpoint.judge]

@@ -57,13 +57,6 @@ def test_refresh_keeps_old_replies_resumes_and_warns_of_another_model(project, p
         assert db.execute("SELECT count(*) FROM replies").fetchone() == (8,)
 
 
-def test_two_runs_share_a_store(project, provider):
-    project.set_up(responses(300), [provider.judge()])
-    processes = [project.spawn("run", "config.yaml") for _ in range(2)]
-    assert [(process.communicate()[0] != "", process.returncode) for process in processes] == [(True, 0)] * 2
-    assert project.run(offline=True).complete
-
-
 @pytest.mark.parametrize(
     "damage", [lambda data: b"not a database " * 99, lambda data: data[:8192] + b"\xff" * (len(data) - 8192)]
 )

@@ -45,7 +45,13 @@ class BatchRunner:
     _api: BatchApi  # while it is connected
 
     def __init__(
-        self, endpoint: HostedEndpoint, store: Store, ledger: Ledger, budget: Budget, say: Callable[[str], None]
+        self,
+        endpoint: HostedEndpoint,
+        store: Store,
+        ledger: Ledger,
+        budget: Budget,
+        claim_job: Callable[[str], None],
+        say: Callable[[str], None],
     ) -> None:
         self._endpoint = replace(endpoint, batch=True)  # a job is billed as one, even if the judge has changed since
         self._identity = identity_in(store, endpoint)
@@ -55,6 +61,7 @@ class BatchRunner:
         self._store = store
         self._ledger = ledger
         self._budget = budget
+        self._claim_job = claim_job  # told the token of each job that it sends
         self._say = say
         self._holds: dict[str, Hold] = {}  # by request id
         self._searches: defaultdict[str, LimitSearch] = defaultdict(LimitSearch)  # by a request's first key
@@ -200,6 +207,7 @@ class BatchRunner:
             for entry in entries:
                 lines.seek(entry.offset)
                 file.write(lines.read(entry.size))
+            self._claim_job(job.token)
             self._store.add_job(job, self._identity, self._endpoint.account, [entry.request for entry in entries])
             async for attempt in retrying(self._endpoint.retries):
                 with attempt:

@@ -1,0 +1,60 @@
+"""No request is paid for twice: by two runs at once, or by a run on some rows and a run on all of them."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.project import responses, wait_until
+from tests.support.provider import Answer
+
+
+@pytest.mark.parametrize("how", [{}, {"items_per_call": 3, "repeats": 2}, {"wire": "openai", "batch": True}])
+def test_runs_at_once_pay_for_each_row_once(project, provider, how):
+    provider.script = lambda call: Answer(delay=0.05)
+    project.set_up(responses(200), [provider.judge(concurrency=8, **how)])
+    with ThreadPoolExecutor() as threads:
+        runs = list(threads.map(lambda name: project.run(out=project.folder / name), "abc"))
+    assert [run.complete for run in runs] == [True] * 3
+    assert sum(len(call.items) or 1 for call in provider.calls) == 200 * how.get("repeats", 1)
+
+
+def test_two_processes_pay_for_each_row_once(project, provider):
+    provider.script = lambda call: Answer(
+        "unsure" if "3 is" in call.text and "Reminder" not in call.text else None, delay=0.1
+    )
+    project.set_up(responses(200), [provider.judge(concurrency=8)])
+    processes = [project.spawn("run", "config.yaml") for _ in range(2)]
+    assert [(process.communicate()[0] != "", process.returncode) for process in processes] == [(True, 0)] * 2
+    assert (len(provider.calls), {call.attempt for call in provider.calls}) == (220, {1})
+
+
+def test_a_run_takes_over_the_calls_of_one_that_is_killed(project, provider):
+    provider.script = lambda call: Answer(delay=60 * (call.number < 2))
+    first = project.set_up(responses(20), [provider.judge(concurrency=2)]).spawn("run", "config.yaml")
+    wait_until(lambda: len(provider.calls) == 2)
+    second = project.spawn("run", "config.yaml")
+    assert "Another run" in second.stderr.readline()
+    wait_until(lambda: len(provider.calls) == 19)  # the first run has two calls out, and a third ready
+    first.kill()
+    first.communicate()
+    second.communicate(timeout=30)
+    assert (second.returncode, len(provider.calls)) == (0, 22)
+
+
+def test_a_run_collects_the_batch_of_one_that_is_killed(project, provider):
+    provider.batches_end_as = None
+    first = project.set_up(responses(20), [provider.judge(batch=True)]).spawn("run", "config.yaml")
+    wait_until(lambda: provider.batches)
+    second = project.spawn("run", "config.yaml")
+    assert "Another run" in second.stderr.readline()
+    first.kill()
+    first.communicate()
+    provider.batches_end_as = "completed"
+    second.communicate(timeout=30)
+    assert (second.returncode, len(provider.calls)) == (0, 20)
+
+
+def test_judges_that_differ_only_in_name_share_a_batch(project, provider):
+    judge = provider.judge(batch=True)
+    assert project.set_up(responses(6), [judge, judge | {"name": "twin"}]).run().complete
+    assert len(provider.calls) == 6
