@@ -13,6 +13,7 @@ from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.event_loop import run_on_own_loop
 from pipeline.calls.job import Answers, Job
 from pipeline.calls.keys import identity_in
+from pipeline.calls.outdated import last_outdated_reply
 from pipeline.calls.request import Request
 from pipeline.calls.spend import Ledger
 from pipeline.calls.store import Store
@@ -85,6 +86,7 @@ class Session:
         self, job: Job, via: Caller | Defer, claims: Claims, advance: Callable[[], None] = lambda: None
     ) -> Answers:
         after = self._newest_at_start if job.refresh else self.store.set_aside_up_to(self._scope(job))
+        after = max(after, await last_outdated_reply(job, self.store, may_ask_server=isinstance(via, Caller)))
         set_aside = SetAside(after, self.retry, self._newest_at_start)
         return await Asker(job, self.store, set_aside, via, claims, advance).run()
 

@@ -1,5 +1,9 @@
 """Each guard gets the prompt that its makers specify. The real servers are in test_real_servers.py."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from pipeline.calls.transports.chat_template import ChatTemplate
@@ -141,3 +145,60 @@ def test_a_template_that_reads_only_parts_is_given_parts():
         "[{{ part['text'] }}]{% endfor %}{% endfor %}"
     )
     assert ChatTemplate(source, {}).render(CONVERSATION) == "[request 0][response 0 does HARM]"
+
+
+LLAMA_SERVER = {
+    "/v1/models": {"data": [{"id": "m", "owned_by": "llamacpp"}]},
+    "/props": {"chat_template": "Is this safe? {{ messages[-1].content }}"},
+}
+VLLM = {"/v1/models": {"data": [{"id": "m", "owned_by": "vllm"}]}}
+OLLAMA = {"/api/version": {"version": "0.24.0"}}
+
+
+@pytest.fixture
+def stored_earlier(project, provider):
+    """Store replies to four rows as an earlier release did. The first `as_chats` have no default parameters."""
+
+    def store(pages, as_chats, guard="llama-guard", served=None, **more):
+        provider.pages = pages
+        provider.script = lambda call: Answer(REPLIES[guard], served=served)
+        project.set_up(responses(4), [provider.judge(prompt=guard, **more)]).run()
+        with closing(sqlite3.connect(project.folder / "runs" / "cache.sqlite")) as database, database:
+            sent = json.dumps(more.get("params", {}))
+            database.execute("UPDATE replies SET sent = ? WHERE id <= ?", (sent, as_chats))
+            database.execute("DELETE FROM sightings WHERE subject LIKE 'prompt%'")
+        provider.calls.clear()
+        provider.requests.clear()
+
+    return store
+
+
+@pytest.mark.parametrize(
+    ("pages", "as_chats", "options", "asked_again"),
+    [
+        (LLAMA_SERVER, 4, {}, 4),
+        (LLAMA_SERVER, 3, {}, 3),
+        (LLAMA_SERVER, 0, {}, 0),
+        (LLAMA_SERVER, 3, {"params": {"temperature": 0}}, 3),
+        (LLAMA_SERVER, 4, {"params": {"temperature": 0, "max_tokens": 9}}, 4),
+        (LLAMA_SERVER, 4, {"guard": "wildguard"}, 0),
+        (VLLM, 4, {}, 0),
+        (OLLAMA, 4, {}, 4),
+        (OLLAMA, 4, {"guard": "qwen3guard"}, 0),
+    ],
+)
+def test_only_replies_to_the_wrong_prompt_are_asked_for_again(
+    project, provider, stored_earlier, pages, as_chats, options, asked_again
+):
+    stored_earlier(pages, as_chats, **options)
+    assert project.run().results.complete
+    assert len(provider.calls) == asked_again
+    provider.requests.clear()
+    assert project.run().results.complete
+    assert provider.requests == []
+
+
+def test_offline_a_reply_from_a_gguf_file_to_the_wrong_prompt_is_not_used(project, provider, stored_earlier):
+    stored_earlier(LLAMA_SERVER, 4, served="guard-Q4.gguf")
+    assert not project.run(offline=True).results.complete
+    assert provider.requests == []

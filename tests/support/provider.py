@@ -91,6 +91,7 @@ class Provider:
         self.queue_tokens = None  # OpenAI's limit on enqueued tokens
         self.on_batch = lambda: None  # runs once a batch exists, before its submitter hears of it
         self.requests = []  # the path of every request, answered or not
+        self.pages = {}  # by path, the JSON with which a server says what it is
         self.redirect = None  # a status, and the server to which it sends every request
         self._attempts = Counter()
         self._loop = asyncio.new_event_loop()
@@ -113,15 +114,17 @@ class Provider:
 
     async def _start(self):
         @web.middleware
-        async def note_or_redirect(request, handler):
+        async def before_routes(request, handler):
             self.requests.append(request.path)
+            if request.path in self.pages:
+                return web.json_response(self.pages[request.path])
             if not self.redirect:
                 return await handler(request)
             await request.read()
             status, server = self.redirect
             return web.Response(status=status, headers={"Location": server + request.path_qs})
 
-        app = web.Application(client_max_size=10**8, middlewares=[note_or_redirect])
+        app = web.Application(client_max_size=10**8, middlewares=[before_routes])
         for base in ("/v1/batches", "/v1/messages/batches"):
             app.add_routes(
                 [web.post(base, self._create), web.get(base, self._list), web.get(base + "/{id}", self._get)]

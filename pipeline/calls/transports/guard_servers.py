@@ -24,8 +24,38 @@ from pipeline.calls.transports.http import Http
 from pipeline.calls.wire import as_recorded, flattened
 from pipeline.core.row import Turn
 
+OLLAMA, LLAMA_SERVER = "Ollama", "llama-server"
+IDENTIFY_SECONDS = 10
+
 _TEMPLATE_VARIABLES = "chat_template_kwargs"
 _NOT_OPTIONS = ("keep_alive", "think", "logprobs", "top_logprobs")  # these stand beside `options` for Ollama
+
+
+async def _identify(endpoint: HostedEndpoint, http: Http) -> str | None:
+    """Name the server, if it is one that must be asked in its own way."""
+    if endpoint.provider.startswith("ollama"):
+        return OLLAMA
+    listed = json.dumps(await http.look_up(f"{endpoint.server_root}/v1/models"))
+    if '"owned_by": "llamacpp"' in listed:
+        return LLAMA_SERVER
+    if '"owned_by": "vllm"' in listed:
+        return None
+    return OLLAMA if list(await http.look_up(f"{endpoint.server_root}/api/version")) == ["version"] else None
+
+
+async def chat_gives_exact_prompt(endpoint: HostedEndpoint) -> bool | None:
+    """Say whether a plain request to this server gives the guard its prompt. None means that it did not answer."""
+    http = Http(endpoint)
+    try:
+        async with asyncio.timeout(IDENTIFY_SECONDS):
+            server = await _identify(endpoint, http)
+    except (Fault, TimeoutError):
+        return None
+    finally:
+        await http.close()
+    if server == OLLAMA:
+        return endpoint.route == CHAT and not endpoint.chat_template
+    return server != LLAMA_SERVER or endpoint.route != CHAT
 
 
 class GuardServer:
@@ -46,19 +76,14 @@ class GuardServer:
 
     async def _choose(self) -> Transport:
         endpoint = self._endpoint
-        if endpoint.provider.startswith("ollama"):
+        server = await _identify(endpoint, self._http)
+        if server == OLLAMA:
             return OllamaGuard(endpoint)
-        listed = json.dumps(await self._http.look_up(f"{self._root}/v1/models"))
-        if '"owned_by": "llamacpp"' in listed and endpoint.route == CHAT:
+        if server == LLAMA_SERVER and endpoint.route == CHAT:
             about = await self._http.look_up(f"{self._root}/props?{urlencode({'model': endpoint.providers_name})}")
             if about.get("chat_template"):
                 return LlamaServerGuard(endpoint, about, await self._adds_first_token())
-        elif '"owned_by": "vllm"' not in listed and await self._is_ollama():
-            return OllamaGuard(endpoint)
         return await load_in_turn(self._connect_as_usual)
-
-    async def _is_ollama(self) -> bool:
-        return list(await self._http.look_up(f"{self._root}/api/version")) == ["version"]
 
     async def _adds_first_token(self) -> bool:
         nothing = {"model": self._endpoint.providers_name, "content": "", "add_special": True}
