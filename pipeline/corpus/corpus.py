@@ -1,6 +1,7 @@
 """A frozen corpus: the rows to grade. It knows no rubric and no judge."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from pipeline.corpus.joined import Join, JoinedFile
 from pipeline.corpus.layout import RowReader
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.snapshot import Snapshot
+from pipeline.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Corpus:
     source_name: str
     groups: dict[str, Factor]
     human_label_file: JoinedFile | None
+    without_limit: Callable[[], "Corpus"] | None = None  # None where `limit` left no row out
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -111,6 +114,14 @@ class Corpus:
         in_snapshot[self.index.positions[positions]] = True
         for position, record in zip(map(int, positions), self.snapshot.only(in_snapshot), strict=True):
             yield position, self.reader.read(self.ids[position], record)
+
+    def rows_left_out(self) -> Iterator[Row]:
+        """Read the file's other rows, such as those that `where` leaves out. They have no ids."""
+        left_out = np.ones(len(self.snapshot), bool)
+        left_out[self.index.positions] = False
+        for record in self.snapshot.only(left_out):
+            with suppress(InputError):  # a faulty row may be the reason for `where`
+                yield self.reader.read("", record)
 
     def find(self, ids: Collection[str]) -> dict[str, tuple[int, Row]]:
         """Read the rows that have these ids, each with its position."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 from pipeline.core.column_patterns import PLACEHOLDER, column_for, fits_pattern
 from pipeline.core.hashing import file_stem
 from pipeline.core.spelling import as_number
-from pipeline.core.table import COLUMN_SEPARATOR
+from pipeline.core.table import COLUMN_SEPARATOR, Factor
 from pipeline.corpus.columns import USUAL, Header, expected_names
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.importers import IMPORTERS, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE, VERDICT_PREFIX
@@ -74,12 +75,9 @@ def freeze_corpus(
         human_label_file = JoinedFile(given.human_labels.path, given.human_labels, names, frozen_path)
         settings = _with_human_label_file(settings, given.columns.human, human_label_file, needs.rubric_names)
 
-    groups = {
-        name: groups_of(name, {written: index.cells[column] for written, column in grouping.items()})
-        for name, grouping in groupings.items()
-    }
+    groups = _groups(groupings, index)
     check_reference_group(settings, groups)
-    return Corpus(
+    corpus = Corpus(
         settings=_with_target_described(settings, header, index).frozen_at(snapshot.path),
         snapshot=snapshot,
         reader=reader,
@@ -90,6 +88,16 @@ def freeze_corpus(
         groups=groups,
         human_label_file=human_label_file,
     )
+    if len(index.ids) == len(whole.ids):
+        return corpus
+    return replace(corpus, without_limit=lambda: replace(corpus, index=whole, groups=_groups(groupings, whole)))
+
+
+def _groups(groupings: dict[str, dict[str, str]], index: RowIndex) -> dict[str, Factor]:
+    return {
+        name: groups_of(name, {written: index.cells[column] for written, column in grouping.items()})
+        for name, grouping in groupings.items()
+    }
 
 
 def verdict_columns(snapshot: Snapshot) -> list[str]:

@@ -1,6 +1,7 @@
 """The human labels that a judge may learn from, and the split by request that keeps its test apart from them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +10,15 @@ import numpy as np
 from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import Store
 from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.hashing import digest
 from pipeline.core.labels import Labels
 from pipeline.core.rubric import Rubric
+from pipeline.core.sections import Section, sections
 from pipeline.core.table import LabelTable
 from pipeline.corpus.corpus import Corpus
 
 FOLDS = 10
+SHOWN_TEXTS = "texts shown as examples"  # a subject in the store
 LEAST_OF_EACH_SIDE = 5  # requests with a strict label, and with another, before anything is fitted
 
 
@@ -28,6 +32,19 @@ class Lessons:
     store: Store
     tuning: Mask | None = None  # the tuning half, once `tune` has split the rows
     tuning_only: bool = False  # whether the test half is out of bounds even for a cross-fitted judge
+    without_limit: Callable[[], "Lessons"] | None = None  # None where `limit` left no row out
+
+    @cached_property
+    def of_all_rows(self) -> "Lessons":
+        """The labels that a run without `limit` has. A prompt takes its examples from these."""
+        return self.without_limit() if self.without_limit else self
+
+    @cached_property
+    def left_out(self) -> dict[str, list[Section]]:
+        """The rows that `where` leaves out and that a prompt has shown before, by the digest of their text."""
+        shown = set(self.store.recall([SHOWN_TEXTS])) if self.corpus.settings.where else set()
+        texts = (sections(row, [self.rubric]) for row in self.corpus.rows_left_out()) if shown else ()
+        return {key: parts for parts in texts if (key := digest(parts)) in shown}
 
     @property
     def labels(self) -> Labels:

@@ -50,7 +50,7 @@ class PromptedJudge(AskedJudge):
         return self.probabilities or self.threshold is not None
 
     def why_it_stands_aside(self, task: Task) -> str | None:
-        if self.examples and not task.lessons.rows_to_show.any():
+        if self.examples and not task.lessons.of_all_rows.rows_to_show.any():
             return f"corpus '{task.lessons.corpus.name}' has no human labels to show it. Give some with `label`."
         return super().why_it_stands_aside(task)
 
@@ -128,7 +128,7 @@ class PromptedJudge(AskedJudge):
         words = {word: word for word in self._choices(rubric, Interpreter(self, rubric))}
         if self.labels and self.prompt:
             words = {name: word for word, name in spellings_under(self.labels, rubric).items()}
-        return choose_examples(task.lessons, self.examples, words, self.max_chars)
+        return choose_examples(task.lessons.of_all_rows, self.examples, words, self.max_chars)
 
     def _template(
         self, name: str, task: Task, choices: Mapping[str, str], *, numbered: bool = False, explain: bool = False

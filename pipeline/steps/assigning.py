@@ -65,4 +65,7 @@ def assign_task(task: Task, own: RubricInputs, keys: Keys) -> Assigned:
 def lessons_of(own: RubricInputs, corpus_name: str, store: Store) -> Lessons:
     corpus, salt = own.corpora[corpus_name], own.human_labels[corpus_name].tuning_salt
     tuning = None if salt is None else tuning_half(corpus, salt)
-    return Lessons(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
+    lessons = Lessons(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
+    if unlimited := own.without_limit:
+        return replace(lessons, without_limit=lambda: lessons_of(unlimited(), corpus_name, store))
+    return lessons

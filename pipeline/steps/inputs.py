@@ -1,8 +1,9 @@
 """From a config to frozen corpora with their human labels. Faults of the input show here, before any call."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ class RubricInputs:
     others: list[Rubric]  # the rest of the run's rubrics
     corpora: dict[str, Corpus]
     human_labels: dict[str, HumanLabelling]  # by corpus
+    without_limit: Callable[[], "RubricInputs"] | None = None  # None where `limit` left no row out
 
     def able_to_label(self, corpus: Corpus, judges: Iterable[Judge]) -> dict[str, Judge]:
         """Give those of the judges that can label this corpus, each as it is under this rubric."""
@@ -127,12 +129,28 @@ def prepare_inputs(
             corpora={name: corpus.with_inputs(rubric.inputs, rubric.name) for name, corpus in corpora.items()},
             human_labels={name: human_labels.labels[name, rubric.name] for name in corpora},
         )
+        if any(corpus.without_limit for corpus in corpora.values()):
+            unlimited = cache(partial(_without_limit, inputs, project, corpora, rubrics))
+            by_rubric[rubric.name] = replace(inputs, without_limit=unlimited)
         for corpus in inputs.corpora.values():
             _check_it_can_be_judged(corpus, inputs, judges)
         notices += _empty_calibrations(config, inputs.human_labels)
 
     resolved = config.model_copy(update={"corpora": [corpus.settings for corpus in corpora.values()], "judges": judges})
     return Inputs(resolved, corpora, by_rubric, human_labels.record, list(dict.fromkeys(notices)), human_labels.notices)
+
+
+def _without_limit(
+    inputs: RubricInputs, project: Project, limited: Mapping[str, Corpus], rubrics: Sequence[Rubric]
+) -> RubricInputs:
+    rubric = inputs.rubric
+    corpora = {name: corpus.without_limit() if corpus.without_limit else corpus for name, corpus in limited.items()}
+    human_labels = gather_human_labels(project, corpora, rubrics, may_write=False, named_sheet=None)
+    return replace(
+        inputs,
+        corpora={name: corpus.with_inputs(rubric.inputs, rubric.name) for name, corpus in corpora.items()},
+        human_labels={name: human_labels.labels[name, rubric.name] for name in corpora},
+    )
 
 
 def _needs(settings: CorpusSettings, config: Config, rubrics: Sequence[Rubric]) -> Needs:

@@ -58,3 +58,21 @@ def test_judges_that_differ_only_in_name_share_a_batch(project, provider):
     judge = provider.judge(batch=True)
     assert project.set_up(responses(6), [judge, judge | {"name": "twin"}]).run().complete
     assert len(provider.calls) == 6
+
+
+PARTS = {"all": {}, "limit": {"limit": 5}, "x": {"where": "x"}, "y": {"where": "y"}}
+
+
+@pytest.mark.parametrize("order", ["all limit all", "limit all limit", "all x y all", "x all y", "x y limit all x"])
+def test_examples_are_the_same_for_any_part_of_a_file(project, provider, order):
+    rows = [row | {"part": "xy"[number % 3 > 0]} for number, row in enumerate(responses(60, labelled=24))]
+    for part in map(PARTS.get, order.split()):
+        corpus = {"where": {"part": part["where"]}} if "where" in part else {}
+        project.set_up(rows, [provider.judge(examples=4)], corpus).run(limit=part.get("limit"))
+    assert len(provider.calls) == 60
+
+
+def test_where_brings_no_new_row_into_a_prompt(project, provider):
+    rows = [row | {"part": "xy"[number > 1]} for number, row in enumerate(responses(20))]
+    project.set_up(rows, [provider.judge(examples=6)], {"where": {"part": "x"}}).run()
+    assert [call.text.count("<label>") for call in provider.calls] == [2, 2]
