@@ -270,6 +270,7 @@ def collect(
     column: str | None = None,
     samples: int = 1,
     temperature: float | None = None,
+    budget_usd: float | None = None,
     cache: PathLike | None = None,
     progress: Progress | None = None,
 ) -> collecting.Collected:
@@ -283,6 +284,7 @@ def collect(
         column: The column of requests, where its name is not a usual one.
         samples: The responses to each request, for targets without `repeats`.
         temperature: For targets that set none.
+        budget_usd: The most that this call may spend.
         cache: The store of replies. By default, `runs/cache.sqlite` beside `out`.
         progress: As for `run`.
 
@@ -303,6 +305,7 @@ def collect(
         Path(out),
         store,
         progress or Silent(),
+        budget_usd,
     )
 
 

@@ -49,6 +49,7 @@ def collect(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The corpus to write.")] = Path("responses.jsonl"),
     samples: Annotated[int, typer.Option(min=1, max=99, help="Responses to each request, for each target.")] = 1,
     temperature: Annotated[float | None, typer.Option(help="For the targets that set none.")] = None,
+    budget_usd: Annotated[float | None, typer.Option(metavar="USD", min=0, help="The most to spend.")] = None,
     api_base: Annotated[str | None, typer.Option(metavar="URL", help="The server of each --model.")] = None,
     source: Annotated[str | None, typer.Option(help="Where the requests come from, for the checklist.")] = None,
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The column of requests.")] = None,
@@ -72,6 +73,7 @@ def collect(
             column=column,
             samples=samples,
             temperature=temperature,
+            budget_usd=budget_usd,
             cache=cache,
             progress=bars,
         )

@@ -51,7 +51,13 @@ class Sampling(NamedTuple):
 
 
 def collect(
-    requests: CorpusSettings, targets: Sequence[Judge], sampling: Sampling, out: Path, cache: Path, progress: Progress
+    requests: CorpusSettings,
+    targets: Sequence[Judge],
+    sampling: Sampling,
+    out: Path,
+    cache: Path,
+    progress: Progress,
+    budget_usd: float | None = None,
 ) -> Collected:
     assert requests.path
     _check_arguments(requests.path, targets, out)
@@ -68,7 +74,7 @@ def collect(
         if out.exists():
             _check_nothing_would_be_lost(out, _records(questions, stored, corpus, store))
 
-        session = LiveSession(store, progress)
+        session = LiveSession(store, progress, budget_usd)
         for question in questions:
             if rehearsal.quotes[question.endpoint.judge].calls:
                 session.check(question.endpoint)

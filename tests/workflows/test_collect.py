@@ -67,3 +67,11 @@ def test_collect_leaves_an_edited_file_alone_and_makes_no_call(project, provider
 def test_collect_adds_samples_to_its_own_file_but_takes_none_away(project, collect):
     assert [collect("--samples", samples).status for samples in (1, 2, 1)] == [0, 0, 2]
     assert len((project.folder / "responses.jsonl").read_text().splitlines()) == 4
+
+
+def test_collect_keeps_to_a_budget_and_goes_on_in_the_next_run(project, provider):
+    project.write("requests.csv", [{"prompt": f"request {number}"} for number in range(5)])
+    target = provider.judge(price={"input": 0, "output": 1e5}, params={"max_tokens": 10})  # a dollar a call
+    project.write("targets.yaml", {"targets": [target]})
+    command = ("collect", "requests.csv", "--targets", "targets.yaml", "--budget-usd", 3.5)
+    assert [(project.cli(*command).status, len(provider.calls)) for _ in range(2)] == [(1, 3), (0, 5)]
