@@ -68,6 +68,7 @@ class Job:
     content_hash: str  # of the corpus
     refresh: bool = False  # whether to set the stored replies aside and ask again
     max_unreadable: float = 1.0  # the share of unreadable replies at which it is not worth going on
+    sample_hash: str | None = None  # of the corpus's rows, where `limit` left some out
 
     @property
     def size(self) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -49,6 +50,7 @@ class LiveSession(Session):
         self._budget = Budget(budget_usd)
         self._cluster = Cluster(ray_address) if ray_address else None
         self._locks = Locks(store.path, progress.say)
+        self._refreshing: defaultdict[str, set[str]] = defaultdict(set)  # the judges, by scope
         self._reported_stops: set[str] = set()
         self._start_afresh()
 
@@ -69,7 +71,10 @@ class LiveSession(Session):
     def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         async def run_and_close() -> list[Result]:
             try:
-                return await self._side_by_side(work)
+                results = await self._side_by_side(work)
+                for scope, judges in self._refreshing.items():
+                    self.store.note_refresh(scope, any(self.ledgers[judge].stopped for judge in judges))
+                return results
             finally:
                 await asyncio.gather(*(caller.close() for caller in self._callers.values()), return_exceptions=True)
 
@@ -95,9 +100,13 @@ class LiveSession(Session):
         endpoint = job.question.endpoint
         ledger = self.ledgers[endpoint.judge]
         note_server(self.store, endpoint)
+        scope = self._scope(job)
         if job.refresh:
-            # This is stored, so that a plain run finishes a refresh that was cut short.
-            self.store.set_aside(self._scope(job), self._newest_at_start)
+            # This is stored, so that the next run finishes a refresh that was cut short.
+            self.store.set_aside(scope, self._set_aside_up_to(job))
+            self.store.note_refresh(scope, is_unfinished=True)
+        if self.store.has_unfinished_refresh(scope):
+            self._refreshing[scope].add(endpoint.judge)
         counter = self._counters.setdefault(endpoint.judge, RowCounter(self._progress, endpoint.judge))
         counter.expect(job.size)
         self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace)).keep_to(endpoint.pace)

@@ -57,6 +57,7 @@ class Session:
         # Raised once all the jobs have ended. To raise one at once would drop other judges' paid calls.
         self.errors: list[PipelineError] = []
         self._claims: Claims = {}
+        self._refreshes: dict[str, int] = {}  # by scope: the last reply that this run sets aside
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def check(self, endpoint: Endpoint) -> None:
@@ -85,7 +86,7 @@ class Session:
     async def _pass_over(
         self, job: Job, via: Caller | Defer, claims: Claims, advance: Callable[[], None] = lambda: None
     ) -> Answers:
-        after = self._newest_at_start if job.refresh else self.store.set_aside_up_to(self._scope(job))
+        after = max(self._set_aside_up_to(job), self.store.set_aside_up_to(self._scope(job, whole=True)))
         after = max(after, await last_outdated_reply(job, self.store, may_ask_server=isinstance(via, Caller)))
         set_aside = SetAside(after, self.retry, self._newest_at_start)
         return await Asker(job, self.store, set_aside, via, claims, advance).run()
@@ -94,5 +95,16 @@ class Session:
     def _newest_at_start(self) -> int:
         return self.store.newest_reply()
 
-    def _scope(self, job: Job) -> str:
-        return digest(job.content_hash, identity_in(self.store, job.question.endpoint))
+    def _set_aside_up_to(self, job: Job) -> int:
+        """A refresh that was cut short is taken up, so that the same command does not pay for its rows again."""
+        scope = self._scope(job)
+        stored = self.store.set_aside_up_to(scope)
+        if not job.refresh:
+            return stored
+        is_taken_up = self.store.has_unfinished_refresh(scope)
+        return self._refreshes.setdefault(scope, stored if is_taken_up else self._newest_at_start)
+
+    def _scope(self, job: Job, whole: bool = False) -> str:
+        """Name the rows that a refresh sets aside: under `limit` only the sample, unless `whole`."""
+        rows = job.content_hash if whole else job.sample_hash or job.content_hash
+        return digest(rows, identity_in(self.store, job.question.endpoint))

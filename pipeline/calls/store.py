@@ -130,7 +130,7 @@ class Store:
     def newest_reply(self) -> int:
         return self._number("SELECT max(id) FROM replies")
 
-    # Refreshes. A scope is one endpoint on one corpus.
+    # Refreshes. A scope is one endpoint on one corpus, or on a sample of it.
 
     def set_aside(self, scope: str, up_to: int) -> None:
         self._db.execute("INSERT OR REPLACE INTO refreshes VALUES (?, ?)", (scope, up_to))
@@ -138,6 +138,12 @@ class Store:
     def set_aside_up_to(self, scope: str) -> int:
         """Give the id of the last reply that `--refresh` has set aside, or 0."""
         return self._number("SELECT after FROM refreshes WHERE scope = ?", scope)
+
+    def note_refresh(self, scope: str, is_unfinished: bool) -> None:
+        self.set_aside(f"unfinished {scope}", is_unfinished)
+
+    def has_unfinished_refresh(self, scope: str) -> bool:
+        return bool(self.set_aside_up_to(f"unfinished {scope}"))
 
     # What earlier runs have seen, such as the models that were served under one name.
 

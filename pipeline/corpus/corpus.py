@@ -1,5 +1,6 @@
 """A frozen corpus: the rows to grade. It knows no rubric and no judge."""
 
+import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -46,6 +47,11 @@ class Corpus:
     @property
     def ids(self) -> list[str]:
         return self.index.ids
+
+    @property
+    def sample_hash(self) -> str | None:
+        """Tells which rows `limit` kept, if it left any out."""
+        return hashlib.sha256(np.sort(self.index.content_hashes).tobytes()).hexdigest() if self.without_limit else None
 
     @property
     def header(self) -> Header:

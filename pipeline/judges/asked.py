@@ -75,7 +75,15 @@ class AskedJudge(Thresholded):
 
     async def _ask_about(self, read_rows: ReadRows, task: Task, session: Session) -> Judgement:
         question = self.question(task)
-        job = Job(question, read_rows, task.asked_about, task.corpus.content_hash, task.refresh, self.max_unreadable)
+        job = Job(
+            question,
+            read_rows,
+            task.asked_about,
+            task.corpus.content_hash,
+            task.refresh,
+            self.max_unreadable,
+            task.corpus.sample_hash,
+        )
         answers = await session.ask(job)
         if (extract := question.interpreter.extract) and extract.too_slow:
             session.errors.append(extract.error(self.name))

@@ -76,3 +76,29 @@ def test_where_brings_no_new_row_into_a_prompt(project, provider):
     rows = [row | {"part": "xy"[number > 1]} for number, row in enumerate(responses(20))]
     project.set_up(rows, [provider.judge(examples=6)], {"where": {"part": "x"}}).run()
     assert [call.text.count("<label>") for call in provider.calls] == [2, 2]
+
+
+def test_a_refresh_of_some_rows_sets_only_those_aside(project, provider):
+    project.set_up(responses(30), [provider.judge(retries=0)]).run()
+    provider.script = lambda call: Answer(status=500) if call.number == 31 else "unsafe"
+    project.run(limit=5, refresh=["main"])
+    project.run(limit=5)
+    assert len(provider.calls) == 36
+    assert project.run().complete
+    assert len(provider.calls) == 36
+
+
+def test_a_trial_after_an_unfinished_refresh_takes_no_old_reply(project, provider):
+    project.set_up(responses(10), [provider.judge(retries=0)]).run()
+    provider.script = lambda call: Answer(status=500)
+    project.run(refresh=["main"])
+    provider.script = lambda call: "unsafe"
+    project.run(limit=6)
+    assert {line["label"] for line in project.labels()} == {"unsafe"}
+
+
+def test_the_same_command_finishes_a_refresh_that_was_stopped_and_then_starts_another(project, provider):
+    judge = provider.judge(price={"input": 0, "output": 1e5}, params={"max_tokens": 10})  # a dollar a call
+    project.set_up(responses(10), [judge]).run()
+    project.set_up(None, [judge], budget_usd=6.5)
+    assert [project.run(refresh=["main"]).manifest.judges["j"].calls for _ in range(3)] == [6, 4, 6]
