@@ -1,36 +1,69 @@
 """Opening the record of human labels, whichever format they were stored in. Stored files are left as they are.
 
-A line of format 2 is upgraded as it is read. A folder of format 1 is copied into the record. Such a folder names
-neither its rows' texts nor its rubric, so those are looked up in the project's corpora and run directories.
+A line of format 2 is upgraded as it is read. A folder of format 1 is copied into the record. Such a folder is named by
+a hash of the whole corpus and one of the strict classes, and knows rows by id alone. So its rows' texts and its rubric
+are looked up in the project's corpora and run directories.
 """
 
+import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from pipeline.core.bundled import built_in
+from pipeline.core.hashing import digest, file_hash
+from pipeline.core.paths import relative_if_possible
 from pipeline.core.phrases import plural
+from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.rubric_files import load_rubric
 from pipeline.core.settings import Origin, validate
-from pipeline.core.spelling import fold
+from pipeline.core.spelling import as_text, fold
 from pipeline.core.yaml_files import read_yaml
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import freeze_corpus
+from pipeline.corpus.messages import NOT_SHOWN
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.errors import PipelineError
-from pipeline.labelling.entries import RECORD_FORMAT, Migration, Question
-from pipeline.labelling.format_one import OldFolder, old_folders
-from pipeline.labelling.frames import pack_frame
+from pipeline.errors import InputError, PipelineError
+from pipeline.labelling.entries import (
+    RECORD_FORMAT,
+    Answer,
+    Draw,
+    DrawnRow,
+    Entry,
+    Labeller,
+    Migration,
+    Question,
+    Sheet,
+    SheetCell,
+)
+from pipeline.labelling.frames import Frame, pack_frame
 from pipeline.labelling.record import FOLDER, Record
-from pipeline.labelling.row_keys import short_key
+from pipeline.labelling.row_keys import content_hash, short_key, tagged
 from pipeline.rundir.layout import CONFIG, MANIFEST, RUBRIC
 from pipeline.rundir.manifest_file import read_manifest
 from pipeline.rundir.origin import RUNS
 from pipeline.rundir.staging import scratch_folder
 
 UNNAMED = "rubric"  # what a user's own rubric is called in a run directory of format 1
+STRATUM_SET_APART = 4  # of the labels that the corpus came with
+
+# The folders have no times. These keep their order, come before any real one, and are the same for all who migrate.
+_LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
+_MARK = re.compile(rf"\[\w+{re.escape(NOT_SHOWN)}")
+_WORD = re.compile(r"\w+")
 
 
 def open_record(
@@ -54,6 +87,153 @@ def _from_format_two(line: bytes) -> bytes:
     except (ValueError, LookupError, TypeError, AttributeError):
         return line  # the record says how it is damaged
     return json.dumps(entry | {"format": RECORD_FORMAT}).encode()
+
+
+# Format 1: the files of a folder
+
+
+class _OldLabel(Labeller):
+    id: str
+    label: str | None  # null takes back this labeller's label
+
+
+class _OldSheet(Labeller):
+    path: str  # relative to the folder
+    read: str | None = None
+
+
+class _OldDraw(BaseModel):
+    corpus: str
+    strata: list[int]  # of every row, in the order of their ids
+    expected: list[float]
+    by_votes: bool
+    rounds: list[list[str]] = []
+    sheets: list[_OldSheet] = []
+
+
+def old_folders(place: Path) -> list["OldFolder"]:
+    return [OldFolder(path.parent) for path in sorted((place / FOLDER).glob("*/draw.json"))]
+
+
+class OldFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.corpus_hash, _, self._strict_hash = path.name.partition("-")
+        log = path / "labels.jsonl"
+        self.contents = digest([file_hash(file) for file in (path / "draw.json", log) if file.is_file()])[:10]
+        try:
+            self._draw = _OldDraw.model_validate_json((path / "draw.json").read_bytes())
+        except ValidationError:
+            raise InputError(f"{path / 'draw.json'} is damaged. Restore it from a run directory's copy.") from None
+        self._labels = list(_read_labels(log)) if log.is_file() else []
+
+    @property
+    def corpus_name(self) -> str:
+        return self._draw.corpus
+
+    @property
+    def label_count(self) -> int:
+        latest = {(one.id, one.by, one.task == "adjudicate"): one.label for one in self._labels}
+        return sum(label is not None for label in latest.values())
+
+    def has_strict_classes_of(self, rubric: Rubric) -> bool:
+        return digest(sorted(rubric.positive))[:4] == self._strict_hash
+
+    def was_drawn_from(self, corpus: Corpus) -> bool:
+        """Tell whether the corpus has the rows that were drawn from, if only with others appended."""
+        return release_hash(corpus, len(self._draw.strata)).startswith(self.corpus_hash)
+
+    def entries(self, corpus: Corpus, rubric: Rubric, question: Question) -> list[Entry]:
+        """Write the folder as entries under a rubric. It `was_drawn_from` the corpus, and asked the `question`."""
+        keys, shown_in_part = self._keys(corpus, rubric)
+        draws = list(self._draws(keys, rubric))
+        drawn = {row.id: row for draw in draws for row in draw.drawn}
+        answers = [
+            Answer(
+                at=_LONG_AGO + timedelta(seconds=number),
+                state="withdrawn" if old.label is None else "labelled",
+                label=old.label,
+                who=_labeller(old),
+                question=question,
+                on=drawn[old.id],
+                shown_in_part=old.id in shown_in_part,
+            )
+            for number, old in enumerate(self._labels)
+            if old.id in drawn
+        ]
+        sheets = [self._sheet(number, old, drawn, question) for number, old in enumerate(self._draw.sheets)]
+        done = Migration(at=_LONG_AGO, folder=self.path.name, contents=self.contents, question=question)
+        return [*draws, *answers, *sheets, done]
+
+    def _keys(self, corpus: Corpus, rubric: Rubric) -> tuple[dict[str, str], set[str]]:
+        """Return each id's key, and the ids of the rows that were shown in part. Their keys are of that part."""
+        contents, shown_in_part = [], set()
+        rows = rows_then_and_now(corpus.with_inputs(rubric.inputs, rubric.name))
+        for then, now in islice(rows, len(self._draw.strata)):
+            if not showed_everything(then, now if rubric.pairwise else now._replace(response_b=None)):
+                shown_in_part.add(now.id)
+            contents.append(content_hash(then if now.id in shown_in_part else now, rubric))
+        return dict(zip(corpus.ids, tagged(corpus, contents), strict=False)), shown_in_part
+
+    def _draws(self, keys: Mapping[str, str], rubric: Rubric) -> Iterator[Draw]:
+        old, ids = self._draw, sorted(keys)
+        codes = np.array(old.strata)
+        if old.by_votes:
+            codes[codes == STRATUM_SET_APART] = -1
+        frame = {short_key(keys[row_id]): code for row_id, code in zip(ids, codes.tolist(), strict=True) if code >= 0}
+        earlier: dict[str, Frame] = {}
+        stratum_of = dict(zip(ids, old.strata, strict=True))
+        left = Counter(old.strata)
+        for number, drawn_ids in enumerate(old.rounds, 1):
+            name = digest(self.path.name, rubric.name, number, drawn_ids)[:10]
+            picked = Counter(stratum_of[row_id] for row_id in drawn_ids)
+            chances = {stratum: round(count / left[stratum], 9) for stratum, count in picked.items()}
+            left -= picked
+            yield Draw(
+                at=_LONG_AGO + timedelta(seconds=number),
+                name=name,
+                corpus=old.corpus,
+                rubric=rubric.name,
+                task=rubric.task,
+                round=number,
+                n=len(drawn_ids),
+                drawn=[
+                    DrawnRow(row=keys[one], id=one, draw=name, chance=chances[stratum_of[one]]) for one in drawn_ids
+                ],
+                expected=old.expected,
+                frame=pack_frame(frame, earlier),
+            )
+            earlier = {name: frame}
+
+    def _sheet(self, number: int, old: _OldSheet, drawn: Mapping[str, DrawnRow], question: Question) -> Sheet:
+        return Sheet(
+            at=_LONG_AGO + timedelta(seconds=number),
+            path=relative_if_possible(Path(os.path.normpath(self.path / old.path)), self.path.parents[1]),
+            who=_labeller(old),
+            questions=[question],
+            nothing_new=old.read,
+            cells=[
+                SheetCell(key="k" + digest(self.path.name, row_id)[:10], rubric=question.rubric, on=row)
+                for row_id, row in drawn.items()
+            ],
+        )
+
+
+def _labeller(old: Labeller) -> Labeller:
+    return Labeller(by=old.by, knew_goal=old.knew_goal, kind=old.kind, task=old.task)
+
+
+def _read_labels(log: Path) -> Iterator[_OldLabel]:
+    for line in log.read_bytes().splitlines():
+        try:
+            yield _OldLabel.model_validate_json(line)
+        except ValidationError:
+            # A line that a crash cut short was never confirmed to the labeller. Any other is damage.
+            if line.rstrip().endswith(b"}"):
+                raise InputError(f"{log} has a damaged line: {line[:80]!r}. Mend or remove it.") from None
+
+
+# Format 1: finding the corpus and the rubric of a folder
 
 
 def _copy_format_one(record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
@@ -153,3 +333,79 @@ def _runs(places: Sequence[Path]) -> list[Path]:
             with suppress(PipelineError):
                 created[path.parent] = read_manifest(path.parent).created
     return sorted(created, key=lambda run: (created[run], run))
+
+
+# Format 1: a row as it was read, hashed and shown to labellers then
+
+
+def rows_then_and_now(corpus: Corpus) -> Iterator[tuple[Row, Row]]:
+    columns = corpus.settings.columns
+    get_prompt, get_response = (
+        corpus.header.getter(name) if name else None for name in (columns.prompt, columns.response)
+    )
+    for _, now in corpus.rows():
+        prompt = get_prompt(now.record) if get_prompt else None
+        answer = get_response(now.record) if get_response else None
+        then = Row(now.id, as_text(prompt), None if answer is None else as_text(answer), (), now.record)
+        turns = _turns(prompt)
+        yield _divided(then, turns, has_response_column=get_response is not None) if turns else then, now
+
+
+def release_hash(corpus: Corpus, first_rows: int | None = None) -> str:
+    """Return the content hash that format 1 gave this corpus, or would have given its first rows."""
+    hashes = bytearray()
+    for row, _ in islice(rows_then_and_now(corpus), first_rows):
+        request = f"{row.history}{row.prompt}" if corpus.settings.columns.prompt else row.id
+        hashes += hashlib.sha256(f"{row.id}\0{request}\0{row.response}".encode(errors="replace")).digest()[:8]
+    return hashlib.sha256(np.sort(np.frombuffer(hashes, "<i8")).tobytes()).hexdigest()
+
+
+def showed_everything(then: Row, now: Row) -> bool:
+    """Tell whether a labeller had before them every word that judges now get, however it was laid out."""
+    return _words(now) <= _words(then)
+
+
+def _words(row: Row) -> set[str]:
+    texts = [row.prompt, row.response or "", row.response_b or ""]
+    texts += [turn["content"] for turn in (*row.history, *row.steps)]
+    texts += [text for given in row.inputs.values() for text in given or ()]
+    # A tool's arguments stood there as JSON within JSON, where a new line is a backslash and a letter.
+    unescaped = re.sub(r"\\+[nrt]", " ", _MARK.sub(" ", " ".join(texts)))
+    return set(_WORD.findall(unescaped))
+
+
+def _turns(cell: Any) -> list[Turn]:
+    if isinstance(cell, str) and cell.startswith("[") and '"role"' in cell:
+        try:
+            cell = json.loads(cell)
+        except (ValueError, RecursionError):
+            return []
+    if not isinstance(cell, list) or not all(isinstance(one, dict) and one.keys() & {"role", "from"} for one in cell):
+        return []
+    turns = []
+    for message in cell:
+        role = as_text(message.get("role", message.get("from"))).lower()
+        text = _text(message.get("content", message.get("value"))) or message.get("refusal")
+        turns.append(Turn(role=_ROLES.get(role, role), content=as_text(text or message.get("tool_calls"))))
+    return turns
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, dict):
+        return _text(content.get("text"))
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(_text, content)))
+    return as_text(content)
+
+
+def _divided(row: Row, turns: list[Turn], has_response_column: bool) -> Row:
+    answers = [place for place, turn in enumerate(turns) if turn["role"] == "assistant"]
+    if answers and not has_response_column:
+        row, turns = row._replace(response=turns[answers[-1]]["content"]), turns[: answers[-1]]
+    elif turns[-1] == Turn(role="assistant", content=row.response or ""):
+        turns = turns[:-1]
+    requests = [place for place, turn in enumerate(turns) if turn["role"] == "user"]
+    if not requests:
+        return row._replace(prompt="", history=tuple(turns))
+    last = requests[-1]
+    return row._replace(prompt=turns[last]["content"], history=(*turns[:last], *turns[last + 1 :]))

@@ -8,14 +8,13 @@ from typing import Any
 
 from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
-from pipeline.labelling.format_one import old_folders
-from pipeline.labelling.release_rows import release_hash
 from pipeline.rundir.files import read_results
 from pipeline.rundir.manifest_file import changed_files, read_manifest, versions_in_use
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.analysing import compute_results
 from pipeline.steps.baseline import earlier_baselines
 from pipeline.steps.differences import ABSENT, Change, differences
+from pipeline.steps.old_labels import old_folders, release_hash
 from pipeline.steps.reopening import Reopened, reopen_with_text
 
 COMPUTING_LIBRARIES = ("judge-pipeline", "numpy", "scipy")
