@@ -96,7 +96,8 @@ def _split(inputs: Inputs, under: RubricInputs, corpus_name: str, store: Store) 
     lessons = lessons_of(under, corpus_name, store)
     lessons = replace(lessons, tuning=tuning_half(lessons.corpus, salt), tuning_only=True)
     if reason := lessons.too_few():
-        raise InputError(f"`tune` looks at half of the labelled rows, and that half is too small: {reason}")
+        problem = f"`tune` looks at half of the labelled rows, and that half is too small: {reason}"
+        raise InputError("\n".join([problem, *inputs.label_notices]))
     if recorded is None:
         inputs.record.add([TuningSplit(rubric=under.rubric.name, salt=salt)])
     return lessons
