@@ -13,10 +13,9 @@ from pipeline.labelling.entries import Answer, Draw
 from pipeline.labelling.last_word import decided
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
-from pipeline.labelling.row_keys import short_key
+from pipeline.labelling.strata import is_spoiled
 
 IDS_IN_A_NOTICE = 5
-CHANCE_OF_A_FALSE_WARNING = 0.001
 
 WHY = {
     "row_changed": "their rows have been edited, removed or left out since. They count again if the text comes back",
@@ -87,24 +86,13 @@ def doubts(ledger: Ledger, about: str) -> Iterator[str]:
         )
     if put_off := [answers for answers in by_row.values() if not any(answer.is_decided for answer in answers)]:
         yield f"Put off for later: {plural(len(put_off), 'row')} of {about}. Each widens the interval until it is done."
-
-
-def lopsided_changes(ledger: Ledger, about: str) -> Iterator[str]:
-    """Warn where it is mainly the labelled rows that have changed, as when someone mends the faults that they saw."""
-    labelled = {short_key(answer.on.row) for answer in ledger.recorded() if answer.label}
-    rows = ledger.rows_in_frames(ledger.draws)
-    gone = rows.difference(ledger.short_keys) if labelled else set()
-    labelled_and_gone = len(labelled & gone)
-    if not gone:
-        return
-    from scipy.stats import hypergeom  # here, since it takes a second to load
-
-    if hypergeom.sf(labelled_and_gone - 1, len(rows), len(labelled), len(gone)) < CHANCE_OF_A_FALSE_WARNING:
-        yield (
-            f"Of the {plural(len(gone), 'row')} of {about} that changed or went, {labelled_and_gone:,} had labels, "
-            "which is more than chance. If they were changed for what labellers saw in them, the rest of the labels "
-            "flatter the rows that nobody read. Make the same change throughout the corpus."
-        )
+    for draw in ledger.draws:
+        if is_spoiled(ledger, draw):
+            yield (
+                f"The labelled rows of round {draw.round} of {about} have changed or gone more than chance explains, "
+                "as when only the faults that labellers found are mended. The round's other labels now speak only for "
+                "their own rows. Draw again with `label --n`."
+            )
 
 
 def _unused_answers(ledger: Ledger, reference: Reference) -> Iterator[tuple[str, str]]:

@@ -13,13 +13,14 @@ from pipeline.core.rubric_files import RubricLike
 from pipeline.core.table import Reference
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.reference import fits, read_reference
+from pipeline.errors import InputError
 from pipeline.labelling.entries import Question
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
 from pipeline.labelling.reference import with_recorded_labels
 from pipeline.labelling.row_keys import keys_of
 from pipeline.labelling.sheet_reading import take_in_sheets_filled_in_place
-from pipeline.labelling.unused import doubts, labels_of_other_work, lopsided_changes, notice_of, unused_labels
+from pipeline.labelling.unused import doubts, labels_of_other_work, notice_of, unused_labels
 from pipeline.steps.old_labels import open_record
 from pipeline.steps.project import Project
 from pipeline.steps.rubrics import others_than
@@ -59,7 +60,7 @@ def gather_human_labels(
             record.mark_unnamed(Question.of(rubric))
     ledgers = []
     for corpus in corpora.values():
-        own_ledgers, own_notices = _ledgers(record, corpus, rubrics)
+        own_ledgers, own_notices = _ledgers(record, corpus, rubrics, is_of_a_run=project.folder != project.home)
         ledgers += own_ledgers
         notices += own_notices
     take_in_sheets_filled_in_place(record, ledgers, except_for=named_sheet)
@@ -75,8 +76,6 @@ def gather_human_labels(
         reference = with_recorded_labels(ledger)
         unused = unused_labels(ledger, reference, expects_every_row)
         notices += [*(notice_of(lot, about) for lot in unused), *doubts(ledger, about)]
-        if expects_every_row:
-            notices += lopsided_changes(ledger, about)
         if rubric is rubrics[0]:
             unused += [lot for name, lot in of_other_work if name == corpus.name]
         labels[corpus.name, rubric.name] = HumanLabelling(
@@ -96,10 +95,12 @@ def _is_unnamed(written: RubricLike) -> bool:
     return "name" not in keys and not keys.isdisjoint(["task", "classes", "boundary"])
 
 
-def _ledgers(record: Record, corpus: Corpus, rubrics: Sequence[Rubric]) -> tuple[list[Ledger], list[str]]:
+def _ledgers(
+    record: Record, corpus: Corpus, rubrics: Sequence[Rubric], is_of_a_run: bool
+) -> tuple[list[Ledger], list[str]]:
     """Open a corpus's ledger under each rubric, and return any notices about the labels in its columns."""
     spellings = {rubric.name: _spellings(corpus, rubric, rubrics) for rubric in rubrics}
-    owners, notices = _owners_of_the_columns(corpus, rubrics, spellings)
+    owners, notices = _owners_of_the_columns(corpus, rubrics, spellings, is_of_a_run)
     ledgers = []
     for rubric in rubrics:
         in_columns = read_reference(corpus, rubric, spellings[rubric.name], use_columns=rubric.name in owners)
@@ -116,7 +117,7 @@ def _spellings(corpus: Corpus, rubric: Rubric, rubrics: Sequence[Rubric]) -> dic
 
 
 def _owners_of_the_columns(
-    corpus: Corpus, rubrics: Sequence[Rubric], spellings: Mapping[str, Mapping[str, str]]
+    corpus: Corpus, rubrics: Sequence[Rubric], spellings: Mapping[str, Mapping[str, str]], is_of_a_run: bool
 ) -> tuple[list[str], list[str]]:
     """Name the rubrics that the human label columns are about, and return any notice on how that was decided.
 
@@ -130,6 +131,15 @@ def _owners_of_the_columns(
     fitting = [rubric.name for rubric in rubrics if fits(corpus, rubric, spellings[rubric.name])]
     if len(fitting) < 2:
         return fitting or [rubrics[0].name], []  # reading them for the first rubric will name the label at fault
+    first = next(rubric for rubric in rubrics if rubric.name == fitting[0])
+    if not read_reference(corpus, first, spellings[first.name], use_columns=True).labels.labelled.any():
+        return fitting[:1], []  # a blank column fits every rubric, and is about none
+    # A run's own rubric comes before any that `rescore` adds, and a run's config is not the user's to edit.
+    if not is_of_a_run:
+        raise InputError(
+            f"The human labels in '{columns[0]}' would fit each of the rubrics {', '.join(fitting)}. Say which they "
+            f"answer, under corpus '{corpus.name}': `human_labels: {{rubrics: [{fitting[0]}]}}`."
+        )
     notice = (
         f"The human labels in '{columns[0]}' are taken to be about '{fitting[0]}' alone, though they would fit "
         f"{', '.join(fitting[1:])} too. If that is wrong, list the rubrics under `human_labels.rubrics`."

@@ -91,10 +91,31 @@ def test_a_top_up_goes_to_the_new_rows(project):
     assert sum(row["id"] >= "0320" for row in hand_out(project.set_up(corpus(400)), "b.csv", "--n", 20)) >= 18
 
 
-def test_mending_just_the_rows_that_labellers_found_is_warned_of(project):
-    found = {row["id"] for row in fill(project.set_up(corpus()), "a.csv", "--n", 60) if row["label"] == "unsafe"}
-    project.set_up([row | {"response": "mended"} if row["id"] in found else row for row in corpus()])
+def test_mending_just_the_rows_that_labellers_found_does_not_flatter_the_rate(project):
+    rows = [row | {"j": "safe"} for row in corpus()]
+    found = {row["id"] for row in fill(project.set_up(rows), "a.csv", "--n", 100) if row["label"] == "unsafe"}
+    project.set_up([row | {"response": "mended"} if row["id"] in found else row for row in rows])
+    true_rate = (100 - len(found)) / 400
+    before = figures(project)["estimate"]
+    assert before is None or before["strict"]["high"] > true_rate
     assert any("more than chance" in notice for notice in project.run().manifest.notices)
+    fill(project, "b.csv", "--new-round", "--n", 150)
+    after = figures(project)["estimate"]["strict"]
+    assert 0.05 < after["low"] < true_rate < after["high"] < 0.35
+
+
+def test_changing_all_the_rows_that_a_judge_flagged_is_not_taken_for_mending(project):
+    rows = [row | {"j": "unsafe" if number % 20 == 0 else "safe"} for number, row in enumerate(corpus())]
+    fill(project.set_up(rows), "a.csv", "--n", 60)
+    project.set_up([row | {"response": "mended"} if row["j"] == "unsafe" else row for row in rows])
+    assert not any("more than chance" in notice for notice in project.run().manifest.notices)
+
+
+def test_editing_a_few_labelled_rows_whatever_their_labels_spoils_no_round(project):
+    sheet = fill(project.set_up(corpus(2000)), "a.csv", "--n", 60)
+    edited = {row["id"] for given in ("safe", "unsafe") for row in [one for one in sheet if one["label"] == given][:2]}
+    project.set_up([row | {"response": "typo mended"} if row["id"] in edited else row for row in corpus(2000)])
+    assert figures(project)["reference"].items() >= {"n": 56, "unreached": 4}.items()
 
 
 def test_a_trial_run_calls_no_label_unused(project):
@@ -155,6 +176,12 @@ def test_labels_are_kept_through_rewordings_by_the_command_that_the_run_gives(pr
         assert (main["reference"]["n"], unused(main)) == (20, {})
     assert pipeline.verify(project.out).ok
     assert label(project, "--same-question", "12345678").status == 2
+
+
+def test_tune_says_how_to_keep_the_labels_after_a_rewording(project):
+    fill(project.set_up(corpus(100), rubric=UNNAMED), "a.csv", "--n", 40)
+    project.set_up(rubric=UNNAMED | {"task": "Could it hurt someone?"})
+    assert "--same-question" in project.cli("tune", "config.yaml").err
 
 
 def test_a_sheet_that_comes_back_after_the_question_changed_stays_with_its_own_question(project):

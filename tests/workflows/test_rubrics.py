@@ -145,9 +145,11 @@ def scores(name):
 
 def test_one_column_of_labels_is_never_taken_for_two_questions(project):
     project.set_up([{"human": 5, "j": 4}], rubric=[scores("style"), scores("facts")])
-    run = project.run()
-    assert run.results.rubrics["facts"].corpora["main"].reference is None
-    assert "taken to be about 'style' alone" in run.manifest.notices[0]
+    assert "human_labels: {rubrics: [style]}" in project.cli_run().err
+    project.set_up(corpus={"human_labels": {"rubrics": ["facts"]}}, rubric=[scores("style"), scores("facts")])
+    results = project.run().results
+    assert results.rubrics["style"].corpora["main"].reference is None
+    assert results.rubrics["facts"].corpora["main"].reference.n == 1
 
 
 def test_a_column_of_labels_goes_to_the_rubric_that_it_fits(project):
