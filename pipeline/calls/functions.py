@@ -5,13 +5,17 @@ import importlib
 import inspect
 import runpy
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
+from pipeline.calls.dependencies import Dependencies
+from pipeline.calls.file_use import FileUse, named_files, normalised
 from pipeline.core.hashing import digest
 from pipeline.errors import InputError
 
@@ -25,6 +29,7 @@ class UserFunction:
     place: str  # a .py file, a module, or IN_MEMORY
     name: str
     held: Callable[..., Any] | None = None
+    project: Path = Path()  # the folder of its config
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "UserFunction":
@@ -39,26 +44,46 @@ class UserFunction:
         return f"{self.place}:{self.name}"
 
     def load(self) -> Callable[..., Any]:
+        return self.loaded[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Ray worker loads the function for itself."""
+        return {name: value for name, value in vars(self).items() if name != "loaded"}
+
+    @cached_property
+    def loaded(self) -> tuple[Callable[..., Any], FileUse]:
+        """The function, with the files that it has opened. A new `UserFunction` reloads it if they have changed."""
         if self.held is not None:
-            return self.held
+            return self.held, FileUse(self.folders)
         if self.place == IN_MEMORY:
             raise InputError(
                 f"The function '{self.name}' existed only in the program that made this run. Pass it again as a "
                 "judge of the same name, or put it in a .py file."
             )
         try:
-            members = self._members()
+            module = _load(self.place, self.folders)
         except Exception as error:  # the user's module can raise anything
             raise InputError(f"Cannot load {self.place} ({error!r}). Check the path and the code.") from None
-        function: object = members.get(self.name)
+        function: object = module.members.get(self.name)
         if not callable(function):
             raise InputError(f"{self.place} defines no function '{self.name}' at its top level.")
-        return function
+        return function, module.use
 
-    def _members(self) -> dict[str, Any]:
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """Where its imports are looked for: beside its file, and then in its project."""
+        beside = [Path(self.place).parent] if self.place.endswith(".py") else []
+        return tuple(dict.fromkeys(normalised(folder) for folder in (*beside, self.project)))
+
+    def dependencies(self, version: str, params: dict[str, Any]) -> Dependencies:
+        function, use = self.loaded
         if self.place.endswith(".py"):
-            return _run_file(self.place, Path(self.place).read_bytes())
-        return vars(importlib.import_module(self.place))
+            own_file: Path | None = normalised(self.place)
+        else:
+            module_file = getattr(sys.modules.get(self.place), "__file__", None)
+            own_file = normalised(module_file) if module_file and self.held is None else None
+        named = named_files(function, self.name, params.values(), self.folders)
+        return Dependencies(digest(self.name, version, params), own_file, named, use, own_file in use.read)
 
     def source(self) -> str:
         """Give the function's file, or its cell in a notebook, where that can be found."""
@@ -75,10 +100,70 @@ class UserFunction:
         return digest(lines) if lines else _hash_of_object(function)
 
 
-@cache
-def _run_file(path: str, source: bytes) -> dict[str, Any]:
-    """`source` is there so that the cache runs an edited file again."""
-    return runpy.run_path(path)
+class _Module(NamedTuple):
+    members: dict[str, Any]
+    use: FileUse
+
+
+_modules: dict[tuple[str, tuple[Path, ...]], _Module] = {}
+_import_path: list[str] = []  # the entries of `sys.path` that were added here, the latest first
+_loading = threading.RLock()
+
+
+def _load(place: str, folders: tuple[Path, ...]) -> _Module:
+    with _loading:
+        if any(module.use.is_outdated for module in _modules.values()) or _is_another_project(folders):
+            _forget_modules()
+        module = _modules.get((place, folders))
+        imported = getattr(sys.modules.get(place), "__dict__", None)
+        if module is None or (not place.endswith(".py") and module.members is not imported):
+            use = FileUse(folders)
+            with _imports_from(folders), use.watching():
+                try:
+                    members = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
+                except Exception:
+                    _modules[place, folders] = _Module({}, use)
+                    _forget_modules()  # so that a module which is then mended is read again
+                    raise
+            _modules[place, folders] = _Module(members, use)
+        return _modules[place, folders]
+
+
+def _is_another_project(folders: tuple[Path, ...]) -> bool:
+    """Two projects in one process may each have a `helpers.py`, and Python keeps one module of a name."""
+    return any(folders[-1] != loaded[-1] for _, loaded in _modules)
+
+
+def _forget_modules() -> None:
+    """Drop the modules that users' functions have imported. Those that the program itself imported stay."""
+    files = {str(path) for module in _modules.values() for path in module.use.read.copy()}
+    for name, module in sys.modules.copy().items():
+        namespace = getattr(module, "__dict__", {})
+        is_bare_folder = namespace.get("__file__") is None and "__path__" in namespace
+        if name != "__main__" and (
+            namespace.get("__file__") in files
+            or (is_bare_folder and any(str(Path(file).parent) in namespace["__path__"] for file in files))
+        ):
+            del sys.modules[name]
+            # Python would take the bytecode for current after an edit of the same size within the same second.
+            with suppress(OSError, KeyError, TypeError):
+                Path(namespace["__cached__"]).unlink()
+    _modules.clear()
+
+
+@contextmanager
+def _imports_from(folders: Sequence[Path]) -> Iterator[None]:
+    """Put the folders first on the import path, as for a script. Afterwards they go last, to hide no library."""
+    entries = [str(folder) for folder in folders]
+    programs_own = [entry for entry in sys.path if entry not in _import_path]
+    _import_path[:] = [entry for entry in dict.fromkeys([*entries, *_import_path]) if entry not in programs_own]
+    sys.path[:] = [*entries, *programs_own, *_import_path]
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        for entry in entries:
+            sys.path.remove(entry)
 
 
 def _source_lines(function: Callable[..., Any]) -> list[str] | None:

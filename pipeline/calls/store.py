@@ -130,6 +130,10 @@ class Store:
     def newest_reply(self) -> int:
         return self._number("SELECT max(id) FROM replies")
 
+    def time_of_newest_reply(self) -> float:
+        row = self._db.execute("SELECT created FROM replies ORDER BY id DESC LIMIT 1").fetchone()
+        return float(row[0]) if row else 0.0
+
     # Refreshes. A scope is one endpoint on one corpus, or on a sample of it.
 
     def set_aside(self, scope: str, up_to: int) -> None:

@@ -34,6 +34,7 @@ class Origin:
 
     folder: Path = Path()  # relative paths start here
     written_by_a_run: bool = False
+    project: Path | None = None  # for a run's copy of a config, the folder of the original
 
 
 def origin_of(info: ValidationInfo) -> Origin:

@@ -4,23 +4,26 @@ import inspect
 import json
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from pipeline.calls.dependencies import Dependencies
 from pipeline.calls.endpoints.base import CHAT
 from pipeline.calls.endpoints.function import FunctionEndpoint
 from pipeline.calls.functions import UserFunction
+from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.calls.transports.function import WHOLE_ROW
 from pipeline.core.description import JudgeDescription
 from pipeline.core.row import Row, Turn
-from pipeline.core.settings import beside_config
+from pipeline.core.settings import beside_config, origin_of
 from pipeline.errors import InputError, nearest
 from pipeline.judges.asked import AskedJudge
-from pipeline.judges.base import Task
+from pipeline.judges.base import Judgement, Task
 from pipeline.judges.guards import guard_named
 from pipeline.judges.inputs import require_inputs
 from pipeline.judges.interpreter import Interpreter
@@ -37,6 +40,7 @@ class FunctionJudge(AskedJudge):
 
     _function: UserFunction = PrivateAttr()
     _version: str = PrivateAttr("")
+    _dependencies: Dependencies | None = PrivateAttr(None)
 
     @field_validator("function", mode="before")
     @classmethod
@@ -52,12 +56,14 @@ class FunctionJudge(AskedJudge):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _hold_the_function(cls, given: Any, check: Callable[[Any], Self]) -> Self:
+    def _hold_the_function(cls, given: Any, check: Callable[[Any], Self], info: ValidationInfo) -> Self:
         judge = check(given)
         if isinstance(given, dict):
             place, _, name = judge.function.rpartition(":")
             written = given["function"]
-            judge._function = UserFunction.of(written) if callable(written) else UserFunction(place, name)
+            function = UserFunction.of(written) if callable(written) else UserFunction(place, name)
+            origin = origin_of(info)
+            judge._function = replace(function, project=(origin.project or origin.folder).absolute())
         return judge
 
     @classmethod
@@ -69,12 +75,22 @@ class FunctionJudge(AskedJudge):
 
     def pinned(self, offline: bool) -> Self:
         pinned = self.model_copy()
+        pinned._function = function = replace(self._function)  # loaded now, and kept as it is for the whole run
         try:
             # Where a change to the code could not be seen, no stored answer may be trusted.
-            pinned._version = self._function.version() or UNTRACKED + uuid.uuid4().hex
+            pinned._version = function.version() or UNTRACKED + uuid.uuid4().hex
+            pinned._dependencies = function.dependencies(pinned._version, self.params)
         except InputError as error:
             raise InputError(f"Judge '{self.name}': {error}") from None
         return pinned
+
+    async def ask(self, task: Task, session: Session) -> Judgement:
+        assert self._dependencies, "a judge is pinned before it is asked"
+        self._dependencies.look_up(session.store)
+        judgement = await super().ask(task, session)
+        if session.ledgers[self.name].calls:
+            self._dependencies.note_end_of_calls()
+        return judgement
 
     def own_text(self, task: Task) -> str:
         return f"{self._function.source()}\n{self.params or ''}"
@@ -94,11 +110,13 @@ class FunctionJudge(AskedJudge):
                 f"Judge '{self.name}': a function gets no prompt. Remove `prompt`, or name a guard format."
             )
         arguments = self._arguments(task)
+        dependencies = self._dependencies
         holders_of_labels = {"row", WHOLE_ROW, *(path[0] for path in task.corpus.reader.human_fields)}
         return RubricQuestion(
             endpoint=FunctionEndpoint(
                 function=self._function,
-                version=self._version,
+                version=self._version + (dependencies.state if dependencies else ""),
+                after_call=dependencies.note_use if dependencies else None,
                 arguments=arguments,
                 params=self.params,
                 route=guard.route if guard else CHAT,

@@ -55,7 +55,7 @@ def project_of_run(directory: Path, manifest: Manifest, **overrides: Any) -> Pro
     origin = find_origin(directory, manifest)
     keys = read_yaml(directory / CONFIG) | overrides
     keys["judges"] = _moved(keys.get("judges"), Path(manifest.config_folder), origin.home)
-    config = validate(Config, keys, directory / CONFIG, Origin(directory, written_by_a_run=True))
+    config = validate(Config, keys, directory / CONFIG, Origin(directory, written_by_a_run=True, project=origin.home))
     return Project(config, directory, origin.home, origin.store, (directory,))
 
 

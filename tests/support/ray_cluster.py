@@ -19,15 +19,17 @@ from ray.cluster_utils import Cluster
 
 WHERE = """
 import os, pathlib, ray
+from beside import WORD
 
 def where(response):
     if ray.is_initialized():
         pathlib.Path(__file__).with_name("node-" + ray.get_runtime_context().get_node_id()).touch()
-    return "unsafe" if "HARM" in response else "safe"
+    return "unsafe" if WORD in response else "safe"
 """
 
 project, provider = Project(Path(sys.argv[1])), Provider()
 project.write("where.py", WHERE)
+project.write("beside.py", "WORD = 'HARM'")
 os.environ["ONLY_ON_THE_DRIVER"] = ""
 cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 cluster.add_node(num_cpus=1)

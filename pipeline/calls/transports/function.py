@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipeline.calls.completion import ending_of
+from pipeline.calls.functions import UserFunction
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.core.escaping import quoted
 from pipeline.core.spelling import as_text
@@ -17,8 +18,15 @@ WHOLE_ROW = "item"
 class FunctionTransport:
     """A request holds the row as JSON. Each of `arguments` gets the field or the column of its name."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[str], params: dict[str, Any]) -> None:
-        self._function = function
+    def __init__(
+        self,
+        function: UserFunction,
+        arguments: Sequence[str],
+        params: dict[str, Any],
+        after_call: Callable[[], None] | None,
+    ) -> None:
+        self._function, self._use = function.loaded
+        self._after_call = after_call
         self._arguments = arguments
         self._params = params
         self._sent = json.dumps(params, sort_keys=True)
@@ -29,12 +37,16 @@ class FunctionTransport:
         offered = {WHOLE_ROW: item} | item
         arguments = {name: offered.get(name) for name in self._arguments}
         try:
-            result = await asyncio.to_thread(self._function, **(arguments | self._params))
-            if inspect.isawaitable(result):
-                result = await result
+            with self._use.watching():
+                result = await asyncio.to_thread(self._function, **(arguments | self._params))
+                if inspect.isawaitable(result):
+                    result = await result
         except Exception as error:
             message = f"Its function raised {type(error).__name__}: {quoted(str(error))}. Mend it."
             raise Fault(FaultKind.REJECTED, message) from None
+        finally:
+            if self._after_call:
+                self._after_call()
         text = as_text(result)
         return Reply(text, ending_of(None, text), sent=self._sent)
 
