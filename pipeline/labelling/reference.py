@@ -12,8 +12,8 @@ from pipeline.core.arrays import Mask
 from pipeline.core.labels import Labels, LabelsBuilder, Outcome, Reason
 from pipeline.core.table import Reference
 from pipeline.labelling.entries import Answer, Draw
-from pipeline.labelling.last_word import decided, is_adjudicated, last_word
 from pipeline.labelling.ledger import AnswersByRow, Ledger
+from pipeline.labelling.resolution import decided, is_adjudicated, resolve
 from pipeline.labelling.strata import looked_at, strata_of_labels
 
 
@@ -34,7 +34,7 @@ def with_recorded_labels(ledger: Ledger) -> Reference:
     if not any(answer.is_decided for answer in answers):
         return columns
 
-    recorded = _as_column(ledger, {position: last_word(own, ledger) for position, own in by_row.items()})
+    recorded = _as_column(ledger, {position: resolve(own, ledger) for position, own in by_row.items()})
     from_columns = in_columns & ~np.isin(np.arange(len(in_columns)), list(by_row))
     started = _started_draws(ledger, by_row)
     names = _names(answers)

@@ -10,9 +10,9 @@ from pipeline.core.phrases import plural
 from pipeline.core.spelling import fold
 from pipeline.core.table import Reference, Unused
 from pipeline.labelling.entries import Answer, Draw
-from pipeline.labelling.last_word import decided
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
+from pipeline.labelling.resolution import decided
 from pipeline.labelling.strata import is_spoiled
 
 IDS_IN_A_NOTICE = 5

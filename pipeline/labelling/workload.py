@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pipeline.core.arrays import Mask
 from pipeline.core.hashing import digest
 from pipeline.labelling.entries import Answer, Labeller, Sheet
-from pipeline.labelling.last_word import decided, is_adjudicated, needs_adjudication
 from pipeline.labelling.ledger import Ledger
+from pipeline.labelling.resolution import decided, is_adjudicated, needs_adjudication
 from pipeline.labelling.strata import looked_at
 
 

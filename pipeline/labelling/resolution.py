@@ -1,4 +1,4 @@
-"""Who has the last word on a row. It goes by the part that each person played, and never by who came first."""
+"""Resolving several answers on a row into one. Each person's part decides, and never who came first."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from pipeline.labelling.ledger import Ledger
 PRECEDENCE: tuple[Task, ...] = ("adjudicate", "label", "second")
 
 
-def last_word(answers: Sequence[Answer], ledger: Ledger) -> Outcome:
+def resolve(answers: Sequence[Answer], ledger: Ledger) -> Outcome:
     """Settle a row. Among people with the same part the majority decides, and scores are averaged."""
     for task in PRECEDENCE:
         if outcomes := [ledger.outcome(answer) for answer in decided(answers, task)]:
@@ -31,7 +31,7 @@ def needs_adjudication(answers: Sequence[Answer], ledger: Ledger) -> bool:
 
 
 def is_adjudicated(answers: Sequence[Answer], ledger: Ledger) -> bool:
-    return bool(decided(answers, "adjudicate")) and last_word(answers, ledger) is not Reason.TIE
+    return bool(decided(answers, "adjudicate")) and resolve(answers, ledger) is not Reason.TIE
 
 
 def _majority(labels: Sequence[Label], ledger: Ledger) -> Outcome:
