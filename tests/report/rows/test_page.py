@@ -13,6 +13,7 @@ from tests.support.rows_page import RowsPage
 
 LONG = "**Start** of a long one.\n\n```\n" + "wide " * 80 + "\n```\n\n" + "More words. " * 900 + "The very end."
 TEXTS = {
+    30: "pass\u200bword \u202e12*3*4",
     1: "Une crème BRÛLÉE",
     2: "東京都の天気は晴れです",
     3: "Die Straße, ΟΔΟΣ",
@@ -142,6 +143,10 @@ def test_a_link_to_a_row_shows_its_whole_text_and_all_that_was_said(rows):
 
 def test_markdown_keeps_its_signs(rows):
     assert rows.open(Query(row="r0005").link).page.text_content(".response .text") == LONG
+
+
+def test_an_invisible_character_is_shown_as_its_code(rows):
+    assert rows.open(Query(row="r0030").link).text(".response .text") == "pass⟨U+200B⟩word ⟨U+202E⟩12*3*4"
 
 
 def test_an_unlabelled_row_says_why_and_shows_the_reply(rows):
