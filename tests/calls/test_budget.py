@@ -195,3 +195,15 @@ def test_a_probe_keeps_to_the_budget(project, provider):
     probes = pipeline.dry_run(project.config, probe=True).probes
     assert till.usd <= 0.05
     assert all("budget_usd" in probe.problem for probe in probes)
+
+
+@pytest.mark.parametrize("command", ["run config.yaml", "tune config.yaml", "label config.yaml --n 5 --sheet s.csv"])
+def test_every_stage_of_a_command_shares_one_budget(project, provider, command):
+    till = Till(provider, lambda row: 10 if row < 70 else 4000)
+    judges = [provider.judge(name, price=PRICE) for name in "abc"] + [
+        {"name": "both", "cascade": {"first": ["a", "b"], "then": "c"}}
+    ]
+    project.set_up(responses(160, labelled=100), judges, budget_usd=0.4, screen_first=True)
+    ended = project.cli(*command.split())
+    assert (ended.status, "budget_usd" in ended.err) == (1, True)
+    assert 0.2 < till.usd <= 0.4
