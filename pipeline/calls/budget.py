@@ -33,6 +33,7 @@ class Hold(NamedTuple):
     prompt_usd: float = 0.0
     token_usd: float = 0.0  # for each token of the reply
     overrun: float = 0.0  # the part of `usd` that is there because earlier calls cost more than their bound
+    cuts_before: int = 0  # how many of the judge's replies had been cut when the limit was chosen
 
 
 NO_HOLD = Hold(0.0)
@@ -71,10 +72,17 @@ class _History:
 
     recent_tokens: deque[int] = field(default_factory=lambda: deque(maxlen=RECENT_REPLIES))  # of its replies
     has_whole_reply: bool = False
+    cuts: int = 0
+    cuts_in_a_row: int = 0
     holds: int = 0
     concurrency: int = 0
     overrun: float = 0.0  # the most that a call has cost over its bound, as where a server adds a prompt of its own
     keeps_limits_low: bool = False  # high ones use up a rate limit, and the budget where calls are lost
+
+    @property
+    def knows_reply_length(self) -> bool:
+        """One cut reply may be a stray long one. Two in a row show that the replies have grown."""
+        return self.has_whole_reply and self.cuts_in_a_row < 2
 
 
 class Budget:
@@ -125,8 +133,8 @@ class Budget:
         while True:
             hold = self._plan(endpoint, request, search)
             # A judge sends one call at a time until a reply has shown how high its limits must be.
-            awaits_first_reply = hold.usd and history.holds and not history.has_whole_reply
-            if not awaits_first_reply and self._take(endpoint, hold):
+            awaits_a_whole_reply = hold.usd and history.holds and not history.knows_reply_length
+            if not awaits_a_whole_reply and self._take(endpoint, hold):
                 return hold
             if self.is_idle:
                 raise Fault(FaultKind.FATAL, self.why_it_stops(endpoint, request, search))
@@ -136,6 +144,11 @@ class Budget:
         """Hold for a call if the budget covers it without waiting. `calls` is the size of its batch, if any."""
         hold = self._plan(endpoint, request, search, calls)
         return hold if self._take(endpoint, hold) else None
+
+    def is_outdated(self, endpoint: Endpoint, hold: Hold) -> bool:
+        """Whether the replies have outgrown this hold's limit since it was chosen."""
+        history = self._histories[endpoint.judge]
+        return hold.reply_limit is not None and hold.cuts_before < history.cuts and not history.knows_reply_length
 
     def why_it_stops(self, endpoint: Endpoint, request: Request, search: LimitSearch) -> str:
         usd = self._plan(endpoint, request, search).usd
@@ -182,11 +195,11 @@ class Budget:
                 tokens = min(tokens, max(SMALLEST_LIMIT, search.refused_at // LIMIT_SHRINKAGE))
             tokens = int(min(tokens, endpoint.most_reply_tokens))
             limit = None if tokens == endpoint.sent_limit else tokens
-        return Hold(prompt_usd + tokens * token_usd, limit, prompt_usd, token_usd, history.overrun)
+        return Hold(prompt_usd + tokens * token_usd, limit, prompt_usd, token_usd, history.overrun, history.cuts)
 
     def _share(self, history: _History, calls: int) -> float:
         """Give what one call may hold. Calls in flight hold about half of what is left, so that none has to wait."""
-        if not history.has_whole_reply:
+        if not history.knows_reply_length:
             return FIRST_CALL_SHARE * self._left
         return self._left / (2 * (calls or sum(each.concurrency for each in self._histories.values()) or 1))
 
@@ -226,6 +239,8 @@ class Budget:
         if tokens:
             history.recent_tokens.append(tokens)
             history.has_whole_reply |= not is_cut
+            history.cuts += is_cut
+            history.cuts_in_a_row = history.cuts_in_a_row + 1 if is_cut else 0
         history.keeps_limits_low |= reply.ending is Reason.TOO_LONG
 
 

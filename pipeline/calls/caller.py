@@ -158,21 +158,29 @@ class Caller:
         """Send the request until its answer owes nothing to the budget's reply limit."""
         transport = await self._transport()
         while True:
-            hold = await self._budget.hold(self.endpoint, request, search) if self._budget.is_set else NO_HOLD
-            answer = await self._try_once(transport, request, hold, task)
+            hold, started = await self._wait_for_money_and_turn(request, search)
+            answer = await self._try_once(transport, request, hold, started, task)
             if not search.needs_another_try(self.endpoint, hold.reply_limit, answer):
                 return reply_or_raise(answer)
             if self._ledger.stopped:
                 raise Fault(FaultKind.FATAL, self._ledger.stopped)
 
-    async def _try_once(
-        self, transport: Transport, request: Request, hold: Hold, task: asyncio.Task[Any]
-    ) -> Reply | Fault:
-        try:
-            started = await self._wait_for_turn(request)
-        except asyncio.CancelledError:
+    async def _wait_for_money_and_turn(self, request: Request, search: LimitSearch) -> tuple[Hold, float]:
+        while True:
+            hold = await self._budget.hold(self.endpoint, request, search) if self._budget.is_set else NO_HOLD
+            try:
+                started = await self._wait_for_turn(request)
+            except asyncio.CancelledError:
+                self._budget.release(self.endpoint, hold)
+                raise
+            if not self._budget.is_outdated(self.endpoint, hold):
+                return hold, started
+            self._throttle.pass_on()
             self._budget.release(self.endpoint, hold)
-            raise
+
+    async def _try_once(
+        self, transport: Transport, request: Request, hold: Hold, started: float, task: asyncio.Task[Any]
+    ) -> Reply | Fault:
         self._on_the_wire.add(task)
         try:
             reply = await self._send_and_pay(transport, request, hold)

@@ -207,3 +207,10 @@ def test_every_stage_of_a_command_shares_one_budget(project, provider, command):
     ended = project.cli(*command.split())
     assert (ended.status, "budget_usd" in ended.err) == (1, True)
     assert 0.2 < till.usd <= 0.4
+
+
+def test_a_budget_that_falls_short_is_not_all_spent_on_cut_replies(project, provider):
+    till = Till(provider, lambda row: 10 if row < 20 else 3000, delay=0.05)  # a long reply costs 3 cents
+    project.set_up(responses(200), [provider.judge(price=PRICE)], budget_usd=0.5).run()
+    assert till.usd <= 0.5
+    assert sum(line["label"] is not None for line in project.labels()) >= 20 + 6
