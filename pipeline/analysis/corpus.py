@@ -107,6 +107,7 @@ def analyse_corpus(
     result = CorpusResult(
         **dict(whole),
         groups=[group for grouping in groupings for group in grouping.groups],
+        repeats=ratings.repeats,
         confidence=confidence,
         advice=_advice(ratings, rules, whole.verdict, calibration.result if calibration else whole, confidence),
         outlook=outlook(whole.estimate.strict, ratings.n),
@@ -187,7 +188,9 @@ def _analyse_slice(
         spread=spread(ratings, judges, flagged),
         unchecked=None if headline.strict else unchecked(ratings, judges, rules.alpha),
     )
-    return result.model_copy(update={"estimate": explained_estimate(result, ratings.independent_requests)})
+    return result.model_copy(
+        update={"estimate": explained_estimate(result, ratings.independent_requests, ratings.repeats)}
+    )
 
 
 def _headline(

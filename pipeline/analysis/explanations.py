@@ -28,7 +28,7 @@ def labels_name(reference: ReferenceSummary | None) -> str:
     return "model-labelled reference labels" if reference and reference.kind == "model" else "human labels"
 
 
-def explained_estimate(part: SliceResult, requests: int) -> Estimate:
+def explained_estimate(part: SliceResult, requests: int, repeats: str | None) -> Estimate:
     """Return a slice's estimate with its explanation and its cautions. Its rows answer so many `requests`."""
     estimate, figure = part.estimate, part.estimate.strict
     if figure is None:
@@ -37,6 +37,12 @@ def explained_estimate(part: SliceResult, requests: int) -> Estimate:
             explanation += f" A group needs {MIN_GROUP_LABELS}, and this one has {part.reference.n}."
         return estimate.model_copy(update={"explanation": explanation})
     cautions = [*_rows_of_unknown_truth(figure, part), *_assumptions(figure, part)]
+    if repeats == "independent":
+        text = (
+            "Rows that repeat a request are taken as independent, as in traffic. If they are samples of one prompt, "
+            "name its column under `columns.cluster`."
+        )
+        cautions.append(Note(code="independent_repeats", text=text))
     return estimate.model_copy(update={"explanation": _basis(figure, part, requests), "cautions": cautions})
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.core.arrays import Floats, Ints, Mask, distinct
 from pipeline.core.labels import OTHER, Reason
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import LabelTable
+from pipeline.core.table import LabelTable, Strata
 from pipeline.stats.binomial import Proportion, proportion
 
 MAX_LISTED_IDS = 1000
@@ -21,6 +21,12 @@ MAX_COMPARED_GROUPS = 20
 
 MIN_GROUP_LABELS = 10
 """The fewest sampled human labels from which a group gets a figure."""
+
+COMMON_PROMPT = 10
+"""A request that repeats this many times as often as the others is a common prompt, whose rows are independent."""
+
+MIN_EQUAL_REQUESTS = 10
+"""With fewer requests than this, their having the same number of rows may be chance."""
 
 
 @dataclass(frozen=True)
@@ -38,25 +44,32 @@ class Ratings:
     heaviest: float = 1.0  # the largest label weight of any stratum
     picked_by: tuple[str, ...] = ()  # judges whose votes show that labels of unknown design were not drawn at random
     unweighable: bool = False  # whether those labels leave out too much for weights to make up for it
+    repeats: str | None = None  # how rows that repeat a request are taken: as `clusters`, or as `independent` draws
 
     @classmethod
     def of(cls, table: LabelTable, rubric: Rubric) -> Ratings:
         """Return the ratings of a whole corpus, sorted by id and weighted by its sampling design."""
-        unweighted = cls(table.take(table.by_id()), rubric)
-        strata = unweighted.table.reference.strata
-        if strata is None:
-            return unweighted
+        table = table.take(table.by_id())
+        if table.clustered:
+            return cls(table, rubric).weighted(table.reference.strata)
+        requests, repeats = independent_units(table.requests)
+        return cls(replace(table, requests=requests), rubric, repeats=repeats).weighted(table.reference.strata)
 
+    def weighted(self, strata: Strata | None) -> Ratings:
+        """Return these ratings with the weights that a sample by these strata has."""
+        if strata is None:
+            return self
         rows_in_stratum = np.bincount(strata.codes, minlength=len(strata.sizes))
         row_weights = None
         if (strata.sizes != rows_in_stratum).any():
             weight_of_row = strata.sizes / np.maximum(rows_in_stratum, 1)
             row_weights = weight_of_row[strata.codes]
 
-        labels_in_stratum = np.bincount(strata.codes[unweighted.has_human_label], minlength=len(strata.sizes))
+        labels_in_stratum = np.bincount(strata.codes[self.has_human_label], minlength=len(strata.sizes))
         weight_of_label = strata.sizes / np.maximum(labels_in_stratum, 1)
         return replace(
-            unweighted,
+            self,
+            table=replace(self.table, reference=replace(self.table.reference, strata=strata)),
             row_weights=row_weights,
             label_weights=weight_of_label[strata.codes],
             heaviest=float(weight_of_label.max()),
@@ -197,6 +210,39 @@ class Ratings:
     def ids(self, where: Mask) -> list[str]:
         """Return the ids of these rows, up to as many as the results list."""
         return list(self.table.ids[where][:MAX_LISTED_IDS])
+
+
+def independent_units(requests: Ints) -> tuple[Ints, str | None]:
+    """Return a key for each row that is equal where rows are not independent, and how repeats were taken.
+
+    Repeats by design, such as five samples of each prompt, are clusters. Repeats in traffic, where many users say
+    "hi", are independent draws.
+    """
+    _, counts = np.unique(requests, return_counts=True)
+    if len(counts) in (1, len(requests)):
+        return requests, None
+    usual = _repeats_by_design(counts)
+    largest_cluster = 1 if usual == 1 else COMMON_PROMPT * usual
+    parts = np.where(counts > largest_cluster, -(-counts // usual), 1)
+
+    # A request's rows are dealt out among its parts in turn. The first part keeps the key, and so its pairing.
+    in_order = np.argsort(requests, kind="stable")
+    turn = np.arange(len(requests)) - np.repeat(np.cumsum(counts) - counts, counts)
+    keys = requests.astype(np.int64)
+    keys[in_order] += (turn % np.repeat(parts, counts)) << 32
+    return keys, "independent" if usual == 1 else "clusters"
+
+
+def _repeats_by_design(counts: Ints) -> int:
+    """Return how many rows a request has by design, or 1 where repeats look like traffic.
+
+    They are by design where most requests repeat, or where most rows are in requests with one same number of rows.
+    """
+    sizes, requests = np.unique(counts, return_counts=True)
+    rows = np.where(requests >= MIN_EQUAL_REQUESTS, sizes * requests, 0)
+    if 2 * rows.max() > counts.sum() and sizes[rows.argmax()] > 1:
+        return int(sizes[rows.argmax()])
+    return int(np.sort(counts)[(len(counts) - 1) // 2])
 
 
 def weights_at(weights: Floats | None, rows: Ints | Mask) -> Floats | None:

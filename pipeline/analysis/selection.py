@@ -34,8 +34,7 @@ def allow_for_picking(ratings: Ratings) -> Ratings:
     if rows[thin].sum() > MAX_THIN_SHARE * ratings.n:
         return replace(ratings, picked_by=picked_by, unweighable=True)
     strata = Strata(patterns, rows.astype(float), unreached=tuple(np.flatnonzero(labels == 0).tolist()))
-    weighted = Ratings.of(replace(ratings.table, reference=replace(reference, strata=strata)), ratings.rubric)
-    return replace(weighted, picked_by=picked_by)
+    return replace(ratings.weighted(strata), picked_by=picked_by)
 
 
 def _votes_that_picked(ratings: Ratings) -> tuple[tuple[str, ...], Ints]:

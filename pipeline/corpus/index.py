@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 from pipeline.core.arrays import Ints, Mask
 from pipeline.core.row import Row
 from pipeline.core.spelling import as_key
+from pipeline.corpus.columns import Getter
 from pipeline.corpus.ids import IdReader, check_unique
+from pipeline.corpus.inputs import read_input
 from pipeline.corpus.layout import RowReader
 from pipeline.corpus.messages import NOT_SHOWN
 from pipeline.corpus.settings import Columns
@@ -25,7 +27,8 @@ class RowIndex:
     ids: list[str]
     positions: Ints  # in the snapshot
     content_hashes: Ints  # of each row's id, request and response
-    requests: Ints  # equal for rows that answer the same request, or are in the same cluster
+    prompts: Ints  # equal for rows with the same prompt and history, or in the same cluster
+    requests: Ints  # the same, but rows also differ by their inputs, and a blank request equals no other
     has_response: Mask
     has_text: Mask  # whether the response, or a step before it, is more than blank
     has_steps: Mask
@@ -37,7 +40,8 @@ class RowIndex:
     def clustered_by(self, column: str) -> "RowIndex":
         """A row whose cell is blank is a cluster of its own."""
         keys = (cell or f"\0{row_id}" for cell, row_id in zip(self.cells[column], self.ids, strict=True))
-        return replace(self, requests=_hashes(keys))
+        clusters = _hashes(keys)
+        return replace(self, prompts=clusters, requests=clusters)
 
     def random_rows(self, count: int, seed: int) -> "RowIndex":
         """Keep `count` rows. They are ranked by a hash, so that a larger sample holds every row of a smaller one."""
@@ -56,14 +60,19 @@ def index_rows(
     positions = np.flatnonzero(wanted)
     ids: list[str] = []
     cells: dict[str, list[str]] = {column: [] for column in getters}
-    content_hashes, request_hashes, traits = bytearray(), bytearray(), bytearray()
+    inputs = {
+        name: snapshot.header.getter(column) for name, column in columns.inputs.items() if snapshot.header.find(column)
+    }
+    content_hashes, prompt_hashes, request_hashes, traits = bytearray(), bytearray(), bytearray(), bytearray()
     for position, record in zip(map(int, positions), snapshot.only(wanted), strict=True):
         row = reader.read(id_reader.read(position, record), record)
         # Stored human labels are found by these hashes, so what goes into them for a plain row cannot change.
-        request = f"{row.history}{row.prompt}" if columns.prompt else row.id
+        prompt = f"{row.history}{row.prompt}" if columns.prompt else row.id
         answer = row.response if not row.steps and row.response_b is None else (row.steps, row.response, row.response_b)
-        content_hashes += _hash(f"{row.id}\0{request}\0{answer}")
-        request_hashes += _hash(request)
+        content_hashes += _hash(f"{row.id}\0{prompt}\0{answer}")
+        prompt_hash = _hash(prompt)
+        prompt_hashes += prompt_hash
+        request_hashes += prompt_hash if row.prompt.strip() and not inputs else _hash(_request(row, inputs))
         traits.extend(_traits(row))
         ids.append(row.id)
         for column, get in getters.items():
@@ -74,7 +83,8 @@ def index_rows(
         ids=ids,
         positions=positions,
         content_hashes=_as_integers(content_hashes),
-        requests=_as_integers(request_hashes),
+        prompts=_as_integers(prompt_hashes),
+        requests=_as_integers(prompt_hashes if request_hashes == prompt_hashes else request_hashes),
         has_response=by_trait.has_response,
         has_text=by_trait.has_text,
         has_steps=by_trait.has_steps,
@@ -83,6 +93,15 @@ def index_rows(
         has_response_b=by_trait.has_response_b,
         cells=cells,
     )
+
+
+def _request(row: Row, inputs: Mapping[str, Getter]) -> str:
+    """Give the text that tells one request from another. A row that asks nothing has only its id."""
+    given = {name: texts for name, get in sorted(inputs.items()) if (texts := read_input(get(row.record)))}
+    # An expected answer alone, such as "yes", does not make rows with no prompt the same request.
+    if not (row.prompt.strip() or row.history or given.keys() - {"reference"}):
+        return row.id
+    return f"{row.history}{row.prompt}{given or ''}"
 
 
 class _Traits(NamedTuple):

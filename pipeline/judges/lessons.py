@@ -100,7 +100,7 @@ def requests_of(corpus: Corpus) -> Ints:
 
     That is its request. Where all rows answer the same one, each is a draw of its own.
     """
-    requests = corpus.index.requests
+    requests = corpus.index.prompts
     return corpus.index.content_hashes if (requests == requests[0]).all() else requests
 
 

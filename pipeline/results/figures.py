@@ -42,7 +42,7 @@ class Estimate(Result):
     # unfinished | no_labels | few_labels | picked_labels | no_judge | uninformative | out_of_range
     withheld: str | None = None
     explanation: str = ""  # what the strict rate rests on, or why there is none
-    cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | borrowed | reweighted
+    cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | reweighted | independent_repeats
 
     def figure(self, metric: str | None = None) -> Figure | None:
         """Return the figure of a metric, by default that of the headline."""

@@ -29,6 +29,8 @@ class SliceResult(Result):
 
 class CorpusResult(SliceResult):
     groups: list[SliceResult] = []
+    # Where rows repeat a request and no `columns.cluster` is set, how they were taken: clusters | independent
+    repeats: str | None = None
     confidence: float  # of the screening bounds, after Bonferroni and rounds
     advice: Advice | None = None
     next_step: NextStep | None = None

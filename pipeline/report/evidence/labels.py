@@ -31,6 +31,11 @@ def _facts(part: Part) -> Iterator[str]:
     corpus, facts = part.result, part.run.manifest.corpora[part.name]
     if corpus.reference:
         yield from _reference(part, corpus.reference)
+    if corpus.reference and corpus.repeats == "clusters":
+        yield (
+            "Most rows repeat a request, so the rows of each request count as one cluster. If they are independent, "
+            "as in traffic, name the id column under `columns.cluster`."
+        )
     if disputed := sorted({row for pair in corpus.labeller_agreement for row in pair.to_adjudicate}):
         command = part.command("label", "--adjudicate")
         yield f"The labellers differ on rows that nobody has adjudicated: {listed(disputed, 6)}. Use `{command}`."
