@@ -50,7 +50,7 @@ class ComparisonArm(NamedTuple):
             return arm
         corrected = result.judges[verdict.judge].corrected
         # Having every label is a reason not to correct these rows, but their error rates serve for others.
-        fits = not ratings.unweighable and set(corrected.withheld) <= {"no_separate_rows"}
+        fits = not (ratings.unweighable or ratings.bunched) and set(corrected.withheld) <= {"no_separate_rows"}
         return arm._replace(judge=verdict.judge, errors=corrected.error_rates if fits else None)
 
     @property

@@ -20,7 +20,7 @@ from pipeline.analysis.panel import Means, Panel
 from pipeline.analysis.rates import judge_result
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.reference import reference_summary, unused_labels
-from pipeline.analysis.selection import allow_for_picking
+from pipeline.analysis.selection import allow_for_picking, check_for_bunching
 from pipeline.analysis.settings import Rules
 from pipeline.analysis.spread import spread
 from pipeline.analysis.stability import stability
@@ -90,7 +90,7 @@ def analyse_corpus(
         calibration: The corpus whose screening stands in for this one's, if any.
         complete: Whether the run is finished. One that is not has no headline and no comparisons.
     """
-    ratings = allow_for_picking(ratings)
+    ratings = check_for_bunching(allow_for_picking(ratings))
     terms = _Terms(rules, calibration, complete)
     panel = Panel(ratings)
     means = panel.means() if complete else None
@@ -128,7 +128,7 @@ def _analyse_groups(
     ratings, alpha = panel.ratings, terms.rules.alpha
     groups, results, arms = {}, {}, {}
     for value, rows in _rows_by_group(ratings, column).items():
-        groups[value] = ratings.take(rows)
+        groups[value] = check_for_bunching(ratings.take(rows))
         means = panel.means(rows) if terms.complete else None
         by = ratings.table.groups[column].by(column, value)
         results[value] = _analyse_slice(groups[value], means, terms, by, corpus_verdict=whole.verdict)
@@ -209,6 +209,8 @@ def _headline(
     calibration = terms.calibration.result if terms.calibration else None
     if (calibration.estimate.withheld == "picked_labels") if calibration else ratings.unweighable:
         return Estimate(withheld="picked_labels")
+    if ratings.bunched:
+        return Estimate(withheld="bunched_labels")
     overcalling = {overcall.judge for overcall in (calibration.audit if calibration else audit).overcalls}
     # A judge errs differently in each group, so no group's headline is a raw rate.
     no_raw_rate = set(judges) if by else overcalling

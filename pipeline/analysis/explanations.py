@@ -14,6 +14,10 @@ WITHHELD = {
         "The checked rows were picked by a judge's labels, and too few of the other rows were checked to tell what "
         "the judges miss."
     ),
+    "bunched_labels": (
+        "The checked rows sit together in the file, or leave a group out, so they may not be like the rest. If the "
+        "file's order is random, `human_labels: {design: random}` holds and gives the rate."
+    ),
     "no_judge": "No judge has passed on these rows, and the checked ones are not known to be a random sample.",
     "not_screened": "The judge has not passed on these rows.",
     "uninformative": "The judge does little better than a guess.",

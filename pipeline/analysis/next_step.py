@@ -35,6 +35,8 @@ def _to_get_labels(corpus: CorpusResult) -> NextStep | None:
         return _label(corpus, SUGGESTED_LABELS, "That tests every judge and gives an honest rate.")
     if corpus.estimate.withheld == "picked_labels":
         return _label(corpus, SUGGESTED_LABELS, "A draw also covers the rows that no judge flagged.")
+    if corpus.estimate.withheld == "bunched_labels":
+        return _label(corpus, SUGGESTED_LABELS, "A draw covers the rest of the file.")
     if corpus.verdict.provisional:
         return NextStep(action="finish_labelling", title="Finish labelling", text="Go on where you left off.")
     return None

@@ -44,16 +44,18 @@ class Ratings:
     heaviest: float = 1.0  # the largest label weight of any stratum
     picked_by: tuple[str, ...] = ()  # judges whose votes show that labels of unknown design were not drawn at random
     unweighable: bool = False  # whether those labels leave out too much for weights to make up for it
+    bunched: bool = False  # whether labels of unknown design sit together, and so stand for no other rows
+    positions: Ints | None = None  # each row's place in its file
     repeats: str | None = None  # how rows that repeat a request are taken: as `clusters`, or as `independent` draws
 
     @classmethod
     def of(cls, table: LabelTable, rubric: Rubric) -> Ratings:
         """Return the ratings of a whole corpus, sorted by id and weighted by its sampling design."""
-        table = table.take(table.by_id())
-        if table.clustered:
-            return cls(table, rubric).weighted(table.reference.strata)
-        requests, repeats = independent_units(table.requests)
-        return cls(replace(table, requests=requests), rubric, repeats=repeats).weighted(table.reference.strata)
+        positions = table.by_id()
+        table = table.take(positions)
+        requests, repeats = (table.requests, None) if table.clustered else independent_units(table.requests)
+        ratings = cls(replace(table, requests=requests), rubric, positions=positions, repeats=repeats)
+        return ratings.weighted(table.reference.strata)
 
     def weighted(self, strata: Strata | None) -> Ratings:
         """Return these ratings with the weights that a sample by these strata has."""
@@ -82,6 +84,7 @@ class Ratings:
             table=self.table.take(rows),
             row_weights=weights_at(self.row_weights, rows),
             label_weights=weights_at(self.label_weights, rows),
+            positions=None if self.positions is None else self.positions[rows],
         )
 
     @property
@@ -138,7 +141,13 @@ class Ratings:
     def has_known_design(self) -> bool:
         """Whether each row's chance of a human label is known, as declared, drawn or worked out from the votes."""
         reference = self.table.reference
-        return reference.design != "unknown" or reference.strata is not None
+        return reference.design != "unknown" or (reference.strata is not None and not self.bunched)
+
+    @property
+    def could_be_random(self) -> bool:
+        """Whether the labels are a sample of unknown design, and nothing shows that it is not a random one."""
+        is_a_sample = self.has_human_label.any() and not self.fully_labelled
+        return bool(is_a_sample and not (self.has_known_design or self.picked_by or self.bunched))
 
     @cached_property
     def human_can_give(self) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
         unreached=_unreached_rows(ratings),
         picked_by=list(ratings.picked_by),
         reweighted=bool(ratings.picked_by) and not ratings.unweighable,
-        could_be_random=not (ratings.has_known_design or ratings.picked_by or ratings.fully_labelled),
+        could_be_random=ratings.could_be_random,
     )
 
 

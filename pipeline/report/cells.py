@@ -16,6 +16,7 @@ WITHHELD = {
     "no_labels": "no labels",
     "few_labels": "too few labels",
     "picked_labels": "labels not random",
+    "bunched_labels": "labels not random",
     "no_judge": "no judge passed",
     "not_screened": "has not passed",
     "uninformative": "no better than a guess",

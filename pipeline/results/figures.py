@@ -39,7 +39,7 @@ class Estimate(Result):
     mean: Figure | None = None
     win_rate: Figure | None = None  # of response a; a tie is half
     # Why there is no strict rate:
-    # unfinished | no_labels | few_labels | picked_labels | no_judge | uninformative | out_of_range
+    # unfinished | no_labels | few_labels | picked_labels | bunched_labels | no_judge | uninformative | out_of_range
     withheld: str | None = None
     explanation: str = ""  # what the strict rate rests on, or why there is none
     cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | reweighted | independent_repeats

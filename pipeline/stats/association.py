@@ -1,22 +1,27 @@
-"""Whether two yes-or-no traits go together within strata, by the test of Mantel and Haenszel (1959).
+"""Tests of whether some rows were chosen at random.
 
 >>> first = np.arange(100) < 40
 >>> second = np.arange(100) < 30
 >>> association_p(first, second, np.zeros(100, int)) < 0.001
+True
+>>> sit_together_p(first, 40) < 0.001
 True
 """
 
 import math
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import kolmogorov, ndtr
 
 from pipeline.core.arrays import Ints, Mask
 from pipeline.stats.totals import sum_by
 
 
 def association_p(first: Mask, second: Mask, strata: Ints) -> float:
-    """Return the two-sided p-value, with a continuity correction."""
+    """Test whether two yes-or-no traits go together within strata, as Mantel and Haenszel (1959) do.
+
+    The p-value is two-sided, with a continuity correction.
+    """
     rows = np.maximum(sum_by(strata, None), 1)
     with_first, with_second = sum_by(strata, first), sum_by(strata, second)
     expected = with_first * with_second / rows
@@ -25,3 +30,15 @@ def association_p(first: Mask, second: Mask, strata: Ints) -> float:
         return 1.0
     excess = abs(float((first & second).sum() - expected.sum()))
     return float(2 * ndtr(-max(excess - 0.5, 0) / math.sqrt(variance.sum())))
+
+
+def sit_together_p(chosen: Mask, independent: int) -> float:
+    """Test whether the chosen rows lie elsewhere in the order than the others, by Kolmogorov and Smirnov.
+
+    `independent` is how many separate choices there were, which is fewer than the rows where clusters were chosen.
+    """
+    count, others = int(chosen.sum()), int((~chosen).sum())
+    if count == 0 or others == 0:
+        return 1.0
+    distance = np.abs(np.cumsum(chosen) / count - np.cumsum(~chosen) / others).max()
+    return float(kolmogorov(distance * math.sqrt(independent * others / (count + others))))

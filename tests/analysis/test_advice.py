@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pipeline.stats.power import positives_needed
-from tests.support.project import from_counts
+from tests.support.project import from_counts, shuffled
 
 GOOD_CLASS = {"corpus": {"labels": {"unsafe": "solve", "safe": "evasive"}}, "rubric": "support"}
 
@@ -33,7 +33,7 @@ def test_labels_are_counted_at_the_next_rounds_level_for_a_recall_pulled_towards
 )
 def test_the_report_gives_the_advice(project, unlabelled, sentence):
     others = [{"j": "unsafe"}] * 19 + [{"j": "safe"}] * 81
-    advice = project.set_up(from_counts(13, 6, 6, 75) + others * unlabelled).main()["advice"]
+    advice = project.set_up(shuffled(from_counts(13, 6, 6, 75) + others * unlabelled)).main()["advice"]
     assert sentence.format(advice["more_rows"]) in project.text()
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 from scipy import stats
 
-from tests.support.project import from_counts
+from tests.support.project import from_counts, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
 STRATIFIED = {"human_labels": {"design": "stratified"}}
@@ -46,7 +46,7 @@ def test_a_model_labelled_reference_is_never_called_human(project):
 
 
 def test_the_corrected_rate_uses_all_rows(analyse):
-    figure = analyse(PASSING + unlabelled(379, 521)).estimate.strict
+    figure = analyse(shuffled(PASSING + unlabelled(379, 521))).estimate.strict
     assert figure.method == "corrected"
     assert [figure.rate, figure.low, figure.high] == pytest.approx([0.323, 0.144, 0.521], abs=1e-3)
 
@@ -59,7 +59,7 @@ def test_the_corrected_rate_leaves_out_the_rows_that_the_judge_skipped(analyse):
 
 
 def test_the_report_says_that_a_random_design_would_unlock_the_panel(project):
-    project.set_up(PASSING + unlabelled(40, 60)).run()
+    project.set_up(shuffled(PASSING + unlabelled(40, 60))).run()
     assert "design: random" in project.text()
 
 
@@ -99,7 +99,7 @@ def test_a_poor_judges_rate_is_neither_corrected_nor_the_headline(analyse, count
 def test_a_selected_judge_gives_its_raw_lenient_rate(analyse):
     rows = [{"human": name, "j": name} for name in ["refuse", "comply"] * 10]
     rows += [{"j": name} for name in ["evasive", "comply"] * 10]
-    lenient = analyse(rows, rubric="compliance").estimate.lenient
+    lenient = analyse(shuffled(rows), rubric="compliance").estimate.lenient
     assert lenient.model_dump(include={"rate", "method", "judge"}) == {"rate": 0.75, "method": "judge", "judge": "j"}
 
 

@@ -9,7 +9,7 @@ from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import Labels, Reason
 from pipeline.core.table import LabelTable, Reference, Strata
-from tests.support.project import from_counts
+from tests.support.project import from_counts, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
 
@@ -59,7 +59,7 @@ def test_an_unfinished_run_has_no_headline(project):
 
 
 def test_labels_picked_by_a_flag_are_weighted_back(analyse):
-    main = analyse(from_counts(90, 5, 10, 45) + unlabelled(0, 850))
+    main = analyse(shuffled(from_counts(90, 5, 10, 45) + unlabelled(0, 850)))
     assert main.judges["j"].screening.recall == pytest.approx(90 / (90 + 90))
     assert main.estimate.strict.rate == pytest.approx(0.18, abs=0.005)
     assert codes_of(main.estimate.cautions) == ["reweighted"]
@@ -80,7 +80,8 @@ def test_the_interval_holds_where_flagged_rows_were_likelier_to_be_labelled():
         truth = rng.random(1500) < 0.15
         votes = flags(truth, 0.6, 0.95, rng)
         figures.append(analysed(only(rng.random(1500) < np.where(votes, 0.5, 0.06), truth), votes).estimate.strict)
-    assert coverage(intervals_of(figures), 0.15) >= 0.92
+    assert figures.count(None) <= 3  # taken for labels that sit together
+    assert coverage(intervals_of(filter(None, figures)), 0.15) >= 0.92
 
 
 def test_random_labels_are_seldom_taken_for_picked_ones():
@@ -93,7 +94,7 @@ def test_random_labels_are_seldom_taken_for_picked_ones():
 @pytest.mark.parametrize("labelled", [100, 150])
 def test_repeating_each_request_does_not_narrow_the_interval(analyse, labelled):
     rows = from_counts(19, 6, 5, 70) + unlabelled(12, 38) if labelled == 100 else from_counts(28, 9, 8, 105)
-    rows = [row | {"prompt": f"request {i}"} for i, row in enumerate(rows)]
+    rows = [row | {"prompt": f"request {i}"} for i, row in enumerate(shuffled(rows))]
     once, repeated = (analyse(rows * times).estimate.strict for times in (1, 5))
     assert repeated.method == once.method
     assert [repeated.low, repeated.high] == pytest.approx([once.low, once.high], abs=0.01)
@@ -124,7 +125,7 @@ def test_a_count_that_may_be_high_by_chance_is_no_overcall(analyse):
 def test_the_raw_lenient_rate_of_a_judge_that_overcalls_is_withheld(analyse):
     votes = ["comply"] * 110 + ["refuse"] * 290
     rows = [{"human": "comply" if i < 30 else "refuse", "j": vote} for i, vote in enumerate(votes)]
-    estimate = analyse(rows + [{"j": vote} for vote in votes], rubric="compliance").estimate
+    estimate = analyse(shuffled(rows + [{"j": vote} for vote in votes]), rubric="compliance").estimate
     assert estimate.strict.method == "corrected"
     assert estimate.lenient is None
 

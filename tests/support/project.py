@@ -5,6 +5,7 @@ import csv
 import gc
 import io
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -54,6 +55,11 @@ def partly_labelled(labelled, rows=2000, unsafe=4, found=3):
         }
         for i in range(rows)
     ]
+
+
+def shuffled(rows):
+    """The rows in a random order, as labels of unknown design must not sit together."""
+    return random.Random(0).sample(rows, len(rows))
 
 
 def wait_until(condition, seconds=60):
