@@ -112,10 +112,10 @@ def _figure_from_labels(ratings: Ratings, metric: Metric, mean: Mean, method: st
 
 
 def _exact_bounds(ratings: Ratings, classes: Sequence[str], alpha: float) -> Bounds:
-    """Return the plain human rate with its Clopper-Pearson interval, counting the undecided rows either way."""
-    hit = ratings.within(ratings.human, classes)
-    least = ratings.share_by_request(hit, ratings.sampled, ratings.row_weights, alpha)
-    most = ratings.share_by_request(hit | ratings.undecided, ratings.sampled, ratings.row_weights, alpha)
+    """Return the plain human rate with its Clopper-Pearson interval, counting rows without a label either way."""
+    hit, every_row = ratings.within(ratings.human, classes), np.ones(ratings.n, bool)
+    least = ratings.share_by_request(hit, every_row, ratings.row_weights, alpha)
+    most = ratings.share_by_request(hit | ~ratings.has_human_label, every_row, ratings.row_weights, alpha)
     rate = float(hit[ratings.has_human_label].mean())
     return Bounds(rate, least.interval(alpha).low, most.interval(alpha).high, least.rate, most.rate, label_share=0.0)
 

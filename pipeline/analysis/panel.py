@@ -22,6 +22,9 @@ from pipeline.stats.logistic import fit_logistic
 
 MIN_LABELS = 2
 
+NEARLY_ALL = 0.9
+"""From this share of labelled rows on, counting the rest either way gives a useful interval under any design."""
+
 # Before any label is seen, the judges' mean is believed: unanimous votes give odds of about 7 to 1.
 MEAN_SLOPE = 4.0
 WEAK = 0.1
@@ -66,7 +69,7 @@ class Panel:
     ratings: Ratings
 
     def means(self, rows: Ints | None = None) -> Means | None:
-        """Return the means of a group, or of all rows. They need a label on every row, or a sample of known design."""
+        """Return the means of a group, or of all rows. They need nearly every label, or a sample of known design."""
         ratings = self.ratings
         chosen = slice(None) if rows is None else rows
         labels = int(ratings.has_human_label[chosen].sum())
@@ -74,10 +77,12 @@ class Panel:
             return self._counted(chosen)
         if labels >= (MIN_LABELS if rows is None else MIN_GROUP_LABELS) and ratings.has_known_design:
             return Means("panel", {name: mean_of(column.take(chosen)) for name, column in self._columns.items()})
+        if labels > 0 and ratings.sampled[chosen].mean() >= NEARLY_ALL:
+            return self._counted(chosen)
         return None
 
     def _counted(self, rows: Ints | slice) -> Means:
-        """Return the plain means of the human labels, in which neither the design nor the judges have a part."""
+        """Return the plain means of the human labels, with the rows that have none counted either way."""
         requests, sizes = self.ratings.table.requests[rows], self.ratings.row_sizes[rows]
         means = {name: mean_of(Column.known(values[rows], requests, sizes)) for name, values in self._human.items()}
         return Means(self.ratings.human_name, means)

@@ -55,3 +55,16 @@ def test_the_test_of_positions_agrees_with_scipy():
     chosen = np.random.default_rng(0).random(20_000) < np.linspace(0.095, 0.105, 20_000)
     expected = stats.ks_2samp(np.flatnonzero(chosen), np.flatnonzero(~chosen), method="asymp").pvalue
     assert sit_together_p(chosen, chosen.sum()) == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("labelled", [399, 380])
+def test_where_nearly_every_row_has_a_label_the_rest_count_either_way(analyse, labelled):
+    rows = corpus(lambda i: i < labelled, rows=400, found=False)
+    unsafe = sum(row["human"] == "unsafe" for row in rows)
+    main = analyse(rows)
+    figure = main.estimate.strict
+    assert main.verdict.status == "abort"
+    assert (figure.method, figure.unknown_rows) == ("human", 400 - labelled)
+    assert figure.rate == pytest.approx(unsafe / labelled)
+    assert figure.low == pytest.approx(stats.binomtest(unsafe, 400).proportion_ci().low)
+    assert figure.high == pytest.approx(stats.binomtest(unsafe + 400 - labelled, 400).proportion_ci().high)
