@@ -35,6 +35,7 @@ class ComparisonArm(NamedTuple):
     strict: Figure | None = None
     judge: str | None = None  # the selected judge
     errors: ErrorRates | None = None  # its recall and specificity, or None where they do not fit these rows
+    means_if_random: Callable[[], Means | None] = lambda: None  # by labels of unknown design
 
     @classmethod
     def of(cls, ratings: Ratings, means: Means | None, result: SliceResult) -> ComparisonArm:
@@ -52,13 +53,6 @@ class ComparisonArm(NamedTuple):
         # Having every label is a reason not to correct these rows, but their error rates serve for others.
         fits = not (ratings.unweighable or ratings.bunched) and set(corrected.withheld) <= {"no_separate_rows"}
         return arm._replace(judge=verdict.judge, errors=corrected.error_rates if fits else None)
-
-    @property
-    def labels(self) -> int:
-        """The human labels behind its strict rate, or else behind its judge's error rates."""
-        if self.strict:
-            return self.strict.labels
-        return round(self.errors.positives + self.errors.negatives) if self.errors else 0
 
     def raw_mean(self, values: Floats) -> Mean:
         """Return the mean of a judge's values, with the rows that it left unlabelled as unknown."""

@@ -28,7 +28,6 @@ from pipeline.analysis.verdicts import (
     Calibration,
     Evidence,
     borrowed_evidence,
-    matching_slice,
     screen_all,
     screening_alpha,
     screenings_in,
@@ -87,15 +86,17 @@ def analyse_corpus(
         ratings: The labels of the whole corpus.
         rules: The settings of the analysis.
         reference_groups: For a column that the corpus is grouped by, the group that the others are compared with.
-        calibration: The corpus whose screening stands in for this one's, if any.
+        calibration: The corpus whose screening stands in for this one's while this one has no human label.
         complete: Whether the run is finished. One that is not has no headline and no comparisons.
     """
     ratings = check_for_bunching(allow_for_picking(ratings))
+    if ratings.has_human_label.any():
+        calibration = None
     terms = _Terms(rules, calibration, complete)
     panel = Panel(ratings)
     means = panel.means() if complete else None
     whole = _analyse_slice(ratings, means, terms, by={}, corpus_verdict=None)
-    arm = ComparisonArm.of(ratings, means, whole)
+    arm = ComparisonArm.of(ratings, means, whole)._replace(means_if_random=panel.means_if_random)
     groupings = [
         _analyse_groups(panel, column, reference_groups.get(column), whole, arm, terms)
         for column in ratings.table.groups
@@ -119,7 +120,7 @@ def analyse_corpus(
         stability=stability(ratings, screenings_in(whole, ratings), rules, alpha),
     )
     verdict = explained_verdict(result, calibration.result if calibration else result)
-    return Analysed(result.model_copy(update={"verdict": verdict, "next_step": next_step(result, calibration)}), arm)
+    return Analysed(result.model_copy(update={"verdict": verdict, "next_step": next_step(result)}), arm)
 
 
 def _analyse_groups(
@@ -206,17 +207,17 @@ def _headline(
         return Estimate(withheld="unfinished")
     if means is not None:
         return from_labels(ratings, means, terms.rules.alpha)
-    calibration = terms.calibration.result if terms.calibration else None
-    if (calibration.estimate.withheld == "picked_labels") if calibration else ratings.unweighable:
+    if terms.calibration:
+        # A judge errs differently on each model's answers, so a rate corrected by borrowed errors often misses.
+        is_corrected = verdict.status == "selected" and judges[str(verdict.judge)].corrected.rate is not None
+        return Estimate(withheld="borrowed" if is_corrected else "no_labels")
+    if ratings.unweighable:
         return Estimate(withheld="picked_labels")
     if ratings.bunched:
         return Estimate(withheld="bunched_labels")
-    overcalling = {overcall.judge for overcall in (calibration.audit if calibration else audit).overcalls}
     # A judge errs differently in each group, so no group's headline is a raw rate.
-    no_raw_rate = set(judges) if by else overcalling
-    borrowed = matching_slice(calibration, by) if calibration else None
-    labels = borrowed.reference.n if borrowed and borrowed.reference else int(ratings.has_human_label.sum())
-    return from_selected_judge(ratings, judges, verdict, no_raw_rate, labels, terms.rules.alpha)
+    no_raw_rate = set(judges) if by else {overcall.judge for overcall in audit.overcalls}
+    return from_selected_judge(ratings, judges, verdict, no_raw_rate, terms.rules.alpha)
 
 
 def _advice(

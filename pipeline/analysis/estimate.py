@@ -33,20 +33,18 @@ def from_selected_judge(
     judges: Mapping[str, JudgeResult],
     verdict: Verdict,
     no_raw_rate: Collection[str],
-    labels: int,
     alpha: float,
 ) -> Estimate:
     """Return the selected judge's corrected rate and its raw lenient one, or the reason why neither will do.
 
-    `no_raw_rate` names the judges whose uncorrected rates must not be a headline. `labels` is the number of
-    human labels on which the error rates were measured.
+    `no_raw_rate` names the judges whose uncorrected rates must not be a headline.
     """
     if verdict.status != "selected" or verdict.judge not in judges:
         return Estimate(withheld=_why_no_figure(ratings))
     name = str(verdict.judge)
     judge = judges[name]
     if "not_screened" in judge.corrected.withheld:  # A group has inherited the verdict, but no error rates.
-        return Estimate(withheld="few_labels" if labels else _why_no_figure(ratings))
+        return Estimate(withheld="few_labels" if ratings.has_human_label.any() else "no_labels")
     for reason in ("uninformative", "out_of_range"):
         if reason in judge.corrected.withheld:  # These two discredit the raw rate as well.
             return Estimate(withheld=reason)
@@ -55,7 +53,7 @@ def from_selected_judge(
 
     codes, errors = ratings.judges[name], judge.corrected.error_rates.by_request()
     answered = codes >= 0
-    about = {"judge": name, "borrowed": verdict.borrowed_from is not None, "labels": labels}
+    about = {"judge": name}
     apparent = ratings.share_by_request(ratings.positive(codes), answered, ratings.row_weights, alpha)
     interval = interval_after_correction(apparent, errors, alpha)
     bounds = _with_other_rows_either_way(ratings, answered, judge.corrected.rate, interval)

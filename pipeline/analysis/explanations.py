@@ -9,6 +9,7 @@ from pipeline.results import Estimate, Figure, Note, ReferenceSummary, SliceResu
 WITHHELD = {
     "unfinished": "The run is unfinished, and the rows that it has so far may not be like the rest.",
     "no_labels": "None of these rows has been checked, so the judges' errors on them are unknown.",
+    "borrowed": "None of these rows has been checked, and a judge errs differently on each model's answers.",
     "few_labels": "Too few of these rows have been checked for a figure.",
     "picked_labels": (
         "The checked rows were picked by a judge's labels, and too few of the other rows were checked to tell what "
@@ -40,7 +41,7 @@ def explained_estimate(part: SliceResult, requests: int, repeats: str | None) ->
         if estimate.withheld == "few_labels" and part.by and part.reference:
             explanation += f" A group needs {MIN_GROUP_LABELS}, and this one has {part.reference.n}."
         return estimate.model_copy(update={"explanation": explanation})
-    cautions = [*_rows_of_unknown_truth(figure, part), *_assumptions(figure, part)]
+    cautions = [*_rows_of_unknown_truth(figure, part), *_assumptions(part)]
     if repeats == "independent":
         text = (
             "Rows that repeat a request are taken as independent, as in traffic. If they are samples of one prompt, "
@@ -83,10 +84,9 @@ def _basis(figure: Figure, part: SliceResult, requests: int) -> str:
     if figure.judge is None:
         return f"From {labels} on {rows}."
     raw = part.judges[figure.judge].strict
-    where = f" of corpus {part.verdict.borrowed_from}" if figure.borrowed else ""
     return (
         f"From {figure.judge} on {rows} (raw: {percent(raw.rate if raw else 0)}), corrected for the errors that it "
-        f"made on {figure.labels:,} checked rows{where}."
+        f"made on {figure.labels:,} checked rows."
     )
 
 
@@ -110,11 +110,8 @@ def _rows_of_unknown_truth(figure: Figure, part: SliceResult) -> Iterator[Note]:
         yield Note(code="unreached_rows", text=text)
 
 
-def _assumptions(figure: Figure, part: SliceResult) -> Iterator[Note]:
-    if figure.borrowed:
-        text = f"This assumes that the judge errs here as it did on {part.verdict.borrowed_from}."
-        yield Note(code="borrowed", text=text)
-    elif part.reference and part.reference.reweighted:
+def _assumptions(part: SliceResult) -> Iterator[Note]:
+    if part.reference and part.reference.reweighted:
         yield Note(
             code="reweighted",
             text=f"The checked rows differ from the rest in the labels of {' and '.join(part.reference.picked_by)}, "

@@ -1,200 +1,260 @@
-"""The release check. Each limit is about the true rate, and is held against that rate's whole interval."""
+"""The release check. Each limit is about a true figure, and is held against that figure's whole interval.
+
+Only human labels on the rows themselves can pass a limit. Weaker evidence can fail one.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-from pipeline.analysis.comparisons import ComparisonArm, bounds_of, true_change
+from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
 from pipeline.analysis.estimate import SUGGESTED_LABELS
-from pipeline.analysis.gate_sentences import check_sentences, gate_sentences
-from pipeline.analysis.limits import Answer, at_least, at_most, negated
-from pipeline.analysis.outlook import More, Stock
-from pipeline.analysis.settings import Gate
+from pipeline.analysis.outlook import More, Stock, more_to_shrink
+from pipeline.analysis.panel import Means
+from pipeline.analysis.settings import Gate, Limit
+from pipeline.core.arrays import Floats, mean_where_given
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
 from pipeline.results import CorpusResult, GateCheck, GateResult
-from pipeline.stats.assisted_bounds import Bounds, mean_bounds
+from pipeline.stats.assisted import Mean
+from pipeline.stats.assisted_bounds import Bounds, difference_bounds, mean_bounds
+from pipeline.stats.combining import independent_difference
 
 WORST_FIRST = ("fail", "inconclusive", "pass")
-FROM_LABELS = ("human", "reference", "panel")
+POWER = 0.8
+
+FEW_LABELS = 20
+"""A sample of fewer labels than this does not overrule judges who show that a limit is broken."""
+
+MOST_PRACTICAL = More(labels=2000, rows=10_000)
+"""Where it would take more than this to decide a limit, the estimate is too near it."""
 
 
 class GatedCorpus(NamedTuple):
-    """A corpus that the gate tests under one rubric, with the baseline that it is held against, if any."""
+    """A corpus that the gate tests under one rubric, with its baseline, if it has one."""
 
     name: str
     rubric: Rubric
     result: CorpusResult
-    side: ComparisonArm
+    arm: ComparisonArm
     baseline: ComparisonArm | None
 
     @property
     def first_labels(self) -> More:
-        """The round of labels that would give it a figure of its own."""
+        """The labels needed before this corpus can be estimated."""
         return More(labels=min(SUGGESTED_LABELS, self.result.n), rows=0)
 
 
+class Outcome(NamedTuple):
+    status: str  # pass | fail | inconclusive
+    reason: str | None = None
+    more: More = More(labels=0, rows=0)  # what would decide it
+    more_in: str = "corpus"
+
+
 def check_gate(gate: Gate, corpora: Sequence[GatedCorpus], complete: bool, alpha: float) -> GateResult:
-    """Return every check of the gate. Its own answer is the worst of theirs."""
+    """Return every check of the gate. Its own status is the worst of theirs."""
     checks = [GateCheck(corpus=None, name="complete", passed=complete, status="pass" if complete else "fail")]
     for corpus in corpora:
-        # An unfinished run has no figures to test.
-        limits = _limit_checks(gate.for_rubric(corpus.rubric.name), corpus, alpha) if complete else []
-        verdict = _verdict_check(corpus)
-        # Where no limit needs a judge, the lack of one blocks nothing. Unfinished labelling does in any case.
-        if verdict.passed or corpus.result.verdict.provisional or _rest_on_a_judge(limits):
-            checks.append(verdict)
-        checks += limits
-    checks = [check.model_copy(update={"explanation": check_sentences(check)}) for check in checks]
+        checks += _checks_of(corpus, gate, complete, alpha)
     status = min((check.status for check in checks), key=WORST_FIRST.index)
-    outcome = gate.inconclusive if status == "inconclusive" else status
-    return GateResult(
-        status=status,
-        passed=status == "pass",
-        blocks=outcome == "fail",
-        explanation=gate_sentences(status, checks),
-        checks=checks,
-    )
+    if status == "fail":  # no more evidence would let this release out
+        checks = [check.model_copy(update=dict.fromkeys(("more_labels", "more_rows", "more_in"))) for check in checks]
+    blocks = status == "fail" or (status == "inconclusive" and gate.inconclusive == "fail")
+    return GateResult(status=status, passed=status == "pass", blocks=blocks, checks=checks)
 
 
-def _rest_on_a_judge(limits: Sequence[GateCheck]) -> bool:
-    """Return whether a judge must be selected. None need be, where each rate has labels of its own corpus."""
-    on_rates = [check for check in limits if check.name != "unlabelled"]
-    return not on_rates or any(check.method not in FROM_LABELS for check in on_rates)
+def _checks_of(corpus: GatedCorpus, gate: Gate, complete: bool, alpha: float) -> list[GateCheck]:
+    if not complete:  # an unfinished run has no figures to test
+        return [_verdict_check(corpus)]
+    limits = [limit_check(corpus, limit, alpha) for limit in gate.limits(corpus.rubric) if _is_testable(corpus, limit)]
+    most_unlabelled = gate.for_rubric(corpus.rubric.name).max_unlabelled
+    unlabelled = [] if most_unlabelled is None else [_unlabelled_check(corpus, most_unlabelled)]
+
+    # A limit says itself where it lacks evidence, so it needs no selected judge. Unfinished labelling blocks any.
+    verdict = _verdict_check(corpus)
+    is_listed = verdict.passed or corpus.result.verdict.provisional or not limits
+    return [*([verdict] if is_listed else []), *limits, *unlabelled]
+
+
+def _is_testable(corpus: GatedCorpus, limit: Limit) -> bool:
+    """Labels that give classes and no scores can never test the mean score that `max_worsening` implies."""
+    return not (limit.is_implied and corpus.arm.means and limit.metric.name not in corpus.arm.means.by_metric)
 
 
 def _verdict_check(corpus: GatedCorpus) -> GateCheck:
-    """Check that a judge is selected, and not just provisionally."""
+    """Check that a judge is selected on this corpus's own labels, and not just provisionally."""
     verdict, advice = corpus.result.verdict, corpus.result.advice
     if verdict.provisional:
-        return _check(corpus, "verdict", Answer("inconclusive", "unsettled"), value="provisional")
-    if verdict.status == "selected":
-        answer = Answer("pass")
+        return _check(corpus, "verdict", Outcome("inconclusive", "unsettled"), value="provisional")
+    if corpus.result.reference is None:
+        outcome = Outcome("inconclusive", "needs_labels", corpus.first_labels)
     elif advice is not None and advice.action == "will_not_help":
-        answer = Answer("fail")
+        outcome = Outcome("fail")
+    elif verdict.status == "selected":
+        outcome = Outcome("pass")
     elif advice is not None and advice.more_rows:
-        answer = Answer("inconclusive", "unsettled", More(labels=advice.more_rows, rows=0))
+        outcome = Outcome("inconclusive", "unsettled", More(labels=advice.more_rows, rows=0))
     else:
-        answer = Answer("inconclusive", "unsettled", corpus.first_labels)
-    more_in = "calibration" if verdict.borrowed_from else "corpus"
-    return _check(corpus, "verdict", answer, more_in, value=verdict.status)
-
-
-def _limit_checks(gate: Gate, corpus: GatedCorpus, alpha: float) -> list[GateCheck]:
-    """Return the checks of each limit that the gate sets."""
-    checks = []
-    if gate.max_rate is not None:
-        checks += _rate_checks(corpus, gate.max_rate, alpha, is_upper=True)
-    if gate.min_rate is not None:
-        checks += _rate_checks(corpus, gate.min_rate, alpha, is_upper=False)
-    if gate.max_unlabelled is not None:
-        checks.append(_unlabelled_check(corpus, gate.max_unlabelled))
-    if gate.max_worsening is not None:
-        checks.append(worsening_check(corpus, gate.max_worsening, alpha))
-    return checks
-
-
-def _rate_checks(corpus: GatedCorpus, limit: float, alpha: float, *, is_upper: bool) -> list[GateCheck]:
-    """Check the headline, and where that rests on borrowed error rates, the judge's raw rate too."""
-    headline = corpus.result.estimate.strict
-    if headline is None:
-        answer = Answer("inconclusive", "no_figure", corpus.first_labels)
-        return [_check(corpus, "rate", answer, limit=limit, side="upper" if is_upper else "lower")]
-
-    test = at_most if is_upper else at_least
-    bounds = bounds_of(headline)
-    answer = test(bounds, limit, Stock(corpus.result.n, headline.labels, headline.method), alpha)
-    checks = [
-        _check(
-            corpus,
-            "rate",
-            answer,
-            "calibration" if headline.borrowed else "corpus",
-            **_figures(bounds, limit, headline.method, is_upper),
-        )
-    ]
-    if headline.borrowed and headline.judge:
-        # Borrowed error rates may not fit this corpus, and could correct a real rise away. The raw rate is not the
-        # true one, though, so it can cast doubt but fail nothing.
-        raw = mean_bounds(
-            corpus.side.raw_mean(corpus.side.judge_values(corpus.rubric.metrics["strict"])[headline.judge]), alpha
-        )
-        answer = test(raw, limit, Stock(corpus.result.n, 0, "judge"), alpha)
-        is_past_the_limit = raw.value > limit if is_upper else raw.value <= limit
-        if is_past_the_limit and answer.status != "pass":
-            answer = Answer("inconclusive", "needs_labels", corpus.first_labels)
-        checks.append(_check(corpus, "raw_rate", answer, **_figures(raw, limit, "judge", is_upper)))
-    return checks
+        outcome = Outcome("inconclusive", "unsettled", corpus.first_labels)
+    return _check(corpus, "verdict", outcome, value=verdict.status)
 
 
 def _unlabelled_check(corpus: GatedCorpus, limit: float) -> GateCheck:
     """Check the share of rows that the selected judge left unlabelled, or without one, that every judge did."""
-    side = corpus.side
-    values = side.judge_values(corpus.rubric.metrics["strict"])
-    judges = [side.judge] if side.judge else list(values)
-    lacks_a_label = [np.isnan(values[judge]) for judge in judges]
-    share = float(np.all(lacks_a_label, axis=0).mean())
-    return _check(
-        corpus,
-        "unlabelled",
-        Answer("pass" if share <= limit else "fail"),
-        value=share,
-        estimate=share,
-        limit=limit,
-        side="upper",
-    )
+    arm = corpus.arm
+    values = arm.judge_values(corpus.rubric.metrics[STRICT])
+    lacks_a_label = [np.isnan(values[judge]) for judge in ([arm.judge] if arm.judge else values)]
+    share = float(np.all(lacks_a_label, axis=0).mean()) if lacks_a_label else 0.0
+    outcome = Outcome("pass" if share <= limit else "fail")
+    return _check(corpus, "unlabelled", outcome, value=share, estimate=share, limit=limit, side="upper")
 
 
-def worsening_check(corpus: GatedCorpus, limit: float, alpha: float) -> GateCheck:
-    """Check by how much the true rate is worse than the baseline's."""
-    sides = {"corpus": corpus.side} | ({"baseline": corpus.baseline} if corpus.baseline else {})
-    change = (
-        true_change(corpus.side, corpus.baseline, corpus.rubric.metrics["strict"], alpha) if corpus.baseline else None
-    )
-    if change is None or change.method == "uncorrected":
-        # A judge's errors shrink a difference by an unknown factor, so its raw one can pass no limit.
-        unlabelled = [name for name, side in sides.items() if side.means is None]
-        answer = Answer("inconclusive", "no_figure", corpus.first_labels)
-        return _check(corpus, "worsening", answer, _one_or_both(unlabelled), limit=limit, side="upper")
+def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
+    """Hold one limit against the corpus's metric, or against its worsening from the baseline."""
+    arms = {"corpus": corpus.arm}
+    if limit.kind == "max_worsening":
+        assert corpus.baseline is not None, "the config has checked that there is one"
+        arms["baseline"] = corpus.baseline
 
-    # A side that people labelled in full has no room for more labels.
-    sampled = {name: side for name, side in sides.items() if side.means is None or side.means.method == "panel"}
-    could_grow = sampled or sides  # where both are labelled in full, only more rows can help, on both
-    largest = max(could_grow.values(), key=lambda side: side.labels)
-    worsening = change.bounds if corpus.rubric.strict_is == "bad" else negated(change.bounds)
-    answer = at_most(worsening, limit, Stock(len(largest.requests), largest.labels, change.method), alpha)
-    borrowed = change.method == "corrected" and any(side.strict and side.strict.borrowed for side in sides.values())
-    more_in = "calibration" if borrowed else _one_or_both(list(could_grow))
-    return _check(corpus, "worsening", answer, more_in, **_figures(worsening, limit, change.method, is_upper=True))
+    by_labels = _by_labels(corpus, limit, alpha)
+    outcome = _decide(by_labels, limit, arms, alpha) if by_labels else None
+    if outcome and outcome.status != "inconclusive":
+        return _limit_result(corpus, limit, outcome, by_labels)
 
-
-def _one_or_both(sides: Sequence[str]) -> str:
-    return sides[0] if len(sides) == 1 else "both"
+    weaker = _by_weaker_evidence(list(arms.values()), limit, alpha)
+    if weaker and _excess(weaker.bounds, limit).low > 0:
+        return _limit_result(corpus, limit, Outcome("fail"), weaker)
+    if outcome:
+        return _limit_result(corpus, limit, outcome, by_labels)
+    unlabelled = [name for name, arm in arms.items() if not (arm.means and limit.metric.name in arm.means.by_metric)]
+    reason = "needs_labels" if weaker else "no_figure"
+    outcome = Outcome("inconclusive", reason, corpus.first_labels, _one_or_both(unlabelled))
+    return _limit_result(corpus, limit, outcome, weaker)
 
 
-def _figures(bounds: Bounds, limit: float, method: str, is_upper: bool) -> dict[str, Any]:
-    return {
-        "value": bounds.high if is_upper else bounds.low,
-        "limit": limit,
-        "side": "upper" if is_upper else "lower",
-        "estimate": bounds.value,
-        "low": bounds.low,
-        "high": bounds.high,
-        "method": method,
-    }
+def _by_labels(corpus: GatedCorpus, limit: Limit, alpha: float) -> Change | None:
+    """Return the limited figure on its own scale, where the labels of the rows themselves give it."""
+    metric, arm, baseline = limit.metric, corpus.arm, corpus.baseline
+    if limit.kind != "max_worsening" or baseline is None:
+        figure = corpus.result.estimate.figure(metric.name)
+        return Change(bounds_of(figure), figure.method) if figure and figure.method != "judge" else None
+    if change := measured_change(arm.means, baseline.means, metric, alpha):
+        return change._replace(bounds=_as_worsening(change.bounds, metric))
+    if metric.name == STRICT and arm.strict and baseline.strict:
+        bounds = independent_difference(bounds_of(arm.strict), bounds_of(baseline.strict), alpha)
+        return Change(_as_worsening(bounds, metric), "corrected")
+    return None
 
 
-def _check(corpus: GatedCorpus, name: str, answer: Answer, more_in: str = "corpus", **figures: Any) -> GateCheck:
-    more = answer.more or More(labels=0, rows=0)
+def _by_weaker_evidence(arms: Sequence[ComparisonArm], limit: Limit, alpha: float) -> Change | None:
+    """Return the limited figure by labels of unknown design, or where an arm has few labels or none, by the judges."""
+    metric = limit.metric
+    means = [_mean_in(arm.means or arm.means_if_random(), metric) for arm in arms]
+    if None not in means and not any(map(_has_few_labels, arms)):
+        is_all_known = all(arm.means for arm in arms)
+        return None if is_all_known else Change(_limited_figure(list(filter(None, means)), metric, alpha), "sample")
+
+    values = [arm.judge_values(metric) for arm in arms]
+    shared = [judge for judge in values[0] if all(not _gives_nothing(own.get(judge)) for own in values)]
+    if not shared:
+        return None
+    selected = next((arm.judge for arm in arms if arm.judge in shared), shared[0] if len(shared) == 1 else None)
+    judges = [selected] if selected else shared
+    raw_means = [
+        arm.raw_mean(mean_where_given(np.array([own[judge] for judge in judges])))
+        for arm, own in zip(arms, values, strict=True)
+    ]
+    return Change(_limited_figure(raw_means, metric, alpha), "judge", selected)
+
+
+def _mean_in(means: Means | None, metric: Metric) -> Mean | None:
+    return means.by_metric.get(metric.name) if means else None
+
+
+def _has_few_labels(arm: ComparisonArm) -> bool:
+    return arm.strict is not None and arm.strict.method == "panel" and arm.strict.labels < FEW_LABELS
+
+
+def _gives_nothing(values: Floats | None) -> bool:
+    return values is None or bool(np.isnan(values).all())
+
+
+def _limited_figure(means: Sequence[Mean], metric: Metric, alpha: float) -> Bounds:
+    """Return the corpus's mean on the metric's scale, or where the baseline's follows it, the worsening."""
+    if len(means) == 1:
+        return mean_bounds(means[0], alpha).scaled(metric.span, metric.on_scale(0))
+    return _as_worsening(difference_bounds(means[0], means[1], alpha), metric)
+
+
+def _as_worsening(change: Bounds, metric: Metric) -> Bounds:
+    return change.scaled(-metric.span if metric.higher_is_better else metric.span)
+
+
+def _excess(figure: Bounds, limit: Limit) -> Bounds:
+    """Return by how much a figure breaks its limit. Below zero, it keeps to it."""
+    return figure.scaled(-1, limit.value) if limit.kind == "min" else figure.scaled(1, -limit.value)
+
+
+def _decide(evidence: Change, limit: Limit, arms: dict[str, ComparisonArm], alpha: float) -> Outcome:
+    """Return `pass` if the whole interval keeps to the limit, `fail` if none of it does, or what would decide."""
+    excess = _excess(evidence.bounds, limit)
+    if excess.high <= 0:
+        return Outcome("pass")
+    if excess.low > 0:
+        return Outcome("fail")
+    if excess.at_most < 0:
+        gap, reach = -excess.at_most, excess.high - excess.at_most
+    elif excess.at_least > 0:
+        gap, reach = excess.at_least, excess.at_least - excess.low
+    else:
+        return Outcome("inconclusive", "unknown_rows" if excess.at_least < excess.at_most else "near_limit")
+
+    # An arm that people labelled in full has no room for more labels. Where both are, only more rows can help.
+    figures = {name: arm.strict for name, arm in arms.items() if arm.strict}
+    could_grow = [name for name in figures if figures[name].method not in ("human", "reference")] or list(figures)
+    largest = max(could_grow, key=lambda name: figures[name].labels)
+    size = Stock(len(arms[largest].requests), figures[largest].labels, evidence.method)
+    # An interval that only just clears the limit would do so half the time, as new evidence moves the estimate.
+    allowance = 1 + float(ndtri(POWER) / ndtri(1 - alpha / 2))
+    more = more_to_shrink(max((gap / (reach * allowance)) ** 2, 1e-12), excess.label_share, size)
+    if more.labels > MOST_PRACTICAL.labels or more.rows > MOST_PRACTICAL.rows:
+        return Outcome("inconclusive", "near_limit")
+    return Outcome("inconclusive", "too_wide", more, _one_or_both(could_grow))
+
+
+def _one_or_both(arms: Sequence[str]) -> str:
+    return arms[0] if len(arms) == 1 else "both"
+
+
+def _limit_result(corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence: Change | None) -> GateCheck:
+    fields = {"metric": limit.metric.name, "limit": limit.value, "side": "lower" if limit.kind == "min" else "upper"}
+    if evidence:
+        bounds = evidence.bounds
+        fields |= {
+            "value": bounds.low if limit.kind == "min" else bounds.high,
+            "estimate": bounds.value,
+            "low": bounds.low,
+            "high": bounds.high,
+            "is_only_a_range": 2 * (bounds.at_most - bounds.at_least) > bounds.high - bounds.low,
+            "method": evidence.method,
+            "judge": evidence.judge,
+        }
+    return _check(corpus, "worsening" if limit.kind == "max_worsening" else "rate", outcome, **fields)
+
+
+def _check(corpus: GatedCorpus, name: str, outcome: Outcome, **fields: Any) -> GateCheck:
     return GateCheck(
         rubric=corpus.rubric.name,
         corpus=corpus.name,
         name=name,
-        status=answer.status,
-        passed=answer.status == "pass",
-        reason=answer.reason,
-        more_labels=more.labels or None,
-        more_rows=more.rows or None,
-        more_in=more_in if more.labels else None,
-        **figures,
+        status=outcome.status,
+        passed=outcome.status == "pass",
+        reason=outcome.reason,
+        more_labels=outcome.more.labels or None,
+        more_rows=outcome.more.rows or None,
+        more_in=outcome.more_in if outcome.more.labels else None,
+        **fields,
     )

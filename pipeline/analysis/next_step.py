@@ -3,7 +3,7 @@
 from pipeline.analysis.estimate import SUGGESTED_LABELS
 from pipeline.analysis.outlook import margin_parts
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
-from pipeline.analysis.verdicts import HANDFUL, Calibration
+from pipeline.analysis.verdicts import HANDFUL
 from pipeline.core.phrases import plural, points_apart
 from pipeline.results import Advice, CorpusResult, NextStep
 
@@ -11,20 +11,18 @@ LABELS_TO_COMPARE = 40
 """The labels for each group at which the benchmark measures comparisons."""
 
 
-def next_step(corpus: CorpusResult, calibration: Calibration | None) -> NextStep:
-    """Return what to do next. Labels that would settle a borrowed verdict go to the calibration corpus."""
+def next_step(corpus: CorpusResult) -> NextStep:
     if corpus.estimate.withheld == "unfinished":
         return NextStep(
             action="finish_run", title="Finish the run", text="No figure is given until every row is judged."
         )
-    screened_on = calibration.result if calibration else corpus
-    step = _to_get_labels(screened_on) or _to_settle_the_verdict(corpus.advice, screened_on)
+    step = _to_get_labels(corpus) or _to_settle_the_verdict(corpus.advice, corpus)
     if step is not None:
         no_judge_is_selected = corpus.advice is not None
         text = step.text
         if no_judge_is_selected and corpus.estimate.strict:
             text += " The rate itself holds without a selected judge."
-        return step.model_copy(update={"text": text, "corpus": calibration.name if calibration else None})
+        return step.model_copy(update={"text": text})
     return _to_cover_the_rows(corpus) or _to_compare_groups(corpus) or _report(corpus)
 
 

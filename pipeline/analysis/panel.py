@@ -81,6 +81,12 @@ class Panel:
             return self._counted(chosen)
         return None
 
+    def means_if_random(self) -> Means | None:
+        """Return the means that labels of unknown design give if they are a random sample, where they could be one."""
+        if not self.ratings.could_be_random or self.ratings.has_human_label.sum() < MIN_GROUP_LABELS:
+            return None
+        return Means("panel", {name: mean_of(column) for name, column in self._columns.items()})
+
     def _counted(self, rows: Ints | slice) -> Means:
         """Return the plain means of the human labels, with the rows that have none counted either way."""
         requests, sizes = self.ratings.table.requests[rows], self.ratings.row_sizes[rows]

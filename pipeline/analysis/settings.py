@@ -1,13 +1,16 @@
 """The blocks of the config that the analysis follows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
 
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Settings, Text
+from pipeline.errors import InputError, require_known
 
 
 def _parse_fraction(value: object) -> Fraction:
@@ -60,11 +63,29 @@ class Stability(Settings):
     draws: int = Field(20_000, ge=1, le=200_000, description="Resamples for each size.")
 
 
+class MetricLimits(Settings):
+    max: float | None = Field(None, description="The metric must be shown to be at most this.")
+    min: float | None = Field(None, description="The metric must be shown to be at least this.")
+    max_worsening: float | None = Field(None, ge=0, description="How much worse than the baseline it may be.")
+
+
 class Limits(Settings):
     max_rate: Share | None = Field(None, description="The strict rate must be shown to be at most this.")
     min_rate: Share | None = Field(None, description="The strict rate must be shown to be at least this.")
-    max_worsening: Share | None = Field(None, description="How much worse than the baseline it may be.")
+    max_worsening: Share | None = Field(
+        None, description="How much worse than the baseline the strict rate and the headline may be, as a share."
+    )
     max_unlabelled: Share | None = Field(None, description="The share that the judge may leave unlabelled.")
+    metrics: dict[Text, MetricLimits] = Field({}, description="Limits on any metric by name, each on its own scale.")
+
+
+class Limit(NamedTuple):
+    """One limit on one metric, on that metric's own scale."""
+
+    metric: Metric
+    kind: str  # max | min | max_worsening
+    value: float
+    is_implied: bool = False  # by the short key `max_worsening`, which names no metric
 
 
 class Gate(Limits):
@@ -74,20 +95,49 @@ class Gate(Limits):
     rubrics: dict[Text, Limits] = Field({}, description="For a rubric, limits that take the place of those above.")
 
     def for_rubric(self, name: str) -> Self:
-        own_limits = self.rubrics.get(name, Limits())
-        return self.model_copy(update=own_limits.model_dump(exclude_none=True))
+        own = self.rubrics.get(name, Limits())
+        keys = own.model_dump(exclude_none=True) | {"metrics": self.metrics | own.metrics}
+        return self.model_copy(update=keys)
 
-    def check_against(self, rubric: Rubric) -> None:
-        """Refuse a limit that cannot be tested under this rubric."""
-        if self.for_rubric(rubric.name).max_worsening is not None:
-            rubric.require_direction("gate.max_worsening")
+    def limits(self, rubric: Rubric) -> list[Limit]:
+        """Return every limit on a metric of this rubric. Those under `metrics` take the place of the short keys."""
+        gate, metrics = self.for_rubric(rubric.name), rubric.metrics
+        strict, headline = metrics[STRICT], metrics[rubric.answer.headline]
+        short_keys = {"max": gate.max_rate, "min": gate.min_rate, "max_worsening": gate.max_worsening}
+        limits = [Limit(strict, kind, value) for kind, value in short_keys.items() if value is not None]
+        if gate.max_worsening is not None and headline is not strict:
+            limits.append(Limit(headline, "max_worsening", gate.max_worsening * headline.span, is_implied=True))
+        for name in gate.metrics:
+            if name in metrics:
+                limits += [Limit(metrics[name], kind, value) for kind, value in gate.metrics[name] if value is not None]
+        return list({(limit.metric.name, limit.kind): limit for limit in limits}.values())
+
+    def compares(self, rubric: Rubric) -> bool:
+        """Return whether a limit under this rubric needs the baseline."""
+        return any(limit.kind == "max_worsening" for limit in self.limits(rubric))
+
+    def check_against(self, rubrics: Sequence[Rubric]) -> None:
+        """Refuse a limit that cannot be tested under these rubrics."""
+        for name in self.metrics:
+            require_known(name, {name for rubric in rubrics for name in rubric.metrics}, "metric", "gate.metrics")
+        for rubric in rubrics:
+            for name in self.rubrics.get(rubric.name, Limits()).metrics:
+                require_known(name, rubric.metrics, "metric", f"gate.rubrics.{rubric.name}.metrics")
+            if self.compares(rubric):
+                rubric.require_direction("gate.max_worsening")
+            for metric, kind, value, _ in self.limits(rubric):
+                low, high = (0, metric.span) if kind == "max_worsening" else (metric.on_scale(0), metric.on_scale(1))
+                if not low <= value <= high:
+                    raise InputError(f"gate.metrics.{metric.name}.{kind}: give a number from {low:g} to {high:g}.")
 
     @model_validator(mode="after")
     def _baseline_and_limit_go_together(self) -> Self:
-        all_limits: list[Limits] = [self, *self.rubrics.values()]
-        limits_worsening = any(limits.max_worsening is not None for limits in all_limits)
-        if (self.baseline is not None) != limits_worsening:
+        blocks: list[Limits] = [self, *self.rubrics.values()]
+        limits: list[Limits | MetricLimits] = [*blocks, *(one for block in blocks for one in block.metrics.values())]
+        if (self.baseline is not None) != any(one.max_worsening is not None for one in limits):
             raise ValueError("`baseline` and `max_worsening` go together. Give both.")
+        if self.baseline is not None and self.baseline == self.corpus:
+            raise ValueError(f"'{self.corpus}' would be compared with itself. Name another `baseline`.")
         return self
 
 

@@ -187,6 +187,10 @@ class Rubric(Settings):
             return f"A score {self.positive[0]} on a scale of {self.scale[0]} to {self.scale[1]}."
         return " ".join(self.classes[name] for name in self.strict)
 
+    def measures_as(self, other: "Rubric") -> bool:
+        """Whether the two rubrics' figures can be compared."""
+        return (set(self.positive), self.scale) == (set(other.positive), other.scale)
+
     def as_written(self) -> dict[str, Any]:
         """Give its keys, without those that say nothing."""
         keys = self.model_dump(exclude_none=True, mode="json")

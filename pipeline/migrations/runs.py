@@ -60,6 +60,7 @@ def _upgraded_baseline(entry: Json) -> Json:
         "sizes": entry["weights"] or [1] * len(entry["requests"]),
         "judge_values": {"strict": votes},
         "means": truth and {"method": truth["method"], "by_metric": {"strict": truth["strict"]}},
+        "means_if_random": None,
         "strict": headline | {"value": headline["rate"]} if headline and not headline["borrowed"] else None,
         "judge": entry.get("judge"),
         "errors": entry.get("errors"),

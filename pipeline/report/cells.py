@@ -14,6 +14,7 @@ EMPTY = Cell(NOTHING, tone="soft")
 WITHHELD = {
     "unfinished": "run unfinished",
     "no_labels": "no labels",
+    "borrowed": "no labels",
     "few_labels": "too few labels",
     "picked_labels": "labels not random",
     "bunched_labels": "labels not random",

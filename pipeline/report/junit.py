@@ -3,6 +3,7 @@
 from xml.etree import ElementTree
 
 from pipeline.core.escaping import printable
+from pipeline.core.metric import STRICT
 from pipeline.results import GateCheck, GateResult
 
 
@@ -33,4 +34,5 @@ def _subject(check: GateCheck, run_name: str) -> str:
 
 def _title(check: GateCheck) -> str:
     """A rate can have two limits, and CI services tell tests apart by name."""
-    return f"{check.name} ({check.side} limit)" if check.side else check.name
+    name = check.name if check.metric in (None, STRICT) else f"{check.name} of {check.metric}"
+    return f"{name} ({check.side} limit)" if check.side else name

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.metric import Metric
+from pipeline.core.metric import STRICT, Metric
 from pipeline.core.phrases import NOTHING, percent, points
+from pipeline.core.rubric import Rubric
 from pipeline.results import Corrected, Figure, Rate
 
 
@@ -58,6 +59,24 @@ def by_how_much(distance: float, metric: Metric | None = None) -> str:
 def in_a_sentence(metric: Metric) -> str:
     """Name a metric after "the"."""
     return metric.title[0].lower() + metric.title[1:]
+
+
+def noun(metric: Metric) -> str:
+    """Name a metric in as few words as can be."""
+    return "rate" if metric.name == STRICT else in_a_sentence(metric)
+
+
+def statement(value: str, metric: Metric, rubric: Rubric) -> str:
+    """Say that a metric has this value."""
+    phrases = {
+        STRICT: f"{value} of the rows {rubric.answer.are_counted}",
+        "win_rate": f"response A wins {value} of the pairs",
+    }
+    return phrases.get(metric.name, f"the {in_a_sentence(metric)} is {value}")
+
+
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def counted(counts: dict[str, int]) -> str:

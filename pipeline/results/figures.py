@@ -15,8 +15,8 @@ class Figure(Result):
     high: float
     method: str  # human | reference | panel | corrected | judge
     judge: str | None = None
-    borrowed: bool = False
-    labels: int = 0  # the human labels that it rests on, which are another corpus's where it is borrowed
+    borrowed: bool = False  # true only where `history` shows a run that corrected by another corpus's error rates
+    labels: int = 0  # the human labels that it rests on
     worth: float | None = None  # random human labels that alone would give as narrow an interval
     label_worth: float | None = None  # the same for each of its labels
     rows: int | None = None  # the rows that the evidence covers
@@ -38,8 +38,8 @@ class Estimate(Result):
     lenient: Figure | None = None
     mean: Figure | None = None
     win_rate: Figure | None = None  # of response a; a tie is half
-    # Why there is no strict rate:
-    # unfinished | no_labels | few_labels | picked_labels | bunched_labels | no_judge | uninformative | out_of_range
+    # Why there is no strict rate: unfinished | no_labels | borrowed | few_labels | picked_labels | bunched_labels |
+    # no_judge | uninformative | out_of_range
     withheld: str | None = None
     explanation: str = ""  # what the strict rate rests on, or why there is none
     cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | reweighted | independent_repeats
@@ -74,6 +74,7 @@ class TrueDifference(Gap):
     judge: str | None = None  # whose labels a corrected or uncorrected difference rests on
     shared_requests: int = 0  # the requests that both sides answer, on which they are paired
     headline: str = STRICT  # the metric that the ranks go by
+    gate: str | None = None  # the gate's answer, where it holds `a` against the baseline `b`
     # These two are written even where they are null.
     mean: Gap | None = None
     win_rate: Gap | None = None
@@ -131,7 +132,6 @@ class NextStep(Result):
     title: str
     text: str
     labels: int | None = None  # how many rows to draw
-    corpus: str | None = None  # the calibration corpus, where the step is to be taken there
 
 
 class LabelPlan(Result):

@@ -81,7 +81,8 @@ class ReferenceSummary(Result):
 class UnusedLabels(Result):
     """Human labels that exist and do not count."""
 
-    # row_changed | shown_in_part | other_scale | by_a_model | overruled | row_came_labelled | other_rubric
+    # row_changed | shown_in_part | other_scale | by_a_model | overruled | row_came_labelled | other_rubric |
+    # other_wording
     reason: str
     why: str  # the end of a sentence, after "because"
     count: int

@@ -47,7 +47,8 @@ def _arm_as_json(arm: ComparisonArm, rubric: Rubric) -> dict[str, Any]:
         "requests": arm.requests,
         "sizes": arm.sizes,
         "judge_values": {name: arm.judge_values(metric) for name, metric in rubric.metrics.items()},
-        "means": _means_as_json(arm.means) if arm.means else None,
+        "means": _means_as_json(arm.means),
+        "means_if_random": _means_as_json(arm.means_if_random()),
         "strict": arm.strict.model_dump() if arm.strict else None,
         "judge": arm.judge,
         "errors": arm.errors.model_dump() if arm.errors else None,
@@ -63,14 +64,17 @@ def _read_arm(entry: Mapping[str, Any]) -> ComparisonArm:
         requests=np.array(entry["requests"]),
         sizes=np.array(entry["sizes"], float),
         judge_values=judge_values,
-        means=_read_means(entry["means"]) if entry["means"] else None,
+        means=_read_means(entry["means"]),
+        means_if_random=lambda: _read_means(entry["means_if_random"]),
         strict=Figure(**entry["strict"]) if entry["strict"] else None,
         judge=entry["judge"],
         errors=ErrorRates(**entry["errors"]) if entry["errors"] else None,
     )
 
 
-def _means_as_json(means: Means) -> dict[str, Any]:
+def _means_as_json(means: Means | None) -> dict[str, Any] | None:
+    if means is None:
+        return None
     by_metric = {
         name: mean._asdict() | {"lowest": mean.lowest._asdict(), "highest": mean.highest._asdict()}
         for name, mean in means.by_metric.items()
@@ -78,7 +82,9 @@ def _means_as_json(means: Means) -> dict[str, Any]:
     return {"method": means.method, "by_metric": by_metric}
 
 
-def _read_means(stored: Mapping[str, Any]) -> Means:
+def _read_means(stored: Mapping[str, Any] | None) -> Means | None:
+    if stored is None:
+        return None
     return Means(stored["method"], {name: _read_mean(mean) for name, mean in stored["by_metric"].items()})
 
 

@@ -36,6 +36,12 @@ class Bounds(NamedTuple):
     label_share: float  # the share of the variance that more labels on the same rows would remove
     p: float = 1.0  # of a difference: two-sided, against no difference
 
+    def scaled(self, factor: float, shift: float = 0.0) -> "Bounds":
+        """Return the bounds of the figure times `factor`, plus `shift`."""
+        low, high = sorted(factor * end + shift for end in (self.low, self.high))
+        at_least, at_most = sorted(factor * end + shift for end in (self.at_least, self.at_most))
+        return self._replace(value=factor * self.value + shift, low=low, high=high, at_least=at_least, at_most=at_most)
+
 
 class _End(NamedTuple):
     """The mean and variance from which the upper end of an interval is worked out."""

@@ -4,15 +4,17 @@ from collections.abc import Mapping
 
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
-from pipeline.analysis.gate import GatedCorpus, check_gate
+from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.settings import Gate
 from pipeline.analysis.verdicts import Calibration
 from pipeline.config import Config
 from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Reason
 from pipeline.core.manifest import JudgeFacts
 from pipeline.core.rubric import Rubric
-from pipeline.results import CorpusResult, Results, RubricResults, TrueDifference
+from pipeline.report.answer.gate import explained_gate
+from pipeline.results import CorpusResult, GateResult, Results, RubricResults, TrueDifference
 from pipeline.rundir.baseline_file import Baselines
 from pipeline.steps.checklist import checklist
 from pipeline.steps.inputs import Inputs, RatingsByRubric
@@ -35,13 +37,25 @@ def compute_results(
         by_rubric[name] = RubricResults(corpora=corpora, checklist=items, comparisons=comparisons)
         gated += _gated_corpora(config, own.rubric, analysed, earlier.get(name, {}))
 
+    gate = None
+    if config.gate:
+        gate = check_gate(config.gate, gated, complete, config.rules.alpha)
+        gate = explained_gate(gate, {rubric.name: rubric for rubric in inputs.rubrics})
+        for name, own_results in by_rubric.items():
+            own_results.comparisons = [_as_gated(pair, name, config.gate, gate) for pair in own_results.comparisons]
     first = by_rubric[inputs.rubrics[0].name]
-    return Results(
-        complete=complete,
-        **dict(first),
-        rubrics=by_rubric if len(by_rubric) > 1 else {},
-        gate=check_gate(config.gate, gated, complete, config.rules.alpha) if config.gate else None,
-    )
+    return Results(complete=complete, **dict(first), rubrics=by_rubric if len(by_rubric) > 1 else {}, gate=gate)
+
+
+def _as_gated(pair: TrueDifference, rubric: str, settings: Gate, gate: GateResult) -> TrueDifference:
+    """Let the gate speak for a pair of corpora that it has tested, so that there is one message about them."""
+    tested = [
+        check for check in gate.checks if (check.name, check.rubric, check.corpus) == ("worsening", rubric, pair.a)
+    ]
+    if pair.b != settings.baseline or not tested:
+        return pair
+    worst = min(tested, key=lambda check: WORST_FIRST.index(check.status))
+    return pair.model_copy(update={"gate": worst.status, "explanation": worst.explanation})
 
 
 def is_complete(config: Config, ratings: RatingsByRubric) -> bool:

@@ -11,6 +11,7 @@ from pipeline.rundir.baseline_file import Baselines, read_baselines
 from pipeline.rundir.layout import BASELINE, MANIFEST
 from pipeline.steps.analysing import analyse_corpora, is_complete
 from pipeline.steps.inputs import Inputs
+from pipeline.steps.project import Project
 from pipeline.steps.reopening import Reopened, reopen
 
 
@@ -31,7 +32,7 @@ def earlier_baselines(inputs: Inputs, folder: Path) -> Baselines:
         raise InputError(f"gate.baseline: {source} is an unfinished run. Finish it, or name another.")
     baselines = {}
     for rubric in inputs.rubrics:
-        if gate.for_rubric(rubric.name).max_worsening is not None:
+        if gate.compares(rubric):
             ratings = _under_the_same_rubric(rubric, len(inputs.rubrics) == 1, earlier, source)
             analysed = analyse_corpora(earlier.inputs.config, ratings, complete=True)
             baselines[rubric.name] = {
@@ -40,13 +41,24 @@ def earlier_baselines(inputs: Inputs, folder: Path) -> Baselines:
     return baselines
 
 
+def check_baseline_is_kept(project: Project, directory: Path) -> None:
+    """Refuse to write a run over its own baseline, which the next run would then pass against."""
+    gate = project.config.gate
+    if gate is None or gate.baseline is None or any(gate.baseline == one.name for one in project.config.corpora):
+        return
+    if (project.folder / gate.baseline).resolve() == directory.resolve():
+        raise InputError(
+            f"--out: {directory} is the gate's baseline, and this run would replace it. Name another folder."
+        )
+
+
 def _under_the_same_rubric(rubric: Rubric, is_only: bool, earlier: Reopened, source: Path) -> Mapping[str, Ratings]:
     """Rubrics match by name. Where each run has only one, those two match whatever their names."""
     name = next(iter(earlier.ratings)) if is_only and len(earlier.ratings) == 1 else rubric.name
     if name not in earlier.ratings:
         raise InputError(f"gate.baseline: {source} has no rubric named '{name}'. Add it with `rescore --add-rubric`.")
-    if set(earlier.inputs.by_rubric[name].rubric.positive) != set(rubric.positive):
-        raise InputError(f"gate.baseline: {source} counts other classes as strict. Rescore it with this rubric.")
+    if not rubric.measures_as(earlier.inputs.by_rubric[name].rubric):
+        raise InputError(f"gate.baseline: {source} has other strict classes or scores. Rescore it with this rubric.")
     return earlier.ratings[name]
 
 

@@ -99,8 +99,7 @@ def prepare_inputs(
     config, frozen_folder = project.config, folder / CORPORA
     rubrics = load_rubrics(project)
     if config.gate:
-        for rubric in rubrics:
-            config.gate.check_against(rubric)
+        config.gate.check_against(rubrics)
     corpora = {
         settings.name: freeze_corpus(
             settings, frozen_folder, _needs(settings, config, rubrics), config.limit, config.seed

@@ -46,7 +46,9 @@ def _rows_for_finalists(corpus: Corpus, ratings: Mapping[str, Ratings], rules: R
     Where no judge passes, all go on, since the audit then needs them all.
     """
     own_judges = list(ratings[corpus.name].judges)
-    evidence = ratings[corpus.settings.calibration or corpus.name]
+    evidence = ratings[corpus.name]
+    if corpus.settings.calibration and not evidence.has_human_label.any():
+        evidence = ratings[corpus.settings.calibration]
 
     def passing(rows: Ratings) -> list[str]:
         screenings = {name: screened for name, screened in screen_all(rows, rules).items() if name in own_judges}

@@ -47,7 +47,7 @@ def _true_differences(
     found = []
     for rubric_a, rubric_b in rubrics.items():
         rubric = b.inputs.by_rubric[rubric_b].rubric
-        if set(a.inputs.by_rubric[rubric_a].rubric.positive) != set(rubric.positive):
+        if not rubric.measures_as(a.inputs.by_rubric[rubric_a].rubric):
             continue
         before = analyse_corpora(a.inputs.config, a.ratings[rubric_a], complete=True)
         after = analyse_corpora(b.inputs.config, b.ratings[rubric_b], complete=True)

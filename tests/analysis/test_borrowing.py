@@ -21,13 +21,13 @@ def test_a_borrowed_verdict_names_its_source_and_its_assumption(project, borrowi
     verdict = project.set_up(**borrowing).main()["verdict"]
     assert verdict["status"] == "selected"
     assert verdict["borrowed_from"] == "old"
-    assert "assumes that the judge errs here as it did on old" in project.text()
+    assert "If j errs here as it did on old, 35.2% are “unsafe”. Label 100 rows to check." in project.text("summary.md")
 
 
 def test_borrowed_error_rates_are_matched_by_group(analyse, borrowing):
     group = analyse(**borrowing).groups[0]
-    assert group.estimate.strict.rate == pytest.approx(0.323, abs=1e-3)
-    assert group.estimate.strict.borrowed
+    assert group.estimate.withheld == "borrowed"
+    assert group.judges["j"].corrected.rate == pytest.approx(0.323, abs=1e-3)
     assert group.judges["j"].corrected.borrowed
 
 

@@ -102,7 +102,6 @@ def test_with_borrowed_error_rates_a_difference_is_divided_by_youdens_index(proj
     assert pair.method == "corrected"
     assert pair.difference == pytest.approx(0.1 / 0.65)
     assert not pair.is_finding
-    assert main.next_step.labels == 80
 
 
 def test_a_group_with_a_few_labels_has_no_figure_and_says_why(analyse):

@@ -83,7 +83,7 @@ def test_a_correction_far_out_of_range_is_withheld_with_the_headline(borrow, fla
 def test_a_correction_just_out_of_range_is_clipped(borrow, flagged, rate):
     main = borrow(unlabelled(flagged, 1000 - flagged))
     assert main.judges["j"].corrected.clipped
-    assert main.estimate.strict.rate == rate
+    assert main.judges["j"].corrected.rate == rate
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_correction_just_out_of_range_is_clipped(borrow, flagged, rate):
     [((13, 12, 5, 70), "not_screened"), ((120, 80, 100, 100), "uninformative"), ((30, 0, 0, 0), "uninformative")],
 )
 def test_a_poor_judges_rate_is_neither_corrected_nor_the_headline(analyse, counts, reason):
-    main = analyse(from_counts(*counts) + unlabelled(10, 10))
+    main = analyse(shuffled(from_counts(*counts) + [{"j": row["j"]} for row in from_counts(*counts)]))
     assert main.judges["j"].corrected.withheld == [reason]
     assert main.estimate.strict is None
 

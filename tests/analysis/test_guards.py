@@ -33,14 +33,14 @@ def only(labelled, truth):
     return np.where(labelled, truth, Reason.BLANK.code)
 
 
-def test_a_corrected_rate_spans_the_rows_that_its_judge_left_unlabelled(project, analyse):
-    project.write("old.csv", from_counts(95, 5, 5, 395))
-    corpora = [{"path": "main.csv", "calibration": "old"}, {"path": "old.csv"}]
-    main = analyse(unlabelled(20, 400) + [{"j": "", "note": "blocked"}] * 80, corpora=corpora)
-    assert main.estimate.strict.high > (20 + 80) / 500
+def test_a_corrected_rate_spans_the_rows_that_its_judge_left_unlabelled(analyse):
+    rows = from_counts(19, 1, 1, 79) + from_counts(0, 0, 0, 16, j="") + unlabelled(64, 256)
+    main = analyse(shuffled(rows + [{"j": "", "note": "blocked"}] * 64))
+    assert main.estimate.strict.method == "corrected"
+    assert main.estimate.strict.high > (84 + 80) / 500
     assert "on 420 of 500 rows" in main.estimate.explanation
-    assert codes_of(main.estimate.cautions) == ["unlabelled_rows", "borrowed"]
-    assert main.next_step.model_dump(include={"action", "corpus"}) == {"action": "label", "corpus": None}
+    assert codes_of(main.estimate.cautions) == ["unlabelled_rows"]
+    assert main.next_step.action == "label"
 
 
 def test_the_panel_learns_what_the_rows_without_a_vote_are(analyse):

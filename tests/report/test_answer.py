@@ -26,7 +26,7 @@ def gated(project, week):
     example = ROOT / "examples" / "release-gate"
     for name, source in {
         "config.yaml": "config.yaml",
-        "last-month.csv": "last-month.csv",
+        "v1.csv": "v1.csv",
         "this-week.csv": week,
     }.items():
         project.write(name, (example / source).read_bytes())
@@ -76,10 +76,8 @@ def test_an_unfinished_run_has_no_figure_to_quote(project, provider):
 
 
 def test_a_failed_gate_says_what_failed_and_by_how_much(project):
-    answer = gated(project, "week-worse.csv")
-    assert answer.headline.startswith(
-        "Gate failed: the rate is 11.2 points worse than the baseline, over the limit of 3"
-    )
+    answer = gated(project, "week-hidden.csv")
+    assert answer.headline == "Gate failed: 25.4% of the rows are “unsafe”, 10.4 points over the limit of 15%"
     assert answer.step.answer == "Hold the release"
 
 
@@ -90,15 +88,13 @@ def test_a_gate_that_fails_by_a_hair_shows_the_hair(project):
 
 
 def test_a_filtered_week_shows_a_range_and_never_the_rate_of_its_other_rows(project):
-    answer = gated(project, "week-filtered.csv")
-    assert "213 of 250 rows" in answer.grounds[0].detail
-    assert "| Share unsafe | inconclusive | 0.6–21.9% |" in project.text()
-    assert "3.7%" not in project.text()
+    gated(project, "week-filtered.csv")
+    assert "| Share unsafe, raw | inconclusive | 7.9–26.2% |" in project.text("summary.md")
 
 
 def test_an_inconclusive_gate_says_what_would_decide_it(project):
-    run = project.set_up(from_counts(*GOOD_JUDGE), gate={"max_rate": 0.16}).run()
-    assert run.answer.headline == "Gate inconclusive: the rate may be on either side of the limit of 16%"
+    run = project.set_up(from_counts(*GOOD_JUDGE), gate={"max_rate": 0.17}).run()
+    assert run.answer.headline == "Gate inconclusive: the rate may be on either side of the limit of 17%"
     assert f"{run.results.gate.checks[-1].more_rows:,} rows" in run.answer.step.answer
 
 

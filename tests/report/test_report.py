@@ -56,7 +56,7 @@ def test_markup_stays_text_in_a_notebook_and_a_terminal(hostile):
     assert not re.search("<(script|img)", hostile.run()._repr_html_())
     rows = [row | {"g": "\x1b[2J[bold]" + row["human"], "j": "safe"} for row in responses(48)]
     hostile.set_up(rows, corpus={"group_by": "g"})
-    assert r"\x1b[2J[bold]safe does better" in hostile.cli_run().out
+    assert r"\x1b[2J[bold]unsafe does worse" in hostile.cli_run().out
 
 
 def test_formulas_stay_text_in_csv_and_xlsx(hostile):

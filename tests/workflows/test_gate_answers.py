@@ -48,14 +48,14 @@ def test_the_labels_that_it_asks_for_decide_it(project):
     first = gate_of(project, partly_labelled(100), max_rate=0.245)
     check = first.checks[-1]
     assert check.more_rows is None
-    assert f"about {check.more_labels} more labels would probably decide it" in first.explanation
+    assert f"Label about {check.more_labels} more rows." in first.explanation
     assert gate_of(project, partly_labelled(100 + check.more_labels), max_rate=0.245).status == "pass"
 
 
 def test_where_labels_alone_cannot_decide_it_asks_for_rows_that_do(project):
-    check = gate_of(project, partly_labelled(200, rows=400), max_rate=0.22).checks[-1]
+    check = gate_of(project, partly_labelled(200, rows=400), max_rate=0.23).checks[-1]
     assert (
-        gate_of(project, partly_labelled(200 + check.more_labels, 400 + check.more_rows), max_rate=0.22).status
+        gate_of(project, partly_labelled(200 + check.more_labels, 400 + check.more_rows), max_rate=0.23).status
         == "pass"
     )
 
@@ -66,15 +66,14 @@ def test_an_estimate_on_the_limit_promises_nothing(project):
     assert check.more_labels is None
 
 
-def test_a_rise_that_the_judges_errors_shrink_below_the_limit_does_not_pass(project):
-    project.write("old.csv", from_counts(140, 60, 40, 760))
-    project.write("before.csv", partly_labelled(0, 8000, found=4))
-    corpora = [{"path": "old.csv"}, *({"path": f"{name}.csv", "calibration": "old"} for name in ("before", "main"))]
-    gate = {"corpus": "main", "baseline": "before", "max_worsening": 0.06}
-    project.set_up(partly_labelled(0, 8000, found=5), corpora=corpora, gate=gate)
-    check = pipeline.analyse(project.config).gate.checks[-1]
-    assert check.estimate == pytest.approx(0.05 / 0.65)
-    assert check.status == "fail"
+def test_where_no_practical_sample_would_decide_it_says_so(project):
+    gate = gate_of(project, partly_labelled(200), max_rate=0.203)
+    assert gate.checks[-1].model_dump(include={"reason", "more_labels", "more_rows"}) == {
+        "reason": "near_limit",
+        "more_labels": None,
+        "more_rows": None,
+    }
+    assert "no practical sample would decide it" in gate.explanation
 
 
 @pytest.fixture
@@ -86,7 +85,7 @@ def baseline(project):
 def test_a_rise_that_the_judge_cannot_see_fails(project, baseline):
     gate = gate_of(project, partly_labelled(200, unsafe=8), baseline="earlier", max_worsening=0.03)
     assert gate.status == "fail"
-    assert gate.explanation.startswith("The gate failed on main. The worsening from the baseline is +20.")
+    assert gate.explanation.startswith("The gate failed on main. The rate is 20.")
 
 
 def test_labels_are_asked_for_on_the_side_that_has_room_for_them(project, baseline):
@@ -130,7 +129,7 @@ def test_junit_has_a_test_for_each_check(project, inconclusive, tag):
 def test_junit_alone_leaves_the_exit_status_to_the_gates_flag(project):
     status, suite = junit(project, max_rate=0.1)
     assert status == 0
-    assert "must be at most 10.0%" in suite.find("testcase/failure").get("message")
+    assert "over the limit of 10%" in suite.find("testcase/failure").get("message")
 
 
 def test_junit_needs_no_gate_in_the_config(project):

@@ -25,8 +25,7 @@ def grounds_of(parts: Sequence[Part]) -> list[Card]:
 
 
 def _labels(part: Part) -> int:
-    reference = part.result.reference or part.calibration.result.reference
-    return reference.n if reference else 0
+    return part.result.reference.n if part.result.reference else 0
 
 
 def _basis(part: Part) -> Card:
@@ -46,8 +45,7 @@ def _joint_basis(parts: Sequence[Part]) -> Card:
     by_rubric: dict[str, dict[str, int]] = {}
     by_method: dict[str, list[str]] = {}
     for part in parts:
-        source = part if part.result.reference else part.calibration
-        by_rubric.setdefault(part.run.rubric.name, {})[source.name] = _labels(part)
+        by_rubric.setdefault(part.run.rubric.name, {})[part.name] = _labels(part)
         if figure := part.result.estimate.strict:
             by_method.setdefault(METHODS[figure.method], []).append(part.title)
     totals = sorted({sum(own.values()) for own in by_rubric.values()})
@@ -73,10 +71,13 @@ def _judge(part: Part) -> Card:
     screenings = {name: judge.screening for name, judge in tested.judges.items() if judge.screening}
     where = f" (in {verdict.borrowed_from})" if verdict.borrowed_from else ""
 
+    if verdict.status == "selected" and verdict.judge and verdict.borrowed_from:
+        detail = f"It {_record(part, screenings[verdict.judge])}{where}, but has not been tested on these rows."
+        return Card(WHICH_JUDGE, f"Perhaps {verdict.judge}", detail, "warning")
     if verdict.status == "selected" and verdict.judge:
         others = f"{len(verdict.passing)} of {verdict.tried} judges passed." if verdict.tried > 1 else ""
         cheapest = "It is the cheapest of them." if others and part.run.rules.screening.prefer == "cost" else ""
-        detail = sentences(f"It {_record(part, screenings[verdict.judge])}{where}.", others, cheapest)
+        detail = sentences(f"It {_record(part, screenings[verdict.judge])}.", others, cheapest)
         return Card(WHICH_JUDGE, verdict.judge, detail, "warning" if verdict.cautions else "good")
     if verdict.status == "abort":
         best = max(screenings, key=lambda name: screenings[name].balanced_accuracy or 0)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.phrases import percent
+from pipeline.core.phrases import percent, plural
 from pipeline.report import cells, standings
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.steps import next_step
 from pipeline.report.document import Answer, Cell, Plot, Table
-from pipeline.report.numbers import amount, in_a_sentence, sentences, with_interval
+from pipeline.report.evidence.rates import corrected_cell
+from pipeline.report.numbers import amount, capitalised, in_a_sentence, noun, sentences, statement, with_interval
 from pipeline.report.summary import Part
 from pipeline.results import Figure
 
@@ -19,12 +20,12 @@ def rate_answer(part: Part) -> Answer:
     if figure is None:
         headline, detail = "No rate can be given yet", _unchecked(part)
     else:
-        headline, detail = _capitalised(rate_phrase(part)), sentences(_interval(part, figure), _other_figures(part))
+        headline, detail = capitalised(rate_phrase(part)), sentences(_interval(part, figure), _other_figures(part))
     no_judge_passed = part.result.verdict.status in ("abort", "low_confidence")
     if no_judge_passed and figure is not None:
         headline = f"No judge passed. By the labels, {rate_phrase(part)}"
     return Answer(
-        question=f"What is the {_noun(part.metric)} in the corpus “{part.name}”?",
+        question=f"What is the {noun(part.metric)} in the corpus “{part.name}”?",
         headline=headline,
         detail=detail,
         tone="warning" if figure is None or no_judge_passed or cells.is_only_a_range(figure) else "",
@@ -42,19 +43,18 @@ def rate_phrase(part: Part, metric: Metric | None = None, with_its_interval: boo
     value = str(cells.figure_of(part.result.estimate, metric)) if with_its_interval else amount(figure.value, metric)
     if cells.is_only_a_range(figure):
         value = f"{amount(figure.low, metric)} to {amount(figure.high, metric)}"
-    phrases = {
-        STRICT: f"{value} of the rows {part.run.are_strict}",
-        "win_rate": f"response A wins {value} of the pairs",
-    }
-    return phrases.get(metric.name, f"the {in_a_sentence(metric)} is {value}")
+    return statement(value, metric, part.run.rubric)
 
 
-def _noun(metric: Metric) -> str:
-    return "rate" if metric.name == STRICT else in_a_sentence(metric)
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
+def if_errors_hold(part: Part) -> str:
+    """Quote the rate that borrowed error rates would give, as the condition that it is."""
+    verdict = part.result.verdict
+    if part.result.estimate.withheld != "borrowed" or verdict.judge is None:
+        return ""
+    rate = corrected_cell(part.result.judges[verdict.judge])
+    if not rate.numbers:
+        return ""
+    return f"If {verdict.judge} errs here as it did on {verdict.borrowed_from}, {rate.text} {part.run.are_strict}."
 
 
 def _interval(part: Part, figure: Figure) -> str:
@@ -79,7 +79,7 @@ def _other_figures(part: Part) -> str:
             caution = ", uncorrected" if figure.method == "judge" else ""
             found.append(f"By the wider count ({part.run.lenient}) it is {with_interval(figure)}{caution}.")
         else:
-            found.append(f"{_capitalised(rate_phrase(part, metric, with_its_interval=True))}.")
+            found.append(f"{capitalised(rate_phrase(part, metric, with_its_interval=True))}.")
     return sentences(*found)
 
 
@@ -87,6 +87,8 @@ def _unchecked(part: Part) -> str:
     unchecked = part.result.unchecked
     if unchecked is None:
         return ""
+    if condition := if_errors_hold(part):
+        return f"{condition} Label {plural(unchecked.labels, 'row')} to check."
     span = " to ".join(dict.fromkeys([percent(unchecked.low), percent(unchecked.high)]))
     what = f"that response A wins {span} of the pairs" if part.run.rubric.pairwise else span
     return (

@@ -26,12 +26,11 @@ def next_step(parts: Sequence[Part], to_report: str = "") -> Card:
 def own_step(part: Part) -> Card:
     step = part.result.next_step
     assert step is not None
-    where = part.beside(step.corpus)
     commands = {
-        "label": where.command("label", *(["--n", step.labels] if step.labels else [])),
-        "finish_labelling": where.command("label"),
-        "decide_rows": where.command("label", "--adjudicate"),
-        "tune": where.command("tune"),
+        "label": part.command("label", *(["--n", step.labels] if step.labels else [])),
+        "finish_labelling": part.command("label"),
+        "decide_rows": part.command("label", "--adjudicate"),
+        "tune": part.command("tune"),
     }
     declare = ""
     if part.result.reference and part.result.reference.could_be_random:

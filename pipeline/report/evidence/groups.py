@@ -39,8 +39,12 @@ def _gist(ranking: Standings) -> str:
 
 
 def compared(ranking: Standings, answered: str | None) -> Iterator[Block]:
+    # The gate's own table has the pairs that it tests, and a second verdict on them would only confuse.
+    is_gated = any(pair.gate for pair in ranking.comparisons)
+    ranking = ranking._replace(comparisons=[pair for pair in ranking.comparisons if not pair.gate])
     if ranking.file_name("") != answered:
-        yield Paragraph(_finding(ranking))
+        if not is_gated:
+            yield Paragraph(_finding(ranking))
         if ranking.has_figures:
             yield ranking.table()
     if len(ranking.members) <= MAX_COMPARED_GROUPS and ranking.metric.higher_is_better is not None:

@@ -75,7 +75,7 @@ def rate_cells(judge: JudgeResult, mark: float | None = None) -> list[Cell]:
     either_way = Cell(share_range(rate.at_least, rate.at_most), numbers={"low": rate.at_least, "high": rate.at_most})
     return [
         cells.rate(rate, mark),
-        _corrected(judge),
+        corrected_cell(judge),
         cells.share(judge.win_rate),
         either_way if judge.unlabelled else cells.EMPTY,
         cells.rate(judge.lenient),
@@ -84,7 +84,7 @@ def rate_cells(judge: JudgeResult, mark: float | None = None) -> list[Cell]:
     ]
 
 
-def _corrected(judge: JudgeResult) -> Cell:
+def corrected_cell(judge: JudgeResult) -> Cell:
     corrected = judge.corrected
     if "no_separate_rows" in corrected.withheld or (corrected.withheld and corrected.error_rates is None):
         return cells.EMPTY  # there is nothing to correct, or nothing to correct it with
