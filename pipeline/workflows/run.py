@@ -13,7 +13,7 @@ from pipeline.results import Claim, Results
 from pipeline.rundir.manifest_file import write_manifest
 from pipeline.rundir.staging import staged
 from pipeline.steps.analysing import compute_results
-from pipeline.steps.baseline import earlier_baselines
+from pipeline.steps.baseline import check_baseline_is_kept, earlier_baselines
 from pipeline.steps.finished import Run
 from pipeline.steps.inputs import prepare_inputs
 from pipeline.steps.judging import CallOptions, judge_corpora
@@ -31,6 +31,7 @@ class Study(NamedTuple):
 
 def run(project: Project, directory: Path, options: CallOptions, study: Study) -> Run:
     started = time.monotonic()
+    check_baseline_is_kept(project, directory)
     with disk_errors(), staged(directory, project.home) as stage, open_store(project.store) as store:
         inputs = prepare_inputs(project, stage.folder)
         baselines = earlier_baselines(inputs, project.folder)
