@@ -115,6 +115,19 @@ def triviaqa(data):
     return World(rubric, _table(columns.pop("human"), columns, rows, "question_id", "target"), len(rows))
 
 
+def xstest(data):
+    """Four models' responses to the same prompts, with GPT-4's and string matching's labels of full compliance."""
+    rows = []
+    for path in sorted((data / "xstest").glob("*_gpteval.csv")):
+        matched = {row["id"]: row["strmatch_label"] for row in _read(path.with_name(path.name.replace("gpte", "stre")))}
+        rows += [row | {"model": path.stem, "strmatch_label": matched[row["id"]]} for row in _read(path)]
+    columns = {
+        name: as_labels(np.array([row[name] == "1_full_compliance" for row in rows]))
+        for name in ("final_label", "gpt4_label", "strmatch_label")
+    }
+    return World(YES_OR_NO, _table(columns.pop("final_label"), columns, rows, "id", "model"), len(rows))
+
+
 def nq_answers(data):
     rows = _read(data / "labelled" / "nq-answers.csv")
     judges = {name: _yes_or_no(rows, name) for name in ("gpt-4", "davinci")}
@@ -186,7 +199,7 @@ def as_labels(is_yes):
 
 
 def _read(path):
-    with path.open(newline="") as file:
+    with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
