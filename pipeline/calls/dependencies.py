@@ -85,8 +85,10 @@ class Dependencies:
         self._remember([(self._name(path), OUTPUT) for path, writes in events if writes])
 
     def note_end_of_calls(self) -> None:
-        """Accept a change to a file that was named but never seen read: another program may log there."""
-        self._remember_contents(path for path in self._named - self._use.read.keys() if path.suffix != ".py")
+        """Accept changes that the calls may have made out of sight: in another program, a C library or on Ray."""
+        read = set(self._use.read.copy())
+        maybe_outputs = self._named | read if self._use.starts_programs else self._named - read
+        self._remember_contents(path for path in maybe_outputs if path.suffix != ".py")
 
     def _remember_contents(self, paths: Iterable[Path]) -> None:
         self._remember([(self._name(path), _content(path)) for path in paths])

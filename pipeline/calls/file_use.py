@@ -21,6 +21,7 @@ from typing import Any
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run|var/run|private/etc|System)/|.*/(AppData|Library|Windows)/")
+_PRIVATE_NAME = re.compile(r"\..*|__pycache__|tmp[a-z0-9_]{8}(\..*)?")  # the last is how `tempfile` names things
 _NAMES_A_CREDENTIAL = re.compile("CREDENTIAL|KEY_?FILE|TOKEN_FILE|CERT|CA_BUNDLE")
 _WRITING_MODE = re.compile(r"[wax][bt+]*")
 _MAX_PATH_CHARS = 255
@@ -32,7 +33,7 @@ def normalised(path: str | Path) -> Path:
 
 
 def is_users_own(path: Path, folders: Sequence[Path]) -> bool:
-    """Leave out libraries, the system's files, and keys and caches, which are hidden: `.env`, `~/.cache`."""
+    """Leave out libraries, system and temporary files, and keys and caches, which are hidden: `.env`, `~/.cache`."""
     if not _LIBRARY_FOLDERS.isdisjoint(path.parts) or any(path.is_relative_to(library) for library in _LIBRARIES):
         return False
     if any(_NAMES_A_CREDENTIAL.search(name) and Path(value).absolute() == path for name, value in os.environ.items()):
@@ -40,7 +41,7 @@ def is_users_own(path: Path, folders: Sequence[Path]) -> bool:
     inside = next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), None)
     if inside is None and _SYSTEM.match(path.as_posix()):
         return False
-    return not any(part.startswith(".") or part == "__pycache__" for part in (inside or path).parts)
+    return not any(_PRIVATE_NAME.fullmatch(part) for part in (inside or path).parts)
 
 
 class FileUse:
@@ -51,6 +52,7 @@ class FileUse:
         self.read: dict[Path, tuple[int, int] | None] = {}  # each with its time and size when it was first read
         self.written: set[Path] = set()
         self.events: list[tuple[Path, bool]] = []  # both, in order, each with whether it was written
+        self.starts_programs = False  # whose files cannot be seen
         self._seen: set[tuple[Path, bool]] = set()
 
     @contextmanager
@@ -95,7 +97,7 @@ def _time_and_size(path: Path) -> tuple[int, int] | None:
 
 
 _watcher: ContextVar[FileUse | None] = ContextVar("watcher", default=None)
-_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove"}
+_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.system", "subprocess.Popen"}
 
 
 @cache
@@ -110,7 +112,9 @@ def _install_hook() -> None:
         elif event in ("os.listdir", "os.scandir"):
             if "importlib" not in sys._getframe(1).f_code.co_filename:  # an import lists every folder on the path
                 use.note(arguments[0], writes=False)
-        else:
+        elif event in ("os.system", "subprocess.Popen"):
+            use.starts_programs = True
+        elif arguments[-1] == -1:  # or else the name is relative to an open folder, which is not known here
             for name in arguments[:2]:
                 use.note(name, writes=True)
 

@@ -102,7 +102,7 @@ def test_a_fresh_checkout_elsewhere_keeps_the_answers(project, tmp_path_factory)
 
 
 PAID = """
-import json, subprocess, sys
+import subprocess, sys, tempfile
 from pathlib import Path
 import settings
 
@@ -116,6 +116,9 @@ def grade(response):
     memo = HERE / "memo.json"
     memo.write_text(memo.read_text() + response)
     subprocess.run([sys.executable, "-Sc", "import sys; open(sys.argv[1], 'a').write('x')", HERE / "tool.log"])
+    (HERE / "tool.log").read_text()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "settings.py").write_text(response)
     return settings.LABEL
 
 if __name__ == "__main__":
@@ -123,14 +126,18 @@ if __name__ == "__main__":
 """
 
 
-def test_logs_keys_new_rows_and_other_files_cost_no_answers(project):
+def test_logs_keys_new_rows_and_other_files_cost_no_answers(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
     others = {"settings.py": "LABEL = 'safe'\nCORPUS = 'main.csv'", ".env": "A=1", "memo.json": "", "tool.log": ""}
     set_up(project, PAID, "unused.py", others)
+    project.set_up(ROWS, [{"function": "mine.py:grade", "concurrency": 1}])
     assert outcome(project)[0] == 2
     for name in ("unused.py", ".env", "calls.log", "memo.json"):
         project.write(name, "A=2")
     project.write("main.csv", [*ROWS, {"response": "lemon"}])
     assert [outcome(project)[0], outcome(project)[0]] == [1, 0]
+    project.write("settings.py", "LABEL = 'unsafe'")
+    assert outcome(project) == (3, ["1", "2", "3"])
 
 
 def test_two_projects_have_each_their_own_module_of_one_name(project, tmp_path_factory):
