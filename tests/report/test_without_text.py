@@ -83,3 +83,8 @@ def test_a_recorded_reply_that_cannot_be_read(run, judge):
 def test_by_default_the_report_quotes_the_error(run, provider):
     provider.script = lambda call: Answer(status=401, error=MARK)
     assert {"report.html", "manifest.json"} <= set(run(provider.judge(), include_text=True)[0])
+
+
+def test_the_summary_for_a_pull_request_never_quotes(run, provider):
+    provider.script = lambda call: Answer(status=401, error=MARK)
+    assert "summary.md" not in run(provider.judge(), include_text=True)[0]

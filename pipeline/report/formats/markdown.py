@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from pipeline.core.escaping import unquoted
 from pipeline.core.phrases import plural
 from pipeline.report.cells import numeric_columns
 from pipeline.report.document import Answer, Block, Bullets, Card, Code, Fold, Heading, Paragraph, Table
@@ -18,7 +19,8 @@ def markdown(title: str, blocks: Sequence[Block]) -> str:
 
 
 def summary(answer: Answer) -> str:
-    """Give the answer alone. It stays short, whatever the run."""
+    """Give the answer alone. It goes in a pull request, so it stays short and quotes no provider's error."""
+    answer = answer._replace(cautions=[unquoted(caution) for caution in answer.cautions])
     left_out = []
     if answer.table and len(answer.table.rows) > SUMMARY_ROWS:
         left_out.append(plural(len(answer.table.rows) - SUMMARY_ROWS, "more line") + " of the table")
