@@ -13,7 +13,7 @@ from pipeline.calls.endpoints.base import Endpoint
 from pipeline.calls.event_loop import run_on_own_loop
 from pipeline.calls.job import Answers, Job
 from pipeline.calls.keys import identity_in
-from pipeline.calls.outdated import last_outdated_reply
+from pipeline.calls.outdated import ServedModels, last_outdated_reply
 from pipeline.calls.request import Request
 from pipeline.calls.spend import Ledger
 from pipeline.calls.store import Store
@@ -56,6 +56,7 @@ class Session:
         self.ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)  # by judge
         # Raised once all the jobs have ended. To raise one at once would drop other judges' paid calls.
         self.errors: list[PipelineError] = []
+        self.served_models = ServedModels(store)
         self._claims: Claims = {}
         self._refreshes: dict[str, int] = {}  # by scope: the last reply that this run sets aside
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -89,7 +90,9 @@ class Session:
         after = max(self._set_aside_up_to(job), self.store.set_aside_up_to(self._scope(job, whole=True)))
         after = max(after, await last_outdated_reply(job, self.store, may_ask_server=isinstance(via, Caller)))
         set_aside = SetAside(after, self.retry, self._newest_at_start)
-        return await Asker(job, self.store, set_aside, via, claims, advance).run()
+        answers = await Asker(job, self.store, set_aside, via, claims, advance).run()
+        self.served_models.note(job, answers)
+        return answers
 
     @cached_property
     def _newest_at_start(self) -> int:

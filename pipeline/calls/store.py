@@ -24,6 +24,14 @@ class Stored(NamedTuple):
     reply: Reply
 
 
+class ServedSpan(NamedTuple):
+    """A model that a provider says answered, with its first and its last reply."""
+
+    name: str
+    first_id: int
+    last_id: int
+
+
 class BatchJob(NamedTuple):
     token: str  # ours, stored before the provider hears of the job
     provider_id: str | None
@@ -126,6 +134,13 @@ class Store:
     def texts(self, reply_ids: Sequence[int]) -> dict[int, str]:
         query = "SELECT id, text FROM replies WHERE id IN (SELECT value FROM json_each(?))"
         return dict(self._db.execute(query, (json.dumps(reply_ids),)))
+
+    def served_spans(self, reply_ids: Sequence[int]) -> list[ServedSpan]:
+        query = (
+            "SELECT served, min(id), max(id) FROM replies"
+            " WHERE id IN (SELECT value FROM json_each(?)) AND served IS NOT NULL GROUP BY served"
+        )
+        return [ServedSpan(*row) for row in self._db.execute(query, (json.dumps(reply_ids),))]
 
     def newest_reply(self) -> int:
         return self._number("SELECT max(id) FROM replies")

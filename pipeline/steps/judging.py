@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 from pipeline.calls.live import LiveSession
@@ -68,10 +68,11 @@ def judge_corpora(project: Project, inputs: Inputs, store: Store, options: CallO
     with keys_of_project(project) as keys:
         judges = [judge.pinned(options.offline) for judge in inputs.config.judges]
         assignments, notices = assign(inputs, judges, keys, store, options.refresh)
-        if inputs.config.screen_first:
-            judgements = screen_first(inputs, assignments, session)
-        else:
-            judgements = carry_out(assignments, session)
+        ask_all = partial(screen_first, inputs) if inputs.config.screen_first else carry_out
+        judgements = ask_all(assignments, session)
+        if not options.offline and (replaced := session.served_models.set_replaced_aside()):
+            options.progress.say(" ".join(replaced))
+            judgements = ask_all(assignments, session)
 
     notices += [notice for judgement in judgements.values() for notice in judgement.notices]
     facts = {}
