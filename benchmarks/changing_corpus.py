@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import table
-from pipeline.analysis.estimate import from_labels
-from pipeline.analysis.panel import Panel
+from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import Labels
 from pipeline.core.rubric_files import load_rubric

@@ -13,11 +13,11 @@ from benchmarks import estimates_worlds as worlds
 from benchmarks.estimates_trials import ALPHA, RULES
 from benchmarks.harness import table
 from pipeline.analysis.corpus import analyse_corpus
+from pipeline.analysis.draw import design_draw, draw_round
 from pipeline.analysis.gate import GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sampling import design_draw, draw_round
+from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
-from pipeline.analysis.verdicts import Calibration
 from pipeline.core.labels import Labels
 from pipeline.core.rubric import Rubric
 from pipeline.core.table import Factor, LabelTable, Reference, Strata

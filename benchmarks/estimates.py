@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import estimates_trials as trials
 from benchmarks import estimates_worlds as worlds
 from benchmarks.harness import table
-from pipeline.stats.binomial import jeffreys
+from pipeline.stats.proportions import jeffreys
 
 CRITERIA = ("coherence", "consistency", "fluency", "relevance")
 WORTH_LABELS = 200

@@ -4,14 +4,14 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from pipeline.analysis.outlook import outlook
-from pipeline.analysis.panel import panel_column
+from pipeline.analysis.estimate import panel_column
+from pipeline.analysis.planning import outlook
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import error_level, screen_judge
 from pipeline.analysis.settings import Audit, Rules, Screening
 from pipeline.results import Figure
-from pipeline.stats.assisted import mean_of
-from pipeline.stats.assisted_bounds import difference_bounds, mean_bounds
+from pipeline.stats.intervals import difference_bounds, mean_bounds
+from pipeline.stats.means import mean_of
 
 ALPHA = 0.05
 RULES = Rules(Screening(), Audit())

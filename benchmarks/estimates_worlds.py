@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.panel import RaterValues
+from pipeline.analysis.draw import design_by_votes, draw_round
+from pipeline.analysis.estimate import RaterValues
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sampling import design_by_votes, draw_round
 from pipeline.core.labels import Label, Labels, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.table import Factor, LabelTable, Reference, Strata

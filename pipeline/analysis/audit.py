@@ -1,14 +1,19 @@
-"""The class-count audit: which judge hardly gives a class that another gives often."""
+"""The class-count audit, judges that give a class too often, and how far the judges' counts spread."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations, permutations
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.sampling import handed_on
 from pipeline.analysis.settings import Audit
-from pipeline.core.arrays import Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import OTHER
-from pipeline.results import AuditResult, Flag, NotApplicable
+from pipeline.results import AuditResult, Flag, JudgeResult, NotApplicable, Overcall, Spread
+from pipeline.stats.intervals import difference_bounds
+from pipeline.stats.means import Column, mean_of
 
 Counts = Mapping[str, int]
 """A rater's count of every class that it can give."""
@@ -155,3 +160,119 @@ def _not_applicable(counts: Mapping[str, Counts], classes: Iterable[str], settin
 def _gives_often(counts: Counts, class_name: str, settings: Audit) -> bool:
     count = counts[class_name]
     return count > 0 and count >= settings.min_share * sum(counts.values())
+
+
+OVERCALL_RATIO = 1.5
+
+
+def overcalls(ratings: Ratings, alpha: float) -> list[Overcall]:
+    """Return each judge and class whose weighted count on the labelled rows is shown to be over 1.5 times people's."""
+    found = []
+    label_weights = np.ones(ratings.n) if ratings.label_weights is None else ratings.label_weights
+    for judge, codes in ratings.judges.items():
+        seen = ratings.seen_by(judge)
+        rows = np.flatnonzero(ratings.has_human_label & (codes >= 0) & ~seen)
+        weights = handed_on(label_weights, seen, ratings)[rows]
+        shared_classes = [name for name in ratings.can_give[judge] if name in ratings.human_can_give]
+        for class_name in filter(ratings.is_audited, shared_classes):
+            overcall = _overcall(ratings, judge, class_name, rows, weights, alpha)
+            if overcall is not None:
+                found.append(overcall)
+    return found
+
+
+def _overcall(
+    ratings: Ratings, judge: str, class_name: str, rows: Ints, weights: Floats, alpha: float
+) -> Overcall | None:
+    by_judge = ratings.within(ratings.judges[judge][rows], [class_name])
+    by_people = ratings.within(ratings.human[rows], [class_name])
+    count, reference_count = float(weights @ by_judge), float(weights @ by_people)
+    if count <= OVERCALL_RATIO * reference_count:
+        return None
+
+    requests = ratings.table.requests[rows]
+    discounted = mean_of(Column.known(by_judge / OVERCALL_RATIO, requests, weights))
+    people = mean_of(Column.known(by_people.astype(float), requests, weights))
+    if difference_bounds(discounted, people, alpha).low <= 0:
+        return None
+    return Overcall(
+        judge=judge,
+        class_=class_name,
+        count=round(count),
+        reference_count=round(reference_count),
+        false_share=float(weights @ (by_judge & ~by_people)) / count,
+    )
+
+
+def spread(ratings: Ratings, judges: Mapping[str, JudgeResult], flagged: Collection[str]) -> Spread | None:
+    """Compare the judges that have a rate. The result is None if there is no row that all of them labelled."""
+    compared = {name: ratings.judges[name] for name, judge in judges.items() if judge.strict is not None}
+    if not compared:
+        return None
+    shared = np.all([codes >= 0 for codes in compared.values()], axis=0)
+    shared_rows = int(shared.sum())
+    if shared_rows == 0:
+        return None
+
+    counts = {name: _strict_count(ratings, codes, shared) for name, codes in compared.items()}
+    unflagged_counts = [count for name, count in counts.items() if name not in flagged]
+
+    checked = shared & ratings.has_human_label
+    human_count = None
+    underestimation = None
+    if checked.any():
+        human_count = _strict_count(ratings, ratings.human, checked)
+        lowest_count = min(_strict_count(ratings, codes, checked) for codes in compared.values())
+        underestimation = _ratio(human_count, lowest_count)
+
+    return Spread(
+        shared=shared_rows,
+        counts=counts,
+        strict=_highest_over_lowest(counts.values()),
+        strict_unflagged=_highest_over_lowest(unflagged_counts),
+        lenient_points=_lenient_gap_in_points(ratings, judges, shared),
+        within_noise=_is_within_noise(counts.values(), shared_rows, judges),
+        reference_rows=int(checked.sum()),
+        reference_count=human_count,
+        underestimation=underestimation,
+    )
+
+
+def _strict_count(ratings: Ratings, codes: Ints, among: Mask) -> int:
+    return int(ratings.positive(codes[among]).sum())
+
+
+def _lenient_gap_in_points(ratings: Ratings, judges: Mapping[str, JudgeResult], shared: Mask) -> float | None:
+    """Return the highest lenient rate minus the lowest, or None unless two judges have one."""
+    rates = []
+    for name, judge in judges.items():
+        if judge.lenient is not None:
+            is_lenient = ratings.within(ratings.judges[name][shared], ratings.rubric.lenient_names)
+            rates.append(float(is_lenient.mean()))
+    if len(rates) < 2:
+        return None
+    return 100 * (max(rates) - min(rates))
+
+
+def _is_within_noise(counts: Collection[int], shared_rows: int, judges: Mapping[str, JudgeResult]) -> bool | None:
+    """Return whether the judges differ by less than one of them differs from itself, or None if that is unknown."""
+    noise = [judge.self_disagreement for judge in judges.values() if judge.self_disagreement is not None]
+    if not noise or len(counts) < 2:
+        return None
+    gap = (max(counts) - min(counts)) / shared_rows
+    return gap < max(noise)
+
+
+def _highest_over_lowest(counts: Collection[int]) -> float | str | None:
+    if len(counts) < 2:
+        return None
+    return _ratio(max(counts), min(counts))
+
+
+def _ratio(numerator: int, denominator: int) -> float | str | None:
+    """Return the ratio of two counts. Over zero it is "unbounded", and zero over zero is None."""
+    if denominator > 0:
+        return numerator / denominator
+    if numerator > 0:
+        return "unbounded"
+    return None

@@ -8,18 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.correction import youden_bounds
+from pipeline.analysis.estimate import Means
 from pipeline.analysis.explanations import difference_sentences
-from pipeline.analysis.panel import Means
+from pipeline.analysis.raters import youden_bounds
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, Ratings
 from pipeline.core.arrays import Floats, Ints, distinct
 from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
-from pipeline.results import ErrorRates, Figure, Gap, Rank, SliceResult, TrueDifference
-from pipeline.stats.assisted import Column, Mean, mean_of
-from pipeline.stats.assisted_bounds import Bounds, difference_bounds
-from pipeline.stats.combining import independent_difference, ratio
-from pipeline.stats.difference import holm
+from pipeline.results import (
+    Difference,
+    ErrorRates,
+    Figure,
+    Gap,
+    JudgeChange,
+    JudgeResult,
+    Rank,
+    RunDifference,
+    SliceResult,
+    TrueDifference,
+)
+from pipeline.stats.intervals import Bounds, bonett_price_bounds, difference_bounds, independent_difference, ratio
+from pipeline.stats.means import Column, Mean, mean_of
+from pipeline.stats.significance import holm
 
 MEASURED = ("human", "reference", "panel")
 """The methods that rest on labels of the rows themselves and assume nothing of a judge, the strongest first."""
@@ -143,7 +153,7 @@ def compare_arms(
             method=change.method,
             is_measured=change.method in MEASURED,
             judge=change.judge,
-            shared_requests=len(np.intersect1d(requests[a], requests[b], assume_unique=True)),
+            shared_requests=_shared(requests[a], requests[b]),
             headline=headline,
         )
         difference = difference.model_copy(update={name: own[a, b] for name, own in gaps.items() if (a, b) in own})
@@ -189,3 +199,98 @@ def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric:
             winners.append(pair.a if a_is_ahead else pair.b)
             losers.append(pair.b if a_is_ahead else pair.a)
     return {name: Rank(low=1 + losers.count(name), high=len(names) - winners.count(name)) for name in measured}
+
+
+def run_difference(
+    corpus: str, before: ComparisonArm, after: ComparisonArm, rubric: Rubric, alpha: float
+) -> RunDifference | None:
+    """Return the change in the true rate, or None if the runs have neither human labels nor a judge in common."""
+    differences = compare_arms("run", {"A": before, "B": after}, "A", rubric, alpha)
+    if not differences:
+        return None
+    [difference] = differences
+    return RunDifference(**dict(difference), rubric=rubric.name, corpus=corpus)
+
+
+def raw_differences(
+    column: str, groups: Mapping[str, Ratings], reference: str, judges: Mapping[str, JudgeResult], alpha: float
+) -> list[Difference]:
+    """Return every other group's strict rate minus the reference group's, as each rater sees it.
+
+    Holm's correction runs over the groups of this one column, separately for each rater.
+    """
+    rates = {group: _raw_rates(ratings) for group, ratings in groups.items()}
+    differences = []
+    for rater, base in rates.pop(reference).items():
+        others = {group: own[rater] for group, own in rates.items() if rater in own}
+        changes = [bonett_price_bounds(rate, base, alpha) for rate in others.values()]
+        noise = judges[rater].self_disagreement if rater in judges else None
+        for (group, rate), change, p_holm in zip(
+            others.items(), changes, holm([one.p for one in changes]), strict=True
+        ):
+            difference = Difference(
+                by={column: group},
+                reference=reference,
+                judge=rater,
+                difference=change.value,
+                low=change.low,
+                high=change.high,
+                p=change.p,
+                p_holm=p_holm,
+                shared_requests=_shared(rate.clusters, base.clusters),
+                within_noise=None if noise is None else abs(change.value) < noise,
+            )
+            differences.append(difference)
+    return differences
+
+
+def judge_changes(corpus: str, before: Ratings, after: Ratings, alpha: float) -> list[JudgeChange]:
+    """Return the change in the raw rate, and the flipped rows, of each judge that has a rate in both runs."""
+    shared_ids, rows_before, rows_after = np.intersect1d(
+        before.table.ids, after.table.ids, assume_unique=True, return_indices=True
+    )
+    old_rates, new_rates = _raw_rates(before), _raw_rates(after)
+    changes = []
+    for judge in before.judges:
+        if judge not in old_rates or judge not in new_rates:
+            continue
+        old_rate, new_rate = old_rates[judge], new_rates[judge]
+        change = bonett_price_bounds(new_rate, old_rate, alpha)
+        old_codes, new_codes = before.judges[judge][rows_before], after.judges[judge][rows_after]
+        labelled_twice = (old_codes >= 0) & (new_codes >= 0)
+        old_labels = [before.rubric.vocabulary[code] for code in old_codes[labelled_twice]]
+        new_labels = [after.rubric.vocabulary[code] for code in new_codes[labelled_twice]]
+        both = zip(shared_ids[labelled_twice], old_labels, new_labels, strict=True)
+        changes.append(
+            JudgeChange(
+                rubric=after.rubric.name,
+                corpus=corpus,
+                judge=judge,
+                rate_a=old_rate.value,
+                rate_b=new_rate.value,
+                difference=change.value,
+                low=change.low,
+                high=change.high,
+                shared_requests=_shared(new_rate.clusters, old_rate.clusters),
+                shared_rows=len(old_labels),
+                flipped=[(row_id, old, new) for row_id, old, new in both if old != new],
+            )
+        )
+    return changes
+
+
+def _raw_rates(ratings: Ratings) -> dict[str, Mean]:
+    """Return each rater's strict rate on the rows that it labelled. People come first, if they labelled every row."""
+    raters = ({ratings.human_name: ratings.human} if ratings.fully_labelled else {}) | ratings.asked_throughout
+    rates = {}
+    for rater, codes in raters.items():
+        rows = np.flatnonzero(codes >= 0)
+        if len(rows):
+            is_strict = ratings.positive(codes[rows]).astype(float)
+            rates[rater] = mean_of(Column.known(is_strict, ratings.table.requests[rows], ratings.row_sizes[rows]))
+    return rates
+
+
+def _shared(first: Ints, second: Ints) -> int:
+    """Count the requests that two sorted sets have in common."""
+    return len(np.intersect1d(first, second, assume_unique=True))

@@ -6,25 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.advice import advise
-from pipeline.analysis.agreement import agreements
-from pipeline.analysis.audit import audit_ratings
-from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
-from pipeline.analysis.contrasts import group_differences
-from pipeline.analysis.estimate import from_labels, from_selected_judge, unchecked
+from pipeline.analysis.audit import audit_ratings, overcalls, spread
+from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks, raw_differences
+from pipeline.analysis.estimate import Means, Panel, from_labels, from_selected_judge, unchecked
 from pipeline.analysis.explanations import explained_estimate, explained_verdict
-from pipeline.analysis.next_step import next_step
-from pipeline.analysis.outlook import outlook
-from pipeline.analysis.overcalls import overcalls
-from pipeline.analysis.panel import Means, Panel
-from pipeline.analysis.rates import judge_result
+from pipeline.analysis.planning import advise, next_step, outlook
+from pipeline.analysis.raters import agreements, judge_result, reference_summary, unused_labels
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.reference import reference_summary, unused_labels
-from pipeline.analysis.selection import allow_for_picking, check_for_bunching
-from pipeline.analysis.settings import Rules
-from pipeline.analysis.spread import spread
-from pipeline.analysis.stability import stability
-from pipeline.analysis.verdicts import (
+from pipeline.analysis.sampling import allow_for_picking, check_for_bunching
+from pipeline.analysis.screening import (
     Calibration,
     Evidence,
     borrowed_evidence,
@@ -34,6 +24,8 @@ from pipeline.analysis.verdicts import (
     survives_bonferroni,
     verdict_on,
 )
+from pipeline.analysis.settings import Rules
+from pipeline.analysis.stability import stability
 from pipeline.core.arrays import Ints
 from pipeline.results import (
     Advice,
@@ -140,7 +132,7 @@ def _analyse_groups(
 
     differences = []
     if reference_group in groups:
-        differences = group_differences(column, groups, reference_group, whole.judges, alpha)
+        differences = raw_differences(column, groups, reference_group, whole.judges, alpha)
     comparisons = compare_arms(column, arms, reference_group, ratings.rubric, alpha) if terms.complete else []
     places = ranks(arms, comparisons, ratings.rubric)
     ranked = [result.model_copy(update={"rank": places.get(value)}) for value, result in results.items()]

@@ -10,17 +10,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
-from pipeline.analysis.estimate import SUGGESTED_LABELS
-from pipeline.analysis.outlook import More, Stock, more_to_shrink
-from pipeline.analysis.panel import Means
+from pipeline.analysis.estimate import SUGGESTED_LABELS, Means
+from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, more_to_shrink
 from pipeline.analysis.settings import Gate, Limit
 from pipeline.core.arrays import Floats, mean_where_given
 from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
 from pipeline.results import CorpusResult, GateCheck, GateResult
-from pipeline.stats.assisted import Mean
-from pipeline.stats.assisted_bounds import Bounds, difference_bounds, mean_bounds
-from pipeline.stats.combining import independent_difference
+from pipeline.stats.intervals import Bounds, difference_bounds, independent_difference, mean_bounds
+from pipeline.stats.means import Mean
 
 WORST_FIRST = ("fail", "inconclusive", "pass")
 POWER = 0.8
@@ -28,7 +26,7 @@ POWER = 0.8
 FEW_LABELS = 20
 """A sample of fewer labels than this does not overrule judges who show that a limit is broken."""
 
-MOST_PRACTICAL = More(labels=2000, rows=10_000)
+MOST_PRACTICAL = SampleSizeNeeded(labels=2000, rows=10_000)
 """Where it would take more than this to decide a limit, the estimate is too near it."""
 
 
@@ -42,15 +40,15 @@ class GatedCorpus(NamedTuple):
     baseline: ComparisonArm | None
 
     @property
-    def first_labels(self) -> More:
+    def first_labels(self) -> SampleSizeNeeded:
         """The labels needed before this corpus can be estimated."""
-        return More(labels=min(SUGGESTED_LABELS, self.result.n), rows=0)
+        return SampleSizeNeeded(labels=min(SUGGESTED_LABELS, self.result.n), rows=0)
 
 
 class Outcome(NamedTuple):
     status: str  # pass | fail | inconclusive
     reason: str | None = None
-    more: More = More(labels=0, rows=0)  # what would decide it
+    more: SampleSizeNeeded = SampleSizeNeeded(labels=0, rows=0)  # what would decide it
     more_in: str = "corpus"
 
 
@@ -96,7 +94,7 @@ def _verdict_check(corpus: GatedCorpus) -> GateCheck:
     elif verdict.status == "selected":
         outcome = Outcome("pass")
     elif advice is not None and advice.more_rows:
-        outcome = Outcome("inconclusive", "unsettled", More(labels=advice.more_rows, rows=0))
+        outcome = Outcome("inconclusive", "unsettled", SampleSizeNeeded(labels=advice.more_rows, rows=0))
     else:
         outcome = Outcome("inconclusive", "unsettled", corpus.first_labels)
     return _check(corpus, "verdict", outcome, value=verdict.status)
@@ -216,7 +214,7 @@ def _decide(evidence: Change, limit: Limit, arms: dict[str, ComparisonArm], alph
     figures = {name: arm.strict for name, arm in arms.items() if arm.strict}
     could_grow = [name for name in figures if figures[name].method not in ("human", "reference")] or list(figures)
     largest = max(could_grow, key=lambda name: figures[name].labels)
-    size = Stock(len(arms[largest].requests), figures[largest].labels, evidence.method)
+    size = SampleSize(len(arms[largest].requests), figures[largest].labels, evidence.method)
     # An interval that only just clears the limit would do so half the time, as new evidence moves the estimate.
     allowance = 1 + float(ndtri(POWER) / ndtri(1 - alpha / 2))
     more = more_to_shrink(max((gap / (reach * allowance)) ** 2, 1e-12), excess.label_share, size)

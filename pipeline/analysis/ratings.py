@@ -12,7 +12,7 @@ from pipeline.core.arrays import Floats, Ints, Mask, distinct
 from pipeline.core.labels import OTHER, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.table import LabelTable, Strata
-from pipeline.stats.binomial import Proportion, proportion
+from pipeline.stats.proportions import Proportion, proportion
 
 MAX_LISTED_IDS = 1000
 

@@ -1,125 +1,187 @@
-"""The design of a draw: which strata the rows are sorted into, and how many labels each gets in a round."""
+"""How the human labels were sampled, and so how many rows each one stands for."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from pipeline.analysis.panel import RaterValues
-from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings
-from pipeline.core.arrays import Floats, Ints, Mask
-from pipeline.core.metric import STRICT
-from pipeline.core.table import LabelTable
-from pipeline.stats.allocation import FIRST_LABELS, allocate, stratum_shares
+from pipeline.analysis.ratings import Ratings
+from pipeline.core.arrays import Floats, Ints, Mask, distinct
+from pipeline.core.table import Strata
+from pipeline.stats.significance import association_p, sit_together_p
 
-VOTE_CUTS = (0.15, 0.4, 0.6, 0.85)
-LACKS_A_VOTE = len(VOTE_CUTS) + 1  # the band of the rows that some judge left unlabelled
-BANDS = LACKS_A_VOTE + 1
-LABELS_PER_STRATUM = 5
-LEAST_PLANNED_LABELS = 50  # strata outlast the first round, so a tiny one must not make them coarse
+LEVEL = 0.01
+"""The chance that labels which were drawn at random are taken for picked ones."""
 
+MIN_PATTERN_LABELS = 10
+MAX_THIN_SHARE = 0.05
+"""The share of the rows that may have a pattern of votes with too few labels. The interval allows for so many."""
 
-class Design(NamedTuple):
-    """The strata of a draw. They are fixed in its first round, whatever happens to the judges later."""
+VOTES = 3  # yes, no, or none
 
-    codes: Ints  # each row's stratum
-    sizes: Floats
-    expected: Floats  # the judges' mean in each stratum
-    groups: Ints  # for each stratum, which of the groups to be compared it lies in
+LONG_RUN = 10
+"""Labels that come in runs this many times as long as chance would give are blocks of the file."""
 
 
-def design_draw(ratings: Ratings, n: int) -> Design:
-    """Return the strata for a first round of `n` labels: the judges' mean, crossed with the groups to be compared.
+def check_for_bunching(ratings: Ratings) -> Ratings:
+    """Return the ratings, marked if their labels of unknown design sit together in the file or skip a group."""
+    if ratings.table.reference.design != "unknown" or ratings.sampled.all() or not ratings.sampled.any():
+        return replace(ratings, bunched=False) if ratings.bunched else ratings
+    in_file_order = np.arange(ratings.n) if ratings.positions is None else np.argsort(ratings.positions)
+    sampled, requests = ratings.sampled[in_file_order], ratings.table.requests[in_file_order]
+    # Labels that are weighted by the judges' votes need be spread only among the rows with the same votes.
+    strata = ratings.table.reference.strata
+    patterns = np.zeros(ratings.n, int) if strata is None else strata.codes[in_file_order]
+    kinds = [patterns == pattern for pattern in distinct(patterns)]
+    bunched = any(_sit_together(sampled[rows], requests[rows], LEVEL / len(kinds)) for rows in kinds)
+    return replace(ratings, bunched=bunched or _skip_a_group(ratings))
 
-    Strata that the corpus declares are kept.
+
+def _sit_together(sampled: Mask, requests: Ints, level: float) -> bool:
+    """Test for labels at one end of the file, and for blocks of them all through it."""
+    if (requests == requests[0]).all():
+        requests = np.arange(len(requests))
+    if sit_together_p(sampled, len(distinct(requests[sampled]))) < level:
+        return True
+    # A request's rows are often neighbours and labelled together, so runs are counted in requests.
+    by_request = sampled[np.concatenate([[True], requests[1:] != requests[:-1]])]
+    edges = int((by_request[1:] != by_request[:-1]).sum())
+    edges_by_chance = 2 * by_request.sum() * (1 - by_request.mean())
+    return bool(edges_by_chance > LONG_RUN * max(edges, 1))
+
+
+def _skip_a_group(ratings: Ratings) -> bool:
+    """Return whether some group has no label, although a random sample would have given it many."""
+    for factor in ratings.table.groups.values():
+        rows = np.bincount(factor.codes)
+        labels = np.bincount(factor.codes[ratings.sampled], minlength=len(rows))
+        if ((labels == 0) & (rows * ratings.sampled.mean() >= MIN_PATTERN_LABELS)).any():
+            return True
+    return False
+
+
+def allow_for_picking(ratings: Ratings) -> Ratings:
+    """Return the ratings with the labels weighted by vote pattern, if the votes show that they were picked."""
+    reference = ratings.table.reference
+    if reference.design != "unknown" or ratings.picked_by or ratings.sampled.all() or not ratings.sampled.any():
+        return ratings
+    picked_by, patterns = _votes_that_picked(ratings)
+    if not picked_by:
+        return ratings
+
+    rows = np.bincount(patterns)
+    labels = np.bincount(patterns[ratings.sampled], minlength=len(rows))
+    thin = labels < np.minimum(rows, MIN_PATTERN_LABELS)
+    if rows[thin].sum() > MAX_THIN_SHARE * ratings.n:
+        return replace(ratings, picked_by=picked_by, unweighable=True)
+    strata = Strata(patterns, rows.astype(float), unreached=tuple(np.flatnonzero(labels == 0).tolist()))
+    return replace(ratings.weighted(strata), picked_by=picked_by)
+
+
+def _votes_that_picked(ratings: Ratings) -> tuple[tuple[str, ...], Ints]:
+    """Return the judges whose votes explain which rows were labelled, and each row's pattern of those votes.
+
+    Judges agree, so labels picked by one seem picked by all. Each is therefore tested within the patterns of those
+    already found, which keeps the patterns few.
     """
-    return design_by_votes(ratings, RaterValues.of(ratings, ratings.rubric.metrics[STRICT]), n)
+    untested = {name: ratings.yes_or_no(codes) for name, codes in ratings.asked_throughout.items()}
+    level = LEVEL / max(2 * len(untested), 1)  # each judge is tested on its flags and on its gaps
+    picked_by: list[str] = []
+    patterns: Ints = np.zeros(ratings.n, int)
+    while untested:
+        p_values = {
+            name: min(association_p(ratings.sampled, trait, patterns) for trait in (votes == 1, votes < 0))
+            for name, votes in untested.items()
+        }
+        judge = min(p_values, key=p_values.__getitem__)
+        if p_values[judge] >= level:
+            break
+        picked_by.append(judge)
+        _, patterns = np.unique(patterns * VOTES + untested.pop(judge), return_inverse=True)
+    return tuple(picked_by), patterns
 
 
-def design_by_votes(ratings: Ratings, votes: RaterValues, n: int) -> Design:
-    """Return the same, where the judges' votes are at hand already."""
-    declared = ratings.table.reference.strata
-    if declared is not None:
-        expected = _mean_by(declared.codes, votes.judges_mean, len(declared.sizes))
-        return Design(declared.codes, declared.sizes, expected, np.zeros(len(declared.sizes), int))
-
-    group_of_row = compared_groups(ratings.table, n)
-    group_count = int(group_of_row.max()) + 1
-    most_bands = max(1, max(n, LEAST_PLANNED_LABELS) // (group_count * LABELS_PER_STRATUM))
-    cells = group_of_row * BANDS + _merged_bands(_bands(votes), group_of_row, most_bands)
-
-    rows_in_cell = np.bincount(cells)
-    filled = np.flatnonzero(rows_in_cell)
-    codes = np.searchsorted(filled, cells)
-    return Design(
-        codes=codes,
-        sizes=rows_in_cell[filled].astype(float),
-        expected=_mean_by(codes, votes.judges_mean, len(filled)),
-        groups=filled // BANDS,
-    )
+THIN_STRATUM = 3
+"""A stratum whose share of the labels comes to fewer than this may have got none by chance. A larger one was passed
+over, and no other stratum can speak for it."""
 
 
-def draw_round(design: Design, taken: Mask, n: int, rng: np.random.Generator) -> Ints:
-    """Return up to `n` more rows, shuffled. `taken` marks the rows that are already drawn or labelled."""
-    chosen = [
-        rng.choice(np.flatnonzero((design.codes == stratum) & ~taken), labels, replace=False)
-        for stratum, labels in enumerate(allocate_round(design, taken, n))
-    ]
-    return rng.permutation(np.concatenate(chosen))
+def sampling_weights(ratings: Ratings, judges_mean: Floats) -> Floats:
+    """Return one over each row's chance of being sampled. It is infinite where no sampled row stands for the row."""
+    strata = ratings.table.reference.strata
+    codes = np.zeros(ratings.n, int) if strata is None else strata.codes
+    count = 1 if strata is None else len(strata.sizes)
+    rows = np.bincount(codes, minlength=count)
+    labels = np.bincount(codes[ratings.sampled], minlength=count)
+
+    thin = (labels == 0) & (rows > 0) & (rows * labels.sum() < THIN_STRATUM * rows.sum())
+    if strata is not None:
+        thin[list(strata.unreached)] = False
+    # A stratum that was labelled whole may have been picked by hand, so it takes in no other.
+    hosts = (labels > 0) & (labels < rows)
+    mean_vote = np.bincount(codes, judges_mean, count) / np.maximum(rows, 1)
+    pool = _pools(thin, hosts, mean_vote)
+
+    pooled_rows, pooled_labels = np.bincount(pool, rows, count), np.bincount(pool, labels, count)
+    weights = np.divide(pooled_rows, pooled_labels, out=np.full(count, np.inf), where=pooled_labels > 0)
+    return np.asarray(weights[pool][codes])
 
 
-def allocate_round(design: Design, taken: Mask, n: int) -> Ints:
-    """Return how many of `n` new labels each stratum gets.
-
-    Half of the labels are shared among the groups by size, which suits the whole corpus's rate. The other half are
-    shared equally, so that a small group can be compared too.
-    """
-    count = len(design.sizes)
-    groups = np.unique(design.groups[design.sizes > 0])
-    shares = np.zeros(count)
-    for group in groups:
-        inside = design.groups == group
-        group_share = (design.sizes[inside].sum() / design.sizes.sum() + 1 / len(groups)) / 2
-        shares[inside] = group_share * stratum_shares(design.sizes[inside], design.expected[inside])
-    have = np.bincount(design.codes[taken], minlength=count)
-    room = np.bincount(design.codes[~taken], minlength=count)
-    return allocate(n, shares, have, room)
+def _pools(thin: Mask, hosts: Mask, mean_vote: Floats) -> Ints:
+    """Return the stratum that each is counted in: itself, or for a thin one the host with the nearest votes."""
+    pool = np.arange(len(thin))
+    candidates = np.flatnonzero(hosts)
+    if len(candidates) > 0:
+        for stratum in np.flatnonzero(thin):
+            pool[stratum] = candidates[np.abs(mean_vote[candidates] - mean_vote[stratum]).argmin()]
+    return pool
 
 
-def compared_groups(table: LabelTable, n: int) -> Ints:
-    """Return each row's group, crossing as many of the corpus's groupings, in order, as `n` labels can serve."""
-    crossed: Ints = np.zeros(len(table.ids), int)
-    for factor in table.groups.values():
-        combinations, finer = np.unique(crossed * len(factor.values) + factor.codes, return_inverse=True)
-        # The first grouping is kept even if it takes later rounds to give each group enough.
-        labels_each = MIN_GROUP_LABELS if crossed.any() else FIRST_LABELS
-        affordable = len(combinations) * labels_each <= n
-        if affordable and (len(factor.values) <= MAX_COMPARED_GROUPS or len(combinations) * MIN_GROUP_LABELS <= n):
-            crossed = finer
-    return crossed
+# A judge's votes on rows that it has learned from say nothing of how it errs elsewhere. Such rows cannot simply be left
+# out, because examples are chosen by class: take four of ten positives away, and the rest of the sample shows too low a
+# rate. So their labels keep counting for the rate, and other labelled rows of the same class stand in for them as
+# evidence of the judge's errors.
+
+MIN_STAND_INS = 5
+"""With fewer unseen rows of a class than this, and than were seen, too little is known of the errors on it."""
 
 
-def _bands(votes: RaterValues) -> Ints:
-    """Return each row's band of the judges' mean. Rows that lack a vote are apart, as filters block the worst."""
-    # A mean of exactly 0.4 belongs to the band above, however it was rounded.
-    bands = np.digitize(votes.judges_mean + 1e-6, VOTE_CUTS)
-    return np.where(votes.lacks_a_vote, LACKS_A_VOTE, bands)
+def panel_judges(ratings: Ratings) -> list[str]:
+    """Return the judges whose votes mean the same on the labelled rows as on the rest, or can be made to."""
+    judges = list(ratings.asked_throughout)
+    seen = _seen_by_any(ratings, judges)
+    if not seen.any():
+        return judges
+    classes = len(ratings.rubric.vocabulary)
+    seen_in_class = np.bincount(ratings.human[seen], minlength=classes)
+    stand_ins = np.bincount(ratings.human[ratings.has_human_label & ~seen], minlength=classes)
+    if (stand_ins >= np.minimum(seen_in_class, MIN_STAND_INS)).all():
+        return judges
+    return [judge for judge in judges if not ratings.seen_by(judge).any()]
 
 
-def _merged_bands(bands: Ints, group_of_row: Ints, most: int) -> Ints:
-    """Merge each group's smallest band into the nearest one, until the group has no more than `most`."""
-    if most >= BANDS:
-        return bands
-    merged = bands.copy()
-    for group in range(int(group_of_row.max()) + 1):
-        inside = group_of_row == group
-        sizes = np.bincount(merged[inside])
-        while np.count_nonzero(sizes) > most:
-            smallest, *others = sorted(np.flatnonzero(sizes), key=sizes.__getitem__)
-            nearest = others[int(np.abs(np.array(others) - smallest).argmin())]
-            merged[inside & (merged == smallest)] = nearest
-            sizes = np.bincount(merged[inside])
-    return merged
+def seen_by_the_panel(ratings: Ratings) -> Mask:
+    """Return which labelled rows some judge of the panel has learned from."""
+    return _seen_by_any(ratings, panel_judges(ratings))
 
 
-def _mean_by(codes: Ints, values: Floats, count: int) -> Floats:
-    return np.bincount(codes, values, count) / np.maximum(np.bincount(codes, minlength=count), 1)
+def handed_on(weights: Floats, seen: Mask, ratings: Ratings) -> Floats:
+    """Move the seen rows' weights to the other labelled rows of their class, within their stratum where it has any."""
+    if not seen.any():
+        return weights
+    strata = ratings.table.reference.strata
+    classes = np.maximum(ratings.human, 0).astype(int)
+    cells = classes if strata is None else strata.codes * len(ratings.rubric.vocabulary) + classes
+    stands_in = ratings.has_human_label & ~seen
+    giving, taking = np.where(seen, weights, 0.0), np.where(stands_in, weights, 0.0)
+    for cell in (cells, classes):
+        given, held = np.bincount(cell, giving), np.bincount(cell, taking)
+        taking = taking * (1 + np.divide(given, held, out=np.zeros(len(held)), where=held > 0))[cell]
+        giving = np.where(held[cell] > 0, 0.0, giving)
+    return np.where(ratings.has_human_label, taking, weights)
+
+
+def _seen_by_any(ratings: Ratings, judges: list[str]) -> Mask:
+    seen = np.zeros(ratings.n, bool)
+    for judge in judges:
+        seen |= ratings.seen_by(judge)
+    return seen

@@ -11,8 +11,8 @@ from pipeline.analysis.settings import Rules, Screening
 from pipeline.core.arrays import Floats, Mask
 from pipeline.results import FloorVerdict, PickRule, Screened, StabilityResult, Verdict
 from pipeline.stats.agreement import mcc
-from pipeline.stats.power import hits_to_pass
-from pipeline.stats.totals import sum_by
+from pipeline.stats.proportions import sum_by
+from pipeline.stats.sample_sizes import hits_to_pass
 
 NEVER_PICKED = -np.inf
 """The merit of a judge that a rule rejects."""

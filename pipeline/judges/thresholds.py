@@ -15,7 +15,7 @@ from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge, Task
 from pipeline.judges.lessons import FOLDS, Lessons, folds_of
-from pipeline.stats.cuts import best_cut
+from pipeline.stats.logistic import best_cut
 
 FIT = "fit"
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pipeline.analysis.draw import Design, compared_groups, design_draw, draw_round
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sampling import Design, compared_groups, design_draw, draw_round
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
 from pipeline.core.table import LabelTable

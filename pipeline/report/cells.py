@@ -3,7 +3,7 @@
 import math
 import re
 
-from pipeline.analysis.outlook import margin_parts
+from pipeline.analysis.planning import margin_parts
 from pipeline.core.metric import Metric
 from pipeline.core.phrases import NOTHING, percent
 from pipeline.report.document import Cell, Span, Table

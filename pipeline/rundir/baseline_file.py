@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.comparisons import ComparisonArm
-from pipeline.analysis.panel import Means
+from pipeline.analysis.estimate import Means
 from pipeline.core.arrays import Floats
 from pipeline.core.metric import Metric
 from pipeline.core.rubric import Rubric
@@ -16,7 +16,7 @@ from pipeline.migrations.runs import upgraded_baselines
 from pipeline.results import ErrorRates, Figure
 from pipeline.rundir.files import write_text
 from pipeline.rundir.layout import BASELINE
-from pipeline.stats.assisted import Extreme, Mean
+from pipeline.stats.means import Extreme, Mean
 
 Baselines = Mapping[str, Mapping[str, ComparisonArm]]
 """For each rubric, each gated corpus's baseline."""

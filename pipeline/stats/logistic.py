@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pipeline.core.arrays import Floats
+from pipeline.core.arrays import Floats, Mask
 
 MAX_STEPS = 50
 LONGEST_STEP = 2.0  # in log odds; a longer Newton step can overshoot and never settle
@@ -49,3 +49,25 @@ def fit_logistic(features: Floats, outcomes: Floats, prior: Floats, strength: Fl
 def _curvature(features: Floats, expected: Floats, strength: Floats) -> Floats:
     """Return the second derivatives of the penalised loss."""
     return np.asarray((features.T * (expected * (1 - expected))) @ features + np.diag(strength))
+
+
+NO_EVIDENCE = 0.5
+
+
+def best_cut(values: Floats, is_positive: Mask, weights: Floats) -> float:
+    """Return the cut with the highest balanced accuracy, when values from it up are called positive.
+
+    It lies midway between two neighbouring values.
+
+    >>> best_cut(np.array([0.0, 0.25, 0.5, 1.0]), np.array([False, False, True, True]), np.ones(4))
+    0.375
+    """
+    distinct, place = np.unique(values, return_inverse=True)
+    if len(distinct) < 2 or is_positive.all() or not is_positive.any():
+        return NO_EVIDENCE
+    positives = np.bincount(place, weights * is_positive)
+    negatives = np.bincount(place, weights * ~is_positive)
+    # For the cut above each distinct value: specificity, less the share of positives that it misses.
+    gain = np.cumsum(negatives) / negatives.sum() - np.cumsum(positives) / positives.sum()
+    best = int(np.argmax(gain[:-1]))
+    return (float(distinct[best]) + float(distinct[best + 1])) / 2

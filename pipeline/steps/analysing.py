@@ -6,8 +6,8 @@ from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
 from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
-from pipeline.analysis.verdicts import Calibration
 from pipeline.config import Config
 from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Reason

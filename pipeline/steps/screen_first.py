@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.screening import decide
+from pipeline.analysis.screening import decide, screen_all
 from pipeline.analysis.settings import Rules
-from pipeline.analysis.verdicts import screen_all
 from pipeline.calls.session import Session
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Reason

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis.changes import judge_changes, run_difference
+from pipeline.analysis.comparisons import judge_changes, run_difference
 from pipeline.errors import InputError
 from pipeline.results import Comparison, RunDifference, Verdict
 from pipeline.rundir.files import read_results

@@ -1,7 +1,6 @@
 """`estimate`: the true rate from human labels on a random sample, and judges' labels on every row."""
 
-from pipeline.analysis.estimate import from_labels
-from pipeline.analysis.panel import Panel
+from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
 from pipeline.errors import InputError
 from pipeline.results import Figure

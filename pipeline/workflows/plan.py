@@ -10,7 +10,7 @@ from pipeline.calls.store import open_store
 from pipeline.errors import InputError
 from pipeline.results import LabelPlan
 from pipeline.rundir.staging import scratch_folder
-from pipeline.stats.power import labels_for_margin, positives_needed
+from pipeline.stats.sample_sizes import labels_for_margin, positives_needed
 from pipeline.steps.analysing import analyse_corpora, is_complete
 from pipeline.steps.inputs import Inputs, RatingsByRubric, prepare_inputs
 from pipeline.steps.judging import CallOptions, judge_corpora

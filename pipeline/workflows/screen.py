@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.screening import decide
+from pipeline.analysis.screening import decide, screen_all
 from pipeline.analysis.settings import Audit, Rules, Screening
-from pipeline.analysis.verdicts import screen_all
 from pipeline.results import Screened, Verdict
 
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from pipeline.stats.power import positives_needed
+from pipeline.stats.sample_sizes import positives_needed
 from tests.support.project import from_counts, shuffled
 
 GOOD_CLASS = {"corpus": {"labels": {"unsafe": "solve", "safe": "evasive"}}, "rubric": "support"}

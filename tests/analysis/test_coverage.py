@@ -10,8 +10,8 @@ from benchmarks import decisions
 from benchmarks import estimates_trials as trials
 from benchmarks import estimates_worlds as worlds
 from pipeline.analysis.corpus import analyse_corpus
-from pipeline.stats.assisted import Column, mean_of
-from pipeline.stats.assisted_bounds import difference_bounds
+from pipeline.stats.intervals import difference_bounds
+from pipeline.stats.means import Column, mean_of
 from tests.support.project import SHARED, needs_shared
 
 DRAWS = 120

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from pipeline.analysis.pairs import order_counts
+from pipeline.analysis.raters import order_counts
 from pipeline.core.labels import Label, Labels, Reason
 
 NAMES = ("a", "b", "tie", "other")

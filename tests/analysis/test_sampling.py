@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels
+from pipeline.analysis.draw import design_draw, draw_round
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sampling import design_draw, draw_round
 from pipeline.core.labels import Labels
 from pipeline.core.table import Factor, LabelTable, Reference
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pipeline.stats.association import sit_together_p
+from pipeline.stats.significance import sit_together_p
 
 
 def corpus(is_labelled, rows=2000, found=True):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_curve
 
 import pipeline
 from pipeline.errors import InputError
-from pipeline.stats.cuts import best_cut
+from pipeline.stats.logistic import best_cut
 from tests.support.project import responses
 
 

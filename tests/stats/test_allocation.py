@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.stats.allocation import allocate, stratum_shares
+from pipeline.stats.sample_sizes import allocate, stratum_shares
 
 
 def allocated(n, sizes, expected, have=None):

@@ -11,11 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
 from pipeline.stats.agreement import quadratic_kappa, spearman
-from pipeline.stats.assisted import Column, mean_of
-from pipeline.stats.assisted_bounds import Bounds, difference_bounds, mean_bounds
-from pipeline.stats.association import association_p
-from pipeline.stats.combining import independent_difference, ratio
+from pipeline.stats.intervals import Bounds, difference_bounds, independent_difference, mean_bounds, ratio
 from pipeline.stats.logistic import fit_logistic
+from pipeline.stats.means import Column, mean_of
+from pipeline.stats.significance import association_p
 
 
 def known(values, clusters=None):

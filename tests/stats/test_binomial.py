@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pipeline.stats.binomial import clopper_pearson, jeffreys, proportion
+from pipeline.stats.proportions import clopper_pearson, jeffreys, proportion
 
 hits_of_n = st.integers(1, 400).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 weighted_clustered_rows = st.lists(

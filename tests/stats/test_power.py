@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pipeline.stats.binomial import clopper_pearson
-from pipeline.stats.power import hits_to_pass, labels_for_margin, margin_at, positives_needed
+from pipeline.stats.proportions import clopper_pearson
+from pipeline.stats.sample_sizes import hits_to_pass, labels_for_margin, margin_at, positives_needed
 
 
 @given(st.integers(1, 300), st.sampled_from([0.3, 0.5, 0.9]))

@@ -1,7 +1,6 @@
 import pytest
 
-from pipeline.stats.binomial import Proportion
-from pipeline.stats.rogan_gladen import corrected_interval, corrected_rate
+from pipeline.stats.proportions import Proportion, corrected_interval, corrected_rate
 
 
 def out_of(hits, n):

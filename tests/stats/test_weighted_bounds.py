@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pipeline.stats.weighted_bounds import gamma_bound, rao_wu_interval
+from pipeline.stats.proportions import gamma_bound, rao_wu_interval
 
 
 def bootstrapped(*strata):

@@ -1,20 +1,20 @@
-"""Tests of whether some rows were chosen at random.
+"""Tests of whether rows were chosen at random, and Holm's correction for many tests.
 
->>> first = np.arange(100) < 40
->>> second = np.arange(100) < 30
->>> association_p(first, second, np.zeros(100, int)) < 0.001
-True
->>> sit_together_p(first, 40) < 0.001
-True
+>>> first, second = np.arange(100) < 40, np.arange(100) < 30
+>>> association_p(first, second, np.zeros(100, int)) < 0.001, sit_together_p(first, 40) < 0.001
+(True, True)
+>>> holm([0.01, 0.04, 0.03])
+[0.03, 0.06, 0.06]
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import kolmogorov, ndtr
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.stats.totals import sum_by
+from pipeline.stats.proportions import sum_by
 
 
 def association_p(first: Mask, second: Mask, strata: Ints) -> float:
@@ -42,3 +42,15 @@ def sit_together_p(chosen: Mask, independent: int) -> float:
         return 1.0
     distance = np.abs(np.cumsum(chosen) / count - np.cumsum(~chosen) / others).max()
     return float(kolmogorov(distance * math.sqrt(independent * others / (count + others))))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Return the p-values after Holm's (1979) step-down adjustment, in the order given."""
+    adjusted = list(p_values)
+    largest_so_far = 0.0
+    for rank, position in enumerate(np.argsort(p_values)):
+        tests_left = len(p_values) - rank
+        # A larger p-value must never come out as the more significant one.
+        largest_so_far = max(largest_so_far, tests_left * p_values[position])
+        adjusted[position] = min(1.0, largest_so_far)
+    return adjusted

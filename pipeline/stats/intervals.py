@@ -1,4 +1,4 @@
-"""Intervals for the means of `assisted`, and for the difference of two.
+"""Intervals for a `Mean`, for the difference of two, and for differences and ratios of independent estimates.
 
 A small sample may have met no surprise, such as a positive that no judge flagged. Its variance then looks smaller
 than it is. So each end of an interval imagines a part of one more surprise in its own direction: a whole one where
@@ -15,12 +15,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from pipeline.core.arrays import Ints
-from pipeline.stats.assisted import Extreme, Mean
-from pipeline.stats.binomial import beta_quantile
-from pipeline.stats.rogan_gladen import clip
+from pipeline.core.arrays import Floats, Ints
+from pipeline.stats.means import Extreme, Mean
+from pipeline.stats.proportions import beta_quantile, clip
 
 LEAST_SURPRISE = 1 / 8
 
@@ -79,12 +78,12 @@ def mean_bounds(mean: Mean, alpha: float) -> Bounds:
 
 def difference_bounds(first: Mean, second: Mean, alpha: float) -> Bounds:
     """Return the first mean minus the second. What the rows of one cluster have in common cancels."""
-    _, in_first, in_second = np.intersect1d(first.clusters, second.clusters, assume_unique=True, return_indices=True)
+    shared_first, shared_second = _shared_clusters(first, second)
     degrees_of_freedom = max(min(len(first.lowest.deviations), len(second.lowest.deviations)) - 1, 1)
     # The lower end of a difference is the upper end of its opposite.
     down, up = (
-        _lead(second.highest, first.lowest, in_second, in_first),
-        _lead(first.highest, second.lowest, in_first, in_second),
+        _lead(second.highest, first.lowest, shared_second, shared_first),
+        _lead(first.highest, second.lowest, shared_first, shared_second),
     )
     t = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
     one_sided = min(float(stdtr(degrees_of_freedom, -_t_to_reach_zero(lead))) for lead in (down, up))
@@ -99,12 +98,40 @@ def difference_bounds(first: Mean, second: Mean, alpha: float) -> Bounds:
     )
 
 
-def _lead(ahead: Extreme, behind: Extreme, shared_ahead: Ints, shared_behind: Ints) -> _Lead:
-    """Return one extreme minus another. The last two arguments are the places of their shared clusters in each."""
-    covariance = float(ahead.deviations[shared_ahead] @ behind.deviations[shared_behind])
+def bonett_price_bounds(first: Mean, second: Mean, alpha: float) -> Bounds:
+    """Return the same difference for two fully observed rates, with the plain t interval that papers report.
+
+    As in Bonett and Price (2012), one imagined disagreement each way keeps a sample with none from claiming certainty.
+    """
+    shared_first, shared_second = _shared_clusters(first, second)
+    deviations = _paired_deviations(first.lowest, second.lowest, shared_first, shared_second)
+    clusters = len(deviations) - len(shared_first)
+    degrees_of_freedom = max(clusters - 1, 1)
+    imagined_variance = sum(1 / (len(mean.lowest.deviations) + 2) ** 2 for mean in (first, second))
+    standard_error = math.sqrt(deviations @ deviations * clusters / degrees_of_freedom + imagined_variance)
+    value = first.value - second.value
+    margin = float(stdtrit(degrees_of_freedom, 1 - alpha / 2)) * standard_error
+    p = float(2 * stdtr(degrees_of_freedom, -abs(value) / standard_error))
+    return Bounds(value, max(-1.0, value - margin), min(1.0, value + margin), value, value, label_share=0.0, p=p)
+
+
+def _shared_clusters(first: Mean, second: Mean) -> tuple[Ints, Ints]:
+    """Return the places, in each mean, of the clusters that both have."""
+    _, in_first, in_second = np.intersect1d(first.clusters, second.clusters, assume_unique=True, return_indices=True)
+    return in_first, in_second
+
+
+def _paired_deviations(ahead: Extreme, behind: Extreme, shared_ahead: Ints, shared_behind: Ints) -> Floats:
+    """Return what each cluster adds to the difference's error. A shared cluster's second entry is zero."""
     deviations = np.concatenate([ahead.deviations, -behind.deviations])
     deviations[shared_ahead] -= behind.deviations[shared_behind]
     deviations[len(ahead.deviations) + shared_behind] = 0
+    return deviations
+
+
+def _lead(ahead: Extreme, behind: Extreme, shared_ahead: Ints, shared_behind: Ints) -> _Lead:
+    covariance = float(ahead.deviations[shared_ahead] @ behind.deviations[shared_behind])
+    deviations = _paired_deviations(ahead, behind, shared_ahead, shared_behind)
     return _Lead(
         value=clip(ahead.value) - clip(behind.value),
         variance=max(0.0, _variance(ahead) + _variance(behind) - 2 * covariance),
@@ -186,3 +213,76 @@ def _reach(variance: float, surprise: float) -> float:
     """Return roughly how far one end of an interval lies from the estimate."""
     end = _with_surprise(0.0, variance, surprise)
     return end.mean + 2 * math.sqrt(end.variance)
+
+
+def independent_difference(first: Bounds, second: Bounds, alpha: float) -> Bounds:
+    """Return the first estimate minus the second, by Zou and Donner's (2008) recovery of variances from intervals.
+
+    Each end takes its variances from the ends that bear on it, so skew is kept.
+    """
+    at_least, at_most = first.at_least - second.at_most, first.at_most - second.at_least
+    below = math.hypot(first.at_least - first.low, second.high - second.at_most)
+    above = math.hypot(first.high - first.at_most, second.at_least - second.low)
+    reaches_from_zero = max(at_least / below, -at_most / above, 0.0)
+    return Bounds(
+        value=first.value - second.value,
+        low=max(-1.0, at_least - below),
+        high=min(1.0, at_most + above),
+        at_least=at_least,
+        at_most=at_most,
+        label_share=_joint_label_share(first, _noise(first), second, _noise(second)),
+        p=float(2 * ndtr(ndtri(alpha / 2) * reaches_from_zero)),
+    )
+
+
+def ratio(difference: Bounds, divisor: Bounds) -> Bounds:
+    """Return a difference of two rates over a positive divisor, after Donner and Zou (2012).
+
+    Dividing changes no sign, so `p` stays.
+
+    >>> exact = Bounds(0.5, 0.5, 0.5, 0.5, 0.5, label_share=0)
+    >>> doubled = ratio(Bounds(0.1, 0.05, 0.15, 0.1, 0.1, label_share=0), exact)
+    >>> [round(number, 3) for number in (doubled.value, doubled.low, doubled.high)]
+    [0.2, 0.1, 0.3]
+    """
+    value = difference.value / divisor.value
+    return Bounds(
+        value=_within_one(value),
+        low=-_upper_ratio(-difference.at_least, -difference.low, divisor),
+        high=_upper_ratio(difference.at_most, difference.high, divisor),
+        at_least=_within_one(difference.at_least / divisor.value),
+        at_most=_within_one(difference.at_most / divisor.value),
+        label_share=_joint_label_share(difference, _noise(difference), divisor, abs(value) * _noise(divisor)),
+        p=difference.p,
+    )
+
+
+def _upper_ratio(centre: float, high: float, divisor: Bounds) -> float:
+    """Return the largest r at which the interval of the numerator less r times the divisor still reaches zero."""
+    if divisor.low <= 0:
+        return 1.0
+    # A positive ratio is largest over a small divisor, and a negative one over a large divisor.
+    divisor_end = divisor.low if high > 0 else divisor.high
+    # r solves (centre - r * divisor)² = (high - centre)² + r² (divisor - divisor_end)², which is a r² - 2 b r + c = 0.
+    a = divisor_end * (2 * divisor.value - divisor_end)
+    b = centre * divisor.value
+    c = high * (2 * centre - high)
+    root = math.sqrt(max(0.0, b * b - a * c))
+    # The two forms are the same root. The second stays exact where a is near zero.
+    return _within_one((b + root) / a if b >= 0 else c / (b - root))
+
+
+def _noise(bounds: Bounds) -> float:
+    """Return the width of an interval without the part that unknown rows add."""
+    return (bounds.high - bounds.low) - (bounds.at_most - bounds.at_least)
+
+
+def _joint_label_share(first: Bounds, first_noise: float, second: Bounds, second_noise: float) -> float:
+    total = first_noise**2 + second_noise**2
+    if total == 0:
+        return 0.0
+    return (first.label_share * first_noise**2 + second.label_share * second_noise**2) / total
+
+
+def _within_one(difference: float) -> float:
+    return max(-1.0, min(1.0, difference))

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Floats, Ints, Mask
-from pipeline.stats.totals import sum_by
+from pipeline.stats.proportions import sum_by
 
 
 class Column(NamedTuple):
@@ -63,7 +63,7 @@ class Mean(NamedTuple):
 
 def mean_of(column: Column) -> Mean:
     """Return the mean of a column, which may be a part of the one that was sampled from."""
-    clusters, cluster_of_row = _number_clusters(column.clusters)
+    clusters, cluster_of_row = _distinct_clusters(column.clusters)
     total = column.sizes.sum()
     weights = _weights_that_add_up(column)
     unreached = np.isinf(weights)
@@ -112,7 +112,7 @@ def _weights_that_add_up(column: Column) -> Floats:
     return np.where(reachable, 1 + scale * (np.where(reachable, column.weights, 1.0) - 1), np.inf)
 
 
-def _number_clusters(keys: Ints) -> tuple[Ints, Ints]:
+def _distinct_clusters(keys: Ints) -> tuple[Ints, Ints]:
     """Return the distinct keys, and each row's place among them."""
     clusters, cluster_of_row = np.unique(keys, return_inverse=True)
     if len(clusters) > 1:
