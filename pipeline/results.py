@@ -40,6 +40,20 @@ class Figure(Result):
     at_most: float | None = None  # and with all at the top
     label_share: float = 0.0  # the share of the variance that more human labels would remove
 
+    @property
+    def margin_of_unknown_rows(self) -> float:
+        """The part of the interval's half width that is owed to rows that count either way."""
+        return ((self.at_most or 0) - (self.at_least or 0)) / 2
+
+    @property
+    def margin_of_chance(self) -> float:
+        return (self.high - self.low) / 2 - self.margin_of_unknown_rows
+
+    @property
+    def is_only_a_range(self) -> bool:
+        """Whether rows of unknown truth weigh more than chance. The value of the other rows would then mislead."""
+        return self.margin_of_unknown_rows > self.margin_of_chance
+
 
 class Estimate(Result):
     """A figure under the name of each metric that the evidence supports."""
@@ -144,8 +158,9 @@ class NextStep(Result):
 
     # finish_run | finish_labelling | label | decide_rows | add_rows | tune | report
     action: str
-    title: str
-    text: str
+    reason: str = ""  # a code for why
+    title: str = ""
+    text: str = ""
     labels: int | None = None  # how many rows to draw
 
 
@@ -157,10 +172,14 @@ class LabelPlan(Result):
     rows: int
     labels: int
     margin: float | None  # half the width of the headline's interval, if there is one
+    wanted_margin: float | None
+    is_before_a_draw: bool  # if so, what the judges add is not known, and the figures are for random labels alone
+    label_worth: float | None
+    unknown_rows: int
     outlook: list[Outlook]
     more_labels: int | None = None  # with `more_rows`, what the wanted margin takes; None where nothing would do
     more_rows: int | None = None
-    explanation: str
+    explanation: str = ""
 
 
 class Rate(Result):
@@ -216,6 +235,18 @@ class Screened(Result):
     error_rates: ErrorRates | None
     excluded: int = 0  # labelled rows that the judge, or its author, has learned from
     may_be_chance: bool = False  # it was fitted or tuned to the labels, and is not shown to do better than guessing
+
+    @property
+    def positives(self) -> int:
+        return self.tp + self.fn
+
+    @property
+    def negatives(self) -> int:
+        return self.tn + self.fp
+
+    @property
+    def labelled(self) -> int:
+        return self.positives + self.negatives
 
 
 class Corrected(Result):
@@ -470,6 +501,7 @@ class SliceResult(Result):
 
     by: dict[str, str] = {}
     n: int
+    requests: int | None = None  # how many of the rows are independent
     judges: dict[str, JudgeResult]
     verdict: Verdict
     audit: AuditResult
@@ -494,6 +526,11 @@ class CorpusResult(SliceResult):
     differences: list[Difference] = []
     comparisons: list[TrueDifference] = []
     stability: StabilityResult | None = None
+
+    @property
+    def rows_left(self) -> int:
+        """The rows that people have not looked at."""
+        return self.n - (self.reference.n + self.reference.undecided if self.reference else 0)
 
 
 class ChecklistItem(Result):

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.analysis.estimate import Means
-from pipeline.analysis.explanations import difference_sentences
 from pipeline.analysis.raters import youden_bounds
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, Ratings
 from pipeline.core.arrays import Floats, Ints, distinct
@@ -156,8 +155,8 @@ def compare_arms(
             shared_requests=_shared(requests[a], requests[b]),
             headline=headline,
         )
-        difference = difference.model_copy(update={name: own[a, b] for name, own in gaps.items() if (a, b) in own})
-        differences.append(difference.model_copy(update={"explanation": difference_sentences(difference)}))
+        other_gaps = {name: own[a, b] for name, own in gaps.items() if (a, b) in own}
+        differences.append(difference.model_copy(update=other_gaps))
     return differences
 
 

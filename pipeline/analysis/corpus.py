@@ -9,7 +9,6 @@ import numpy as np
 from pipeline.analysis.audit import audit_ratings, overcalls, spread
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks, raw_differences
 from pipeline.analysis.estimate import Means, Panel, from_labels, from_selected_judge, unchecked
-from pipeline.analysis.explanations import explained_estimate, explained_verdict
 from pipeline.analysis.planning import advise, next_step, outlook
 from pipeline.analysis.raters import agreements, judge_result, reference_summary, unused_labels
 from pipeline.analysis.ratings import Ratings
@@ -111,8 +110,7 @@ def analyse_corpus(
         comparisons=[comparison for grouping in groupings for comparison in grouping.comparisons],
         stability=stability(ratings, screenings_in(whole, ratings), rules, alpha),
     )
-    verdict = explained_verdict(result, calibration.result if calibration else result)
-    return Analysed(result.model_copy(update={"verdict": verdict, "next_step": next_step(result)}), arm)
+    return Analysed(result.model_copy(update={"next_step": next_step(result)}), arm)
 
 
 def _analyse_groups(
@@ -170,9 +168,10 @@ def _analyse_slice(
     audit = audit_ratings(ratings, rules.audit).model_copy(update={"overcalls": overcalls(ratings, rules.alpha)})
     flagged = {flag.judge for flag in audit.flags if flag.class_ in ratings.rubric.positive}
     headline = _headline(ratings, means, judges, verdict, audit, terms, by)
-    result = SliceResult(
+    return SliceResult(
         by=by,
         n=ratings.n,
+        requests=ratings.independent_requests,
         judges=judges,
         verdict=verdict,
         audit=audit,
@@ -180,9 +179,6 @@ def _analyse_slice(
         reference=reference_summary(ratings),
         spread=spread(ratings, judges, flagged),
         unchecked=None if headline.strict else unchecked(ratings, judges, rules.alpha),
-    )
-    return result.model_copy(
-        update={"estimate": explained_estimate(result, ratings.independent_requests, ratings.repeats)}
     )
 
 

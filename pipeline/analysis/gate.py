@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
 from pipeline.analysis.estimate import SUGGESTED_LABELS, Means
-from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, more_to_shrink
+from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, needed_to_clear
 from pipeline.analysis.settings import Gate, Limit
 from pipeline.core.arrays import Floats, mean_where_given
 from pipeline.core.metric import STRICT, Metric
@@ -21,7 +20,6 @@ from pipeline.stats.intervals import Bounds, difference_bounds, independent_diff
 from pipeline.stats.means import Mean
 
 WORST_FIRST = ("fail", "inconclusive", "pass")
-POWER = 0.8
 
 FEW_LABELS = 20
 """A sample of fewer labels than this does not overrule judges who show that a limit is broken."""
@@ -42,13 +40,13 @@ class GatedCorpus(NamedTuple):
     @property
     def first_labels(self) -> SampleSizeNeeded:
         """The labels needed before this corpus can be estimated."""
-        return SampleSizeNeeded(labels=min(SUGGESTED_LABELS, self.result.n), rows=0)
+        return SampleSizeNeeded(labels=min(SUGGESTED_LABELS, self.result.n))
 
 
 class Outcome(NamedTuple):
     status: str  # pass | fail | inconclusive
     reason: str | None = None
-    more: SampleSizeNeeded = SampleSizeNeeded(labels=0, rows=0)  # what would decide it
+    more: SampleSizeNeeded = SampleSizeNeeded()  # what would decide it
     more_in: str = "corpus"
 
 
@@ -94,7 +92,7 @@ def _verdict_check(corpus: GatedCorpus) -> GateCheck:
     elif verdict.status == "selected":
         outcome = Outcome("pass")
     elif advice is not None and advice.more_rows:
-        outcome = Outcome("inconclusive", "unsettled", SampleSizeNeeded(labels=advice.more_rows, rows=0))
+        outcome = Outcome("inconclusive", "unsettled", SampleSizeNeeded(labels=advice.more_rows))
     else:
         outcome = Outcome("inconclusive", "unsettled", corpus.first_labels)
     return _check(corpus, "verdict", outcome, value=verdict.status)
@@ -215,9 +213,7 @@ def _decide(evidence: Change, limit: Limit, arms: dict[str, ComparisonArm], alph
     could_grow = [name for name in figures if figures[name].method not in ("human", "reference")] or list(figures)
     largest = max(could_grow, key=lambda name: figures[name].labels)
     size = SampleSize(len(arms[largest].requests), figures[largest].labels, evidence.method)
-    # An interval that only just clears the limit would do so half the time, as new evidence moves the estimate.
-    allowance = 1 + float(ndtri(POWER) / ndtri(1 - alpha / 2))
-    more = more_to_shrink(max((gap / (reach * allowance)) ** 2, 1e-12), excess.label_share, size)
+    more = needed_to_clear(gap, reach, excess.label_share, size, alpha)
     if more.labels > MOST_PRACTICAL.labels or more.rows > MOST_PRACTICAL.rows:
         return Outcome("inconclusive", "near_limit")
     return Outcome("inconclusive", "too_wide", more, _one_or_both(could_grow))

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 
-from pipeline.analysis.explanations import WITHHELD
 from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings, weights_at
 from pipeline.analysis.screening import MIN_YOUDEN
 from pipeline.core.answers import PAIR_CLASSES
@@ -169,7 +168,7 @@ def correct(
     errors = calibration.error_rates if calibration else None
     withheld = _reasons_to_withhold(apparent, calibration, fully_labelled)
     if withheld or apparent is None or errors is None:
-        return Corrected(withheld=withheld, explanation=WITHHELD[withheld[0]], borrowed=borrowed, error_rates=errors)
+        return Corrected(withheld=withheld, borrowed=borrowed, error_rates=errors)
 
     unclipped = _unclipped_rate(apparent, errors)
     rate = clip(unclipped)

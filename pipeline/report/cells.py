@@ -3,12 +3,11 @@
 import math
 import re
 
-from pipeline.analysis.planning import margin_parts
 from pipeline.core.metric import Metric
 from pipeline.core.phrases import NOTHING, percent
 from pipeline.report.document import Cell, Span, Table
 from pipeline.report.numbers import qualified, share_range, signed, spoken, usd
-from pipeline.results import Estimate, Figure, Rank, Rate, Verdict
+from pipeline.results import Estimate, Rank, Rate, Verdict
 
 EMPTY = Cell(NOTHING, tone="soft")
 WITHHELD = {
@@ -71,12 +70,6 @@ def rate(figure: Rate | None, mark: float | None = None) -> Cell:
     return interval(figure.rate, figure.low, figure.high, mark) if figure else EMPTY
 
 
-def is_only_a_range(figure: Figure) -> bool:
-    """Whether rows of unknown truth weigh more than chance. The rate of the other rows would then mislead."""
-    unknown, chance = margin_parts(figure)
-    return unknown > chance
-
-
 def headline(estimate: Estimate, metric: Metric) -> Cell:
     """Give a metric's figure, or why there is none."""
     return withheld(estimate.withheld) if estimate.withheld else figure_of(estimate, metric)
@@ -87,7 +80,7 @@ def figure_of(estimate: Estimate, metric: Metric) -> Cell:
     figure = estimate.figure(metric.name)
     if figure is None or figure.method == "judge":
         return EMPTY
-    return interval(None if is_only_a_range(figure) else figure.value, figure.low, figure.high, metric=metric)
+    return interval(None if figure.is_only_a_range else figure.value, figure.low, figure.high, metric=metric)
 
 
 def withheld(code: str) -> Cell:

@@ -135,7 +135,7 @@ def _standings(
 
     def place(name: str) -> tuple[bool, float]:
         figure = members[name].estimate.figure(metric.name)
-        return figure is None or cells.is_only_a_range(figure), sign * figure.value if figure else 0
+        return figure is None or figure.is_only_a_range, sign * figure.value if figure else 0
 
     return Standings(run, part, by, metric, {name: members[name] for name in sorted(members, key=place)}, pairs)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.analysis.explanations import labels_name
 from pipeline.analysis.settings import Gate, Rules
 from pipeline.core.commands import command_line
 from pipeline.core.description import JudgeDescription
@@ -14,6 +13,7 @@ from pipeline.core.hashing import file_stem
 from pipeline.core.manifest import Manifest
 from pipeline.core.metric import Metric
 from pipeline.core.rubric import Rubric
+from pipeline.report.explanations import labels_name
 from pipeline.report.numbers import as_set
 from pipeline.report.rows.links import Query, Show
 from pipeline.results import CorpusResult, Results

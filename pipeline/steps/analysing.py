@@ -14,6 +14,7 @@ from pipeline.core.labels import Reason
 from pipeline.core.manifest import JudgeFacts
 from pipeline.core.rubric import Rubric
 from pipeline.report.answer.gate import explained_gate
+from pipeline.report.explanations import explain_corpora, explain_difference
 from pipeline.results import CorpusResult, GateResult, Results, RubricResults, TrueDifference
 from pipeline.rundir.baseline_file import Baselines
 from pipeline.steps.checklist import checklist
@@ -33,6 +34,9 @@ def compute_results(
         comparisons = _compare_corpora(config, analysed, own.rubric) if complete else []
         places = ranks(analysed, comparisons, own.rubric)
         corpora = {key: one.result.model_copy(update={"rank": places.get(key)}) for key, one in analysed.items()}
+        explain_corpora(corpora, own.rubric)
+        for pair in comparisons:
+            explain_difference(pair, own.rubric)
         items = checklist(describe_judges(config, facts, corpora), config.corpora, own.rubric, corpora)
         by_rubric[name] = RubricResults(corpora=corpora, checklist=items, comparisons=comparisons)
         gated += _gated_corpora(config, own.rubric, analysed, earlier.get(name, {}))

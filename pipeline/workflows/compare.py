@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.analysis.comparisons import judge_changes, run_difference
 from pipeline.errors import InputError
+from pipeline.report.explanations import explain_difference
 from pipeline.results import Comparison, RunDifference, Verdict
 from pipeline.rundir.files import read_results
 from pipeline.rundir.manifest_file import read_manifest
@@ -54,6 +55,7 @@ def _true_differences(
         for name_a, name_b in corpora.items():
             arms = before[name_a].arm, after[name_b].arm
             if difference := run_difference(name_b, *arms, rubric, b.inputs.config.rules.alpha):
+                explain_difference(difference, rubric)
                 found.append(difference)
     return found
 

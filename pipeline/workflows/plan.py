@@ -8,6 +8,7 @@ from pipeline.analysis.planning import plan_labels
 from pipeline.analysis.settings import Screening
 from pipeline.calls.store import open_store
 from pipeline.errors import InputError
+from pipeline.report.explanations import explain_plan
 from pipeline.results import LabelPlan
 from pipeline.rundir.staging import scratch_folder
 from pipeline.stats.sample_sizes import labels_for_margin, positives_needed
@@ -60,8 +61,11 @@ def _plans(inputs: Inputs, ratings: RatingsByRubric, margin: float | None) -> li
     config = inputs.config
     if not is_complete(config, ratings):
         raise InputError("A plan needs every judge's labels on every row. Finish the run first, without --limit.")
-    return [
+    plans = [
         plan_labels(name, by_corpus[name], analysed.result, margin, config.rules.alpha)
         for by_corpus in ratings.values()
         for name, analysed in analyse_corpora(config, by_corpus, complete=True).items()
     ]
+    for plan in plans:
+        explain_plan(plan)
+    return plans

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from pipeline.core.phrases import plural
-from pipeline.report import cells
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.rates import rate_phrase
 from pipeline.report.answer.steps import next_step
@@ -59,7 +58,7 @@ def _of_many(ranking: Standings) -> tuple[str, str]:
         return f"Some differ, but no {ranking.by} stands out as the {end}", ranking.findings_sentence
 
     figure = ranking.members[name].estimate.figure(ranking.metric.name)
-    at = f" at {amount(figure.value, ranking.metric)}" if figure and not cells.is_only_a_range(figure) else ""
+    at = f" at {amount(figure.value, ranking.metric)}" if figure and not figure.is_only_a_range else ""
     shown = sum(name in (pair.a, pair.b) for pair in ranking.findings)
     how_many = f"all {others} others" if shown == others else f"{shown} of the other {others}"
     if not ranking.are_contestants:

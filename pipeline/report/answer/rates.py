@@ -28,7 +28,7 @@ def rate_answer(part: Part) -> Answer:
         question=f"What is the {noun(part.metric)} in the corpus “{part.name}”?",
         headline=headline,
         detail=detail,
-        tone="warning" if figure is None or no_judge_passed or cells.is_only_a_range(figure) else "",
+        tone="warning" if figure is None or no_judge_passed or figure.is_only_a_range else "",
         terms=run.meaning,
         grounds=grounds_of([part]),
         step=next_step([part]),
@@ -41,7 +41,7 @@ def rate_phrase(part: Part, metric: Metric | None = None, with_its_interval: boo
     figure = part.result.estimate.figure(metric.name)
     assert figure is not None
     value = str(cells.figure_of(part.result.estimate, metric)) if with_its_interval else amount(figure.value, metric)
-    if cells.is_only_a_range(figure):
+    if figure.is_only_a_range:
         value = f"{amount(figure.low, metric)} to {amount(figure.high, metric)}"
     return statement(value, metric, part.run.rubric)
 
@@ -58,7 +58,7 @@ def if_errors_hold(part: Part) -> str:
 
 
 def _interval(part: Part, figure: Figure) -> str:
-    if cells.is_only_a_range(figure):
+    if figure.is_only_a_range:
         return f"That is the {part.run.confidence} interval. Too many rows lack a label for one figure to stand."
     low, high = amount(figure.low, part.metric), amount(figure.high, part.metric)
     what = "mean" if part.metric.scale else "share"

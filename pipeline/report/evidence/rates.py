@@ -31,7 +31,7 @@ def finished_rate(judge: JudgeResult) -> Rate | None:
 
 def rate_table(part: Part) -> Table:
     run, figure = part.run, part.result.estimate.strict
-    mark = figure.value if figure and not figure.judge and not cells.is_only_a_range(figure) else None
+    mark = figure.value if figure and not figure.judge and not figure.is_only_a_range else None
 
     def highest_first(name: str) -> float:
         rate = finished_rate(part.result.judges[name])
