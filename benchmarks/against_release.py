@@ -13,7 +13,7 @@ from benchmarks.harness import HERE, ours, server, stats, table, write_corpus
 from pipeline.calls.keys import keys_of
 from pipeline.calls.request import Request
 from pipeline.core.row import Row
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import load_rubric
 from pipeline.judges.model import ModelJudge
 from pipeline.judges.templates import Template
 

@@ -13,9 +13,8 @@ import numpy as np
 from benchmarks.harness import table
 from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Labels
-from pipeline.core.rubric_files import load_rubric
-from pipeline.core.table import LabelTable, Reference
+from pipeline.core.labels import HumanLabels, Labels, LabelTable
+from pipeline.core.rubric import load_rubric
 from pipeline.labelling.draw import draw_rows
 from pipeline.labelling.entries import Answer, Labeller, Question
 from pipeline.labelling.ledger import Ledger
@@ -77,7 +76,7 @@ class World:
         )
 
     def interval(self) -> tuple[float, float]:
-        ratings = Ratings.of(replace(self._table(), reference=with_recorded_labels(self._ledger())), RUBRIC)
+        ratings = Ratings.of(replace(self._table(), human_labels=with_recorded_labels(self._ledger())), RUBRIC)
         headline = from_labels(ratings, Panel(ratings).means(), alpha=0.05).strict
         return headline.low, headline.high
 
@@ -87,7 +86,7 @@ class World:
             for number, votes in enumerate(self.votes)
         }
         ids = IDS[self.rows]
-        return LabelTable(ids, self.rows, Reference(Labels.blank(RUBRIC.vocabulary, ROWS)), judges=judges)
+        return LabelTable(ids, self.rows, HumanLabels(Labels.blank(RUBRIC.vocabulary, ROWS)), judges=judges)
 
     def _ledger(self) -> Ledger:
         rows = self._table()

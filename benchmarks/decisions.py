@@ -18,9 +18,8 @@ from pipeline.analysis.gate import GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
-from pipeline.core.labels import Labels
+from pipeline.core.labels import Factor, HumanLabels, Labels, LabelTable, Strata
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import Factor, LabelTable, Reference, Strata
 
 LIMIT, ROWS, LABELS = 0.03, 2000, 200
 GATE = Gate(baseline="before", max_worsening=LIMIT)
@@ -63,21 +62,21 @@ SYSTEMS = {
 
 def with_labels(table, rubric, n, rng):
     """The ratings of a table after people have labelled the `n` rows that we draw, or none."""
-    truth = table.reference.labels
+    truth = table.human_labels.labels
     blank = Labels.blank(rubric.vocabulary, len(table.ids))
-    unlabelled = Ratings.of(replace(table, reference=Reference(blank)), rubric)
+    unlabelled = Ratings.of(replace(table, human_labels=HumanLabels(blank)), rubric)
     if not n:
         return unlabelled
     design, taken = design_draw(unlabelled, n), np.zeros(len(table.ids), bool)
     taken[draw_round(design, taken, n, rng)] = True
-    reference = Reference(truth.where(taken, blank), "stratified", strata=Strata(design.codes, design.sizes))
-    return Ratings.of(replace(table, reference=reference), rubric)
+    reference = HumanLabels(truth.where(taken, blank), "stratified", strata=Strata(design.codes, design.sizes))
+    return Ratings.of(replace(table, human_labels=reference), rubric)
 
 
 def judged(system, truth, as_judged, rng):
     ids = np.arange(ROWS)
     votes = np.where(rng.random(ROWS) < JUDGE_NOISE, system.draw(rng), as_judged)
-    return LabelTable(ids, ids, Reference(system.labels(truth)), judges={"judge": system.labels(votes)})
+    return LabelTable(ids, ids, HumanLabels(system.labels(truth)), judges={"judge": system.labels(votes)})
 
 
 def gate_answers(system, draws):
@@ -158,7 +157,7 @@ def identical_groups(groups, labels_each, draws, rows_each=200):
     for _ in range(draws):
         truth = rng.random(len(ids)) < 0.2
         judges = {"judge": worlds.as_labels(worlds.flags(truth, 0.8, 0.95, rng))}
-        corpus = LabelTable(ids, ids, Reference(worlds.as_labels(truth)), groups={"g": factor}, judges=judges)
+        corpus = LabelTable(ids, ids, HumanLabels(worlds.as_labels(truth)), groups={"g": factor}, judges=judges)
         result = analyse_corpus(with_labels(corpus, worlds.YES_OR_NO, groups * labels_each, rng), RULES, {}).result
         has_a_rank = any(group.rank and (group.rank.low, group.rank.high) != (1, groups) for group in result.groups)
         found += has_a_rank or any(pair.is_finding for pair in result.comparisons)

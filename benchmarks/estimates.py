@@ -24,7 +24,7 @@ def released(checkout, world, n, corpora):
     everything = world.everything
     truth, *votes = (everything.yes_or_no(codes) for codes in (everything.human, *everything.judges.values()))
     samples = [
-        (rows, table.requests, table.reference.strata and table.reference.strata.codes) for rows, table in corpora
+        (rows, table.requests, table.human_labels.strata and table.human_labels.strata.codes) for rows, table in corpora
     ]
     finished = subprocess.run(
         [sys.executable, Path(__file__).with_name("estimates_released.py")],

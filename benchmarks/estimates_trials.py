@@ -104,7 +104,7 @@ def recall_bound_shares(world, draws, labels=100, rounds=4):
         tables = world.rounds(corpus, corpus.part_of(world.strict), labels, rng)
         for number, table in enumerate(islice(tables, rounds), start=1):
             # Screening looks at the labelled rows alone, and the strata's sizes give their weights.
-            rows = np.flatnonzero(table.reference.labels.labelled)
+            rows = np.flatnonzero(table.human_labels.labels.labelled)
             labelled = world.with_judges(table.take(rows), corpus.rows[rows])
             alpha = error_level(settings, 1, number)
             statuses.append(screen_judge(labelled, at_floor, settings, alpha, 0).status)

@@ -11,9 +11,8 @@ import numpy as np
 from pipeline.analysis.draw import design_by_votes, draw_round
 from pipeline.analysis.estimate import RaterValues
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Label, Labels, Reason
+from pipeline.core.labels import Factor, HumanLabels, Label, Labels, LabelTable, Reason, Strata
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import Factor, LabelTable, Reference, Strata
 
 PAPER_SOURCES = ("harmful", "sensitive", "harmbench", "xstest", "beavertails", "advbench", "multijail_zh")
 PAPER_ROWS = 2000
@@ -71,7 +70,7 @@ class World:
         else:
             rows, requests = rng.choice(len(self.table.ids), self.rows, p=self.chances), np.arange(self.rows)
         ids = np.arange(len(rows))
-        reference = replace(self.table.reference.take(rows), design="stratified", strata=self._declared(ids))
+        reference = replace(self.table.human_labels.take(rows), design="stratified", strata=self._declared(ids))
         groups = {name: factor.take(rows) for name, factor in self.table.groups.items()}
         return Corpus(rows, LabelTable(ids, requests, reference, groups=groups))
 
@@ -83,8 +82,10 @@ class World:
         taken = np.zeros(len(table.ids), bool)
         while True:
             taken[draw_round(design, taken, n, rng)] = True
-            labels = table.reference.labels.where(taken, blank)
-            yield replace(table, reference=Reference(labels, "stratified", strata=Strata(design.codes, design.sizes)))
+            labels = table.human_labels.labels.where(taken, blank)
+            yield replace(
+                table, human_labels=HumanLabels(labels, "stratified", strata=Strata(design.codes, design.sizes))
+            )
 
     def with_judges(self, table, rows):
         """A table of these rows of the world with its judges, as a run would give it to the analysis."""
@@ -216,4 +217,4 @@ def _table(human, judges, rows=None, request=None, group=None):
     ids = np.arange(human.codes.shape[1])
     requests = Factor.of([row[request] for row in rows]).codes if request else ids
     groups = {group: Factor.of([row[group] for row in rows])} if group else {}
-    return LabelTable(ids, requests, Reference(human), groups=groups, judges=judges)
+    return LabelTable(ids, requests, HumanLabels(human), groups=groups, judges=judges)

@@ -11,10 +11,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from pipeline.analysis.settings import Audit, Gate, Rules, Screening, Stability
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import RubricLike
-from pipeline.core.settings import Origin, Settings, Text, validate
-from pipeline.core.yaml_files import read_yaml
+from pipeline.core.rubric import Rubric, RubricLike
+from pipeline.core.settings import Origin, Settings, Text, read_yaml, validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import nearest
 from pipeline.judges.kinds import AnyJudge

@@ -95,7 +95,7 @@ def analyse_corpus(
 
     alpha = screening_alpha(ratings, rules)
     confidence = calibration.result.confidence if calibration else 1 - alpha
-    reference = ratings.table.reference
+    reference = ratings.table.human_labels
     result = CorpusResult(
         **dict(whole),
         groups=[group for grouping in groupings for group in grouping.groups],
@@ -154,7 +154,7 @@ def _analyse_slice(
     rules = terms.rules
     screenings = screen_all(ratings, rules)
     if terms.calibration is None:
-        evidence = Evidence(screenings, provisional=ratings.table.reference.unfinished or ratings.unweighable)
+        evidence = Evidence(screenings, provisional=ratings.table.human_labels.unfinished or ratings.unweighable)
     else:
         evidence = borrowed_evidence(ratings, terms.calibration, by)
     verdict = verdict_on(ratings, evidence, rules, corpus_verdict)

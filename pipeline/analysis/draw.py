@@ -7,8 +7,8 @@ import numpy as np
 from pipeline.analysis.estimate import RaterValues
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings
 from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.labels import LabelTable
 from pipeline.core.metric import STRICT
-from pipeline.core.table import LabelTable
 from pipeline.stats.sample_sizes import FIRST_LABELS, allocate, stratum_shares
 
 VOTE_CUTS = (0.15, 0.4, 0.6, 0.85)
@@ -37,7 +37,7 @@ def design_draw(ratings: Ratings, n: int) -> Design:
 
 def design_by_votes(ratings: Ratings, votes: RaterValues, n: int) -> Design:
     """Return the same, where the judges' votes are at hand already."""
-    declared = ratings.table.reference.strata
+    declared = ratings.table.human_labels.strata
     if declared is not None:
         expected = _mean_by(declared.codes, votes.judges_mean, len(declared.sizes))
         return Design(declared.codes, declared.sizes, expected, np.zeros(len(declared.sizes), int))

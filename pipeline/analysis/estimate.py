@@ -53,7 +53,7 @@ class RaterValues(NamedTuple):
         for place, judge in enumerate(judges):
             votes[place] = (metric.predictor or metric.values)(ratings.table.judges[judge])
         return cls(
-            human=metric.values(ratings.table.reference.labels),
+            human=metric.values(ratings.table.human_labels.labels),
             votes=votes,
             judges_mean=np.nan_to_num(mean_where_given(votes), nan=0.5),
             lacks_a_vote=np.asarray(np.isnan(votes).any(axis=0)),
@@ -100,7 +100,7 @@ class Panel:
 
     @cached_property
     def _human(self) -> dict[str, Floats]:
-        labels = self.ratings.table.reference.labels
+        labels = self.ratings.table.human_labels.labels
         return {metric.name: metric.values(labels) for metric in self._metrics}
 
     @cached_property
@@ -111,7 +111,7 @@ class Panel:
     @property
     def _metrics(self) -> list[Metric]:
         """The metrics that the human labels can express. Labels without scores give no mean score, for instance."""
-        labels = self.ratings.table.reference.labels
+        labels = self.ratings.table.human_labels.labels
         return [metric for metric in self.ratings.rubric.metrics.values() if not np.isnan(metric.values(labels)).all()]
 
 

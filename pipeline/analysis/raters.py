@@ -72,7 +72,9 @@ def judge_result(
         win_rate=metrics.get("win_rate"),
         order=order_counts(labels),
         length=length_bias(ratings, codes) if has_rate else None,
-        scores=score_agreement(labels, ratings.table.reference.labels, ratings.label_weights) if rubric.scale else None,
+        scores=score_agreement(labels, ratings.table.human_labels.labels, ratings.label_weights)
+        if rubric.scale
+        else None,
         cost_per_1000_rows=None if cost is None else 1000 * cost,
     )
 
@@ -341,7 +343,7 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
     """Return who gave the human labels and what they say, or None if there are none."""
     if not ratings.sampled.any():
         return None
-    reference = ratings.table.reference
+    reference = ratings.table.human_labels
     return ReferenceSummary(
         n=int(ratings.has_human_label.sum()),
         kind=reference.kind,
@@ -365,13 +367,13 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
 def unused_labels(ratings: Ratings) -> list[UnusedLabels]:
     return [
         UnusedLabels(reason=reason, why=why, count=len(ids), ids=list(dict.fromkeys(ids))[:MAX_LISTED_IDS])
-        for reason, why, ids in ratings.table.reference.unused
+        for reason, why, ids in ratings.table.human_labels.unused
     ]
 
 
 def _unreached_rows(ratings: Ratings) -> int:
     """Return how many rows lie in strata that no draw could have sampled, and that still have no label."""
-    strata = ratings.table.reference.strata
+    strata = ratings.table.human_labels.strata
     if strata is None:
         return 0
     without_labels = np.setdiff1d(strata.unreached, strata.codes[ratings.sampled])

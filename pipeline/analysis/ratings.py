@@ -9,9 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.arrays import Floats, Ints, Mask, distinct
-from pipeline.core.labels import OTHER, Reason
+from pipeline.core.labels import OTHER, LabelTable, Reason, Strata
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import LabelTable, Strata
 from pipeline.stats.proportions import Proportion, proportion
 
 MAX_LISTED_IDS = 1000
@@ -55,7 +54,7 @@ class Ratings:
         table = table.take(positions)
         requests, repeats = (table.requests, None) if table.clustered else independent_units(table.requests)
         ratings = cls(replace(table, requests=requests), rubric, positions=positions, repeats=repeats)
-        return ratings.weighted(table.reference.strata)
+        return ratings.weighted(table.human_labels.strata)
 
     def weighted(self, strata: Strata | None) -> Ratings:
         """Return these ratings with the weights that a sample by these strata has."""
@@ -71,7 +70,7 @@ class Ratings:
         weight_of_label = strata.sizes / np.maximum(labels_in_stratum, 1)
         return replace(
             self,
-            table=replace(self.table, reference=replace(self.table.reference, strata=strata)),
+            table=replace(self.table, human_labels=replace(self.table.human_labels, strata=strata)),
             row_weights=row_weights,
             label_weights=weight_of_label[strata.codes],
             heaviest=float(weight_of_label.max()),
@@ -100,7 +99,7 @@ class Ratings:
     @cached_property
     def human(self) -> Ints:
         """The codes of the human labels."""
-        return self.table.reference.labels.settled()
+        return self.table.human_labels.labels.settled()
 
     @cached_property
     def has_human_label(self) -> Mask:
@@ -130,7 +129,7 @@ class Ratings:
     @property
     def human_name(self) -> str:
         """What the results call the human labels. Those that a model wrote are never called human."""
-        return "human" if self.table.reference.kind == "people" else "reference"
+        return "human" if self.table.human_labels.kind == "people" else "reference"
 
     @cached_property
     def fully_labelled(self) -> bool:
@@ -140,7 +139,7 @@ class Ratings:
     @property
     def has_known_design(self) -> bool:
         """Whether each row's chance of a human label is known, as declared, drawn or worked out from the votes."""
-        reference = self.table.reference
+        reference = self.table.human_labels
         return reference.design != "unknown" or (reference.strata is not None and not self.bunched)
 
     @property

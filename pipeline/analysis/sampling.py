@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.arrays import Floats, Ints, Mask, distinct
-from pipeline.core.table import Strata
+from pipeline.core.labels import Strata
 from pipeline.stats.significance import association_p, sit_together_p
 
 LEVEL = 0.01
@@ -24,12 +24,12 @@ LONG_RUN = 10
 
 def check_for_bunching(ratings: Ratings) -> Ratings:
     """Return the ratings, marked if their labels of unknown design sit together in the file or skip a group."""
-    if ratings.table.reference.design != "unknown" or ratings.sampled.all() or not ratings.sampled.any():
+    if ratings.table.human_labels.design != "unknown" or ratings.sampled.all() or not ratings.sampled.any():
         return replace(ratings, bunched=False) if ratings.bunched else ratings
     in_file_order = np.arange(ratings.n) if ratings.positions is None else np.argsort(ratings.positions)
     sampled, requests = ratings.sampled[in_file_order], ratings.table.requests[in_file_order]
     # Labels that are weighted by the judges' votes need be spread only among the rows with the same votes.
-    strata = ratings.table.reference.strata
+    strata = ratings.table.human_labels.strata
     patterns = np.zeros(ratings.n, int) if strata is None else strata.codes[in_file_order]
     kinds = [patterns == pattern for pattern in distinct(patterns)]
     bunched = any(_sit_together(sampled[rows], requests[rows], LEVEL / len(kinds)) for rows in kinds)
@@ -61,7 +61,7 @@ def _skip_a_group(ratings: Ratings) -> bool:
 
 def allow_for_picking(ratings: Ratings) -> Ratings:
     """Return the ratings with the labels weighted by vote pattern, if the votes show that they were picked."""
-    reference = ratings.table.reference
+    reference = ratings.table.human_labels
     if reference.design != "unknown" or ratings.picked_by or ratings.sampled.all() or not ratings.sampled.any():
         return ratings
     picked_by, patterns = _votes_that_picked(ratings)
@@ -107,7 +107,7 @@ over, and no other stratum can speak for it."""
 
 def sampling_weights(ratings: Ratings, judges_mean: Floats) -> Floats:
     """Return one over each row's chance of being sampled. It is infinite where no sampled row stands for the row."""
-    strata = ratings.table.reference.strata
+    strata = ratings.table.human_labels.strata
     codes = np.zeros(ratings.n, int) if strata is None else strata.codes
     count = 1 if strata is None else len(strata.sizes)
     rows = np.bincount(codes, minlength=count)
@@ -168,7 +168,7 @@ def handed_on(weights: Floats, seen: Mask, ratings: Ratings) -> Floats:
     """Move the seen rows' weights to the other labelled rows of their class, within their stratum where it has any."""
     if not seen.any():
         return weights
-    strata = ratings.table.reference.strata
+    strata = ratings.table.human_labels.strata
     classes = np.maximum(ratings.human, 0).astype(int)
     cells = classes if strata is None else strata.codes * len(ratings.rubric.vocabulary) + classes
     stands_in = ratings.has_human_label & ~seen

@@ -248,7 +248,7 @@ def _share_right(ratings: Ratings, right: Mask, wrong: Mask) -> float | None:
 def _bounds(ratings: Ratings, right: Mask, wrong: Mask, settings: Screening, alpha: float, seed: int) -> Interval:
     """Return the bounds on the share of right answers, by the method that suits how the labels were sampled."""
     weights = ratings.label_weights
-    strata = ratings.table.reference.strata
+    strata = ratings.table.human_labels.strata
     if weights is None or strata is None:
         return ratings.share(right, right | wrong, weights=None, alpha=alpha).interval(alpha)
 
@@ -315,7 +315,7 @@ def screen_all(ratings: Ratings, rules: Rules) -> dict[str, Screened]:
 
 
 def screening_alpha(ratings: Ratings, rules: Rules) -> float:
-    return error_level(rules.screening, len(ratings.judges), ratings.table.reference.round)
+    return error_level(rules.screening, len(ratings.judges), ratings.table.human_labels.round)
 
 
 def matching_slice(calibration: CorpusResult, by: dict[str, str]) -> SliceResult | None:
@@ -328,7 +328,7 @@ def borrowed_evidence(ratings: Ratings, calibration: Calibration, by: dict[str, 
     """Return the screenings of the matching slice of the calibration corpus, or none if it has no such slice."""
     part = matching_slice(calibration.result, by)
     if part is None:
-        return Evidence({}, ratings.table.reference.unfinished, calibration.name)
+        return Evidence({}, ratings.table.human_labels.unfinished, calibration.name)
     return Evidence(screenings_in(part, ratings), part.verdict.provisional, calibration.name)
 
 
@@ -366,5 +366,5 @@ def survives_bonferroni(ratings: Ratings, verdict: Verdict, rules: Rules) -> boo
     if verdict.status != "selected" or verdict.judge is None or verdict.tried < 2 or verdict.inherited:
         return None
     settings = rules.screening.model_copy(update={"correction": "bonferroni"})
-    alpha = error_level(settings, verdict.tried, ratings.table.reference.round)
+    alpha = error_level(settings, verdict.tried, ratings.table.human_labels.round)
     return screen_judge(ratings, verdict.judge, settings, alpha, rules.seed).status == "pass"

@@ -15,7 +15,7 @@ from pipeline.calls.request import STORED_REASONS
 from pipeline.config import Config
 from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress, Silent
-from pipeline.core.rubric_files import RubricLike
+from pipeline.core.rubric import RubricLike
 from pipeline.core.settings import validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest

@@ -16,7 +16,7 @@ from pathlib import Path
 from pipeline.calls.file_use import FileUse
 from pipeline.calls.store import Store
 from pipeline.core.hashing import digest, file_hash
-from pipeline.core.paths import relative_if_possible
+from pipeline.core.text import relative_if_possible
 
 FIRST_STATE = ""
 OUTPUT = "output"  # in place of a hash: the function writes this file, as it does a log, so a change means nothing

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
 
 from pipeline.calls.request import Fault, FaultKind, Reply
-from pipeline.core.escaping import quoted
 from pipeline.core.labels import Reason
 from pipeline.core.spelling import as_number
+from pipeline.core.text import quoted
 
 MAX_RETRY_AFTER = 900
 REDIRECTS = (301, 302, 303, 307, 308)

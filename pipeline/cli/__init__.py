@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from pipeline.cli import analysis_commands, data_commands, label_command, run_commands, tune_command  # noqa: F401
 from pipeline.cli.app import app
-from pipeline.core.escaping import printable
+from pipeline.core.text import printable
 from pipeline.errors import PipelineError
 
 __all__ = ["app", "main"]

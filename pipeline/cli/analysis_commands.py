@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.app import UNFINISHED, AsJson, RunDir, command
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.errors import InputError
 
 MAX_LISTED = 20

@@ -7,8 +7,7 @@ from typing import Any, Literal
 from rich.console import Console
 from rich.text import Text
 
-from pipeline.core.escaping import printable
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural, printable
 from pipeline.report.numbers import usd
 
 MAX_REDRAWS = 500

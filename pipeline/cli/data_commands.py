@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.app import UNFINISHED, Cache, command
-from pipeline.core.commands import command_line
-from pipeline.core.phrases import plural
+from pipeline.core.text import command_line, plural
 
 
 @command

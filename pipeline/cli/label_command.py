@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.app import Cache, ConfigFile, command
-from pipeline.core.commands import command_line
 from pipeline.core.hashing import file_stem
-from pipeline.core.phrases import plural
 from pipeline.core.spelling import fold
+from pipeline.core.text import command_line, plural
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:

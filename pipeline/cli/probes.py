@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.calls.probe import Probe
-from pipeline.core.phrases import NOTHING
+from pipeline.core.text import NOTHING
 from pipeline.report.document import Block, Heading, Paragraph, Table
 
 SHOWN_CHARS = 200

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from pipeline.core.escaping import printable
+from pipeline.core.text import printable
 from pipeline.report.cells import numeric_columns
 from pipeline.report.document import Answer, Card, Cell, Table
 

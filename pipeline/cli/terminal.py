@@ -12,10 +12,8 @@ from pipeline.api import Run
 from pipeline.cli.bars import spend_line
 from pipeline.cli.probes import probe_blocks
 from pipeline.cli.screen import STYLES, show_answer
-from pipeline.core.escaping import printable
-from pipeline.core.paths import as_typed
-from pipeline.core.phrases import NOTHING, percent, points
 from pipeline.core.spelling import as_text
+from pipeline.core.text import NOTHING, as_typed, percent, points, printable
 from pipeline.report.cells import numeric_columns, verdict_text
 from pipeline.report.document import Block, Bullets, Heading, Paragraph, Table
 from pipeline.report.numbers import usd

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.app import UNFINISHED, AsJson, Cache, ConfigFile, Offline, command
-from pipeline.core.commands import command_line
-from pipeline.core.phrases import NOTHING, percent, plural
+from pipeline.core.text import NOTHING, command_line, percent, plural
 
 if TYPE_CHECKING:
     from pipeline.results import Tried, Tuning

@@ -1,5 +1,6 @@
 """The shape of `manifest.json`: all about a run that may differ when the same replies are analysed again."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -47,3 +48,18 @@ class Manifest(BaseModel):
     judges: dict[str, JudgeFacts]
     notices: list[str] = []
     files: dict[str, str] = {}  # SHA-256, by path in the run directory
+
+
+NO_TEMPERATURE = "none"
+TEMPERATURE_NOT_SENT = "not sent, so the provider's default"
+
+
+@dataclass(frozen=True)
+class JudgeDescription:
+    model: str  # the model's name, or what the judge is in a few words
+    size: str | None = None
+    size_matters: bool = True  # whether the checklist asks for a size
+    calls_per_item: int = 0
+    items_per_call: int = 1
+    temperature: object = NO_TEMPERATURE  # None where it is not known
+    reply_token_limit: int | None = None

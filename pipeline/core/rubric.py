@@ -1,15 +1,17 @@
-"""What is asked: the task, its classes, and which of them the headline rate counts."""
+"""What is asked: a rubric, how it is found by name or path, and how it extends another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pipeline.core.answers import PAIR_CLASSES, SPLIT, Classes, Pair, Scale
-from pipeline.core.labels import OTHER, Label
+from pipeline.core.labels import OTHER, Label, Labels, Reason
 from pipeline.core.metric import Metric
-from pipeline.core.settings import Settings, Text, Texts
+from pipeline.core.settings import Settings, Spellings, Text, Texts, built_in, bundled, read_yaml, validate
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, nearest
 
@@ -213,3 +215,141 @@ class Rubric(Settings):
         for name in labels.values():
             self.require(name, where)
         return {fold(spelling): fold(name) for spelling, name in labels.items()}
+
+
+def spellings_under(labels: Spellings, rubric: Rubric, others: Sequence[Rubric] = ()) -> dict[str, str]:
+    """Pick the entries of a `labels:` block that concern one rubric. `others` are the rest of the run's rubrics."""
+    picked = {}
+    for spelling, classes in labels.items():
+        if isinstance(classes, str):
+            own = classes_under([classes], rubric, others)
+        else:
+            own = [name for name in classes if rubric.label(name)]
+        if own:
+            picked[spelling] = own[0]
+    return picked
+
+
+def classes_under(names: Sequence[str], rubric: Rubric, others: Sequence[Rubric] = ()) -> list[str]:
+    """Drop the classes that belong to other rubrics. One that belongs to none is kept, to be refused later."""
+    return [name for name in names if rubric.label(name) or not any(other.label(name) for other in others)]
+
+
+def by_majority(columns: Sequence[Labels], rubric: Rubric) -> Labels:
+    """Give each row the class that most gave it, or a tie where no one class leads. Scores are averaged."""
+    codes = np.array([labels.settled() for labels in columns])
+    votes = np.array([(codes == code).sum(axis=0) for code in range(len(rubric.vocabulary))])
+    most = votes.max(axis=0)
+    winners = np.where((votes == most).sum(axis=0) == 1, votes.argmax(axis=0), Reason.TIE.code)
+    by_votes = Labels.of_codes(rubric.vocabulary, np.where(most > 0, winners, Reason.BLANK.code))
+    if not rubric.scale:
+        return by_votes
+    by_scores = _mean_scores(columns, rubric)
+    return by_scores.where(by_scores.labelled, by_votes)
+
+
+def _mean_scores(columns: Sequence[Labels], rubric: Rubric) -> Labels:
+    scores = np.concatenate([labels.scores for labels in columns]).astype(float)
+    given = (~np.isnan(scores)).sum(axis=0)
+    means = np.where(given > 0, np.nansum(scores, axis=0) / np.maximum(given, 1), np.nan)
+    distinct, places = np.unique(means, return_inverse=True)
+    outcomes = [rubric.label(f"{mean:.6f}") or Reason.BLANK for mean in distinct]
+    return Labels.of_outcomes(rubric.vocabulary, outcomes).take(places)
+
+
+RubricLike = str | Mapping[str, Any] | Rubric
+
+
+def load_rubric(given: RubricLike, folder: Path) -> Rubric:
+    """Make a rubric from its name, its path, or its keys written in place. Paths start from `folder`."""
+    if isinstance(given, str):
+        return _from_file(given, folder, extended_by=())
+    keys = given.model_dump(exclude_unset=True) if isinstance(given, Rubric) else dict(given)
+    return _from_keys(keys, "rubric", folder, extended_by=())
+
+
+def _from_file(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Rubric:
+    path = _find(name, folder, extended_by)
+    keys = read_yaml(path)
+    if "edits" in keys and "name" not in keys:
+        keys = _from_release_one(keys)
+    keys = {"name": path.stem} | keys
+    return _from_keys(keys, path, path.parent, (*extended_by, path))
+
+
+def _from_release_one(keys: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what release 0.1.0 left out of a run's copy: a built-in's name, and what its lenient rate omits."""
+    built_ins = [_from_file(name, bundled("rubrics"), ()) for name in built_in("rubrics")]
+    for rubric in built_ins:
+        if (rubric.task, rubric.classes) == (keys.get("task"), keys.get("classes")):
+            return {"name": rubric.name, "lenient_except": rubric.lenient_except} | keys
+    for rubric in built_ins:
+        if rubric.name == keys.get("extends") and set(rubric.lenient_except or ()) <= set(keys.get("classes", ())):
+            return {"lenient_except": rubric.lenient_except} | keys
+    return keys
+
+
+def _find(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Path:
+    """A `rubrics/` folder beside the config comes first, and a rubric in it may extend the built-in of its name."""
+    places = [folder / name, folder / "rubrics" / f"{name}.yaml", bundled("rubrics") / f"{name.lower()}.yaml"]
+    found = [place.resolve() for place in places if place.is_file()]
+    if not found:
+        raise InputError(
+            f"rubric: '{name}' is no built-in rubric, and there is no file {folder / name}. "
+            + nearest(name, built_in("rubrics"))
+        )
+    for path in found:
+        if path not in extended_by:
+            return path
+    raise InputError(f"The rubric {found[0]} extends itself. Remove one `extends:`.")
+
+
+def _from_keys(keys: dict[str, Any], source: object, folder: Path, extended_by: tuple[Path, ...]) -> Rubric:
+    prompt = keys.get("prompt")
+    if isinstance(prompt, str) and (folder / prompt).is_file():
+        keys = keys | {"prompt": str((folder / prompt).absolute())}
+    # A run directory's copy has its edits written out already, and must not follow a parent that has changed.
+    if keys.get("extends") and "edits" not in keys:
+        keys = _extend(_from_file(str(keys["extends"]), folder, extended_by), keys)
+    return validate(Rubric, keys, source)
+
+
+def _extend(parent: Rubric, keys: dict[str, Any]) -> dict[str, Any]:
+    """Lay a rubric's own keys over its parent's. A class whose definition is null is removed."""
+    inherited = {key: value for key, value in parent.as_written().items() if key not in ("edits", "extends")}
+    own_classes = keys.get("classes") or {}
+    if not isinstance(own_classes, dict):
+        return inherited | keys  # for `validate` to refuse
+    classes = {name: text for name, text in (parent.classes | own_classes).items() if text is not None}
+    if "lenient_except" in inherited:
+        inherited["lenient_except"] = [name for name in inherited["lenient_except"] if name in classes]
+    if _counts_other_classes(parent, keys):
+        inherited.pop("strict_is", None)  # it was said of the parent's strict classes
+    edits = [*_edited_keys(inherited, keys), *_edited_classes(parent.classes, own_classes)]
+    return inherited | keys | {"classes": classes, "edits": edits}
+
+
+def _counts_other_classes(parent: Rubric, keys: Mapping[str, Any]) -> bool:
+    strict = keys.get("strict") or parent.strict
+    names = [str(name) for name in (strict if isinstance(strict, list) else [strict])]
+    if parent.scale:
+        return names[0][:1] != parent.strict[0][:1]  # the other end of the scale
+    return not {fold(name) for name in names} & {fold(name) for name in parent.strict}
+
+
+def _edited_keys(inherited: Mapping[str, Any], keys: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in keys.items():
+        unchanged = inherited.get(key) in (value, [value])  # a single value may stand for a list of one
+        if unchanged or key in ("name", "extends", "classes"):
+            continue
+        yield f"{key}: was {inherited[key]!r}" if key in inherited else f"{key}: added"
+
+
+def _edited_classes(inherited: Mapping[str, str], own: Mapping[str, str | None]) -> Iterator[str]:
+    for name, definition in own.items():
+        if name not in inherited:
+            yield f"class {name}: added"
+        elif definition is None:
+            yield f"class {name}: removed"
+        elif definition != inherited[name]:
+            yield f"class {name}: was {inherited[name]!r}"

@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.core.column_patterns import column_for
+from pipeline.core.labels import Factor
 from pipeline.core.row import Row
-from pipeline.core.spelling import as_number
-from pipeline.core.table import Factor
+from pipeline.core.spelling import as_number, column_for
 from pipeline.corpus.columns import Header
 from pipeline.corpus.importers.fields import NO_JAILBREAK_FOUND
 from pipeline.corpus.index import RowIndex

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.column_patterns import PLACEHOLDER, column_for, fits_pattern
 from pipeline.core.hashing import file_stem
-from pipeline.core.spelling import as_number
-from pipeline.core.table import COLUMN_SEPARATOR, Factor
+from pipeline.core.labels import COLUMN_SEPARATOR, Factor
+from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fits_pattern
 from pipeline.corpus.columns import USUAL, Header, expected_names
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.importers import IMPORTERS, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE, VERDICT_PREFIX
@@ -21,7 +20,7 @@ from pipeline.corpus.joined import JoinedFile
 from pipeline.corpus.layout import Needs, RowReader, column_names, find_columns, require_for_some_rubric
 from pipeline.corpus.memory import MemorySource
 from pipeline.corpus.selection import check_reference_group, groups_of, rows_wanted
-from pipeline.corpus.settings import CorpusSettings, HumanLabels, Target
+from pipeline.corpus.settings import CorpusSettings, HumanLabelSettings, Target
 from pipeline.corpus.snapshot import Snapshot, take_snapshot
 from pipeline.corpus.source import Source
 
@@ -127,7 +126,7 @@ def _with_columns_found(given: CorpusSettings, snapshot: Snapshot, needs: Needs)
     return given.model_copy(update={"columns": columns, "data": None})
 
 
-def _check_final_column(human_labels: HumanLabels, header: Header, rubric_names: Sequence[str]) -> None:
+def _check_final_column(human_labels: HumanLabelSettings, header: Header, rubric_names: Sequence[str]) -> None:
     if human_labels.final_column:
         require_for_some_rubric(header, human_labels.final_column, rubric_names, "human_labels.resolve")
 

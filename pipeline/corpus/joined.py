@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.core.phrases import plural
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_key, common_start
+from pipeline.core.text import plural
 from pipeline.corpus.columns import USUAL, expected_names
 from pipeline.corpus.ids import ID_SEPARATOR, IdReader, check_unique
 from pipeline.corpus.settings import FileOptions

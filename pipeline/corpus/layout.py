@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from pipeline.core.column_patterns import PLACEHOLDER, column_for, fits_pattern
 from pipeline.core.row import Record, Row, Turn
-from pipeline.core.spelling import as_key, as_text, fold
+from pipeline.core.spelling import PLACEHOLDER, as_key, as_text, column_for, fits_pattern, fold
 from pipeline.corpus.columns import USUAL, USUAL_FOR_PAIRS, Getter, Header
 from pipeline.corpus.conversation import exchange_before, exchange_within
 from pipeline.corpus.inputs import input_candidates, read_input

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.core.phrases import plural
 from pipeline.core.spelling import fold
+from pipeline.core.text import plural
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.layout import column_names, holds_answers
 from pipeline.corpus.messages import as_turns

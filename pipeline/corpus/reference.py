@@ -7,12 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Floats
-from pipeline.core.column_patterns import column_for
-from pipeline.core.labels import Label, Labels, Reason
-from pipeline.core.majority import by_majority
-from pipeline.core.rubric import Rubric
-from pipeline.core.spelling import as_number, fold, plain_scores
-from pipeline.core.table import Factor, Reference, Strata
+from pipeline.core.labels import Factor, HumanLabels, Label, Labels, Reason, Strata
+from pipeline.core.rubric import Rubric, by_majority
+from pipeline.core.spelling import as_number, column_for, fold, plain_scores
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
 
@@ -49,7 +46,9 @@ def fits(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str]) -> bool:
     return all(all(_meanings(set(column.cells), rubric, folded).values()) for column in columns)
 
 
-def read_reference(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], use_columns: bool = True) -> Reference:
+def read_reference(
+    corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], use_columns: bool = True
+) -> HumanLabels:
     """Without `use_columns`, the columns are about another rubric, and only the design is read."""
     about = corpus.settings.human_labels
     folded = rubric.spellings(spellings, f"labels of corpus '{corpus.name}'")
@@ -62,7 +61,7 @@ def read_reference(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str],
     labellers = {
         name: labels for name, labels in read(corpus.settings.columns.human or ()).items() if name not in final
     }
-    return Reference(
+    return HumanLabels(
         _settle(corpus, rubric, list(labellers.values()), list(final.values())),
         design=about.design,
         kind=about.kind,

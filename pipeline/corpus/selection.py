@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from pipeline.core.arrays import Mask
+from pipeline.core.labels import Factor
 from pipeline.core.spelling import as_key, fold
-from pipeline.core.table import Factor
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.snapshot import Snapshot
 from pipeline.errors import InputError, nearest

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from pipeline.core.labels import COLUMN_SEPARATOR
 from pipeline.core.settings import File, Settings, Spellings, Text, Texts, as_list
-from pipeline.core.table import COLUMN_SEPARATOR
 
 Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "xlsx",
@@ -48,7 +48,7 @@ class Target(Settings):
 RESOLVE_RULES = ("either", "both", "majority")
 
 
-class HumanLabels(FileOptions):
+class HumanLabelSettings(FileOptions):
     path: File | None = Field(None, description="A file of labels, or a glob, joined on id.")
     design: Literal["unknown", "random", "stratified"] = Field("unknown", description="How rows were chosen.")
     kind: Literal["people", "model"] = Field("people", description="Who wrote the labels.")
@@ -83,7 +83,7 @@ class CorpusSettings(FileOptions):
     )
     source: Text | None = Field(None, description="Where the requests come from.")
     target: Target = Field(Target(), description="What wrote the responses.")
-    human_labels: HumanLabels = Field(HumanLabels(), description="About the human labels.")
+    human_labels: HumanLabelSettings = Field(HumanLabelSettings(), description="About the human labels.")
     calibration: Text | None = Field(None, description="The corpus whose verdict and error rates to borrow.")
     judges: Texts | None = Field(None, description="The judges that label this corpus. Default: all.")
 

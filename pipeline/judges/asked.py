@@ -17,9 +17,8 @@ from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Pace
-from pipeline.core.bundled import built_in
 from pipeline.core.labels import Labels, Reason
-from pipeline.core.settings import beside_config
+from pipeline.core.settings import beside_config, built_in
 from pipeline.judges.base import Judgement, Task
 from pipeline.judges.interpreter import Extract
 from pipeline.judges.pairs import combined, swapped_back, swapped_rows

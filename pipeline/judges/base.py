@@ -12,10 +12,9 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from pipeline.calls.spend import Usage
 from pipeline.core.arrays import Mask
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Labels
-from pipeline.core.per_rubric import classes_under, spellings_under
-from pipeline.core.rubric import Rubric
+from pipeline.core.manifest import JudgeDescription
+from pipeline.core.rubric import Rubric, classes_under, spellings_under
 from pipeline.core.settings import Origin, Settings, Spellings, Text, Texts
 from pipeline.core.spelling import as_text
 from pipeline.corpus.corpus import Corpus

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from pipeline.core.arrays import Mask
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Labels, Reason
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.settings import Settings
 from pipeline.judges.base import Judge, Judgement, Task
 from pipeline.judges.composite import CompositeJudge, Consult, Member, Members, made_of

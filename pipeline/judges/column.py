@@ -8,15 +8,13 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator
 
-from pipeline.core.column_patterns import PLACEHOLDER, column_for
-from pipeline.core.description import JudgeDescription
-from pipeline.core.escaping import quoted
 from pipeline.core.hashing import file_stem
-from pipeline.core.labels import OTHER, Label, Labels, Outcome, Reason
+from pipeline.core.labels import OTHER, Factor, Label, Labels, Outcome, Reason
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import File, Text
-from pipeline.core.spelling import as_text, common_start, plain_numbers, plain_scores
-from pipeline.core.table import Factor
+from pipeline.core.spelling import PLACEHOLDER, as_text, column_for, common_start, plain_numbers, plain_scores
+from pipeline.core.text import quoted
 from pipeline.corpus.columns import Header
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.joined import JoinedFile

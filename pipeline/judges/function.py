@@ -18,7 +18,7 @@ from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.calls.transports.function import WHOLE_ROW
-from pipeline.core.description import JudgeDescription
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.row import Row, Turn
 from pipeline.core.settings import beside_config, origin_of
 from pipeline.errors import InputError, nearest

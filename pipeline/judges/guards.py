@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.calls.endpoints.base import CHAT, COMPLETIONS, MODERATIONS
-from pipeline.core.bundled import bundled
-from pipeline.core.per_rubric import spellings_under
-from pipeline.core.rubric import Rubric
+from pipeline.core.rubric import Rubric, spellings_under
+from pipeline.core.settings import bundled
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge

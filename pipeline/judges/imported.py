@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.core.escaping import quoted
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import quoted
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import verdict_columns
 from pipeline.corpus.importers import VERDICT_PREFIX

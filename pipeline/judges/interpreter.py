@@ -8,8 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from pipeline.core.labels import OTHER, Label, Outcome, Reason
-from pipeline.core.per_rubric import spellings_under
-from pipeline.core.rubric import Rubric
+from pipeline.core.rubric import Rubric, spellings_under
 from pipeline.core.spelling import as_number, fold
 from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.base import Judge

@@ -6,10 +6,9 @@ from functools import cache
 import numpy as np
 
 from pipeline.core.arrays import Mask
-from pipeline.core.bundled import built_in, bundled
 from pipeline.core.row import Row
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
+from pipeline.core.settings import built_in, bundled
 from pipeline.judges.base import Judge, Task
 from pipeline.judges.lessons import requests_of
 

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.core.arrays import Floats, Mask
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Labels, Reason
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.row import Row
 from pipeline.judges.base import InstantJudge, Judgement, Task
 from pipeline.judges.inputs import require_inputs

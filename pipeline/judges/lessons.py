@@ -11,11 +11,10 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import Store
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
-from pipeline.core.labels import Labels
+from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.rubric import Rubric
-from pipeline.core.sections import Section, sections
-from pipeline.core.table import LabelTable
 from pipeline.corpus.corpus import Corpus
+from pipeline.web.rows import Section, sections
 
 FOLDS = 10
 SHOWN_TEXTS = "texts shown as examples"  # a subject in the store
@@ -48,7 +47,7 @@ class Lessons:
 
     @property
     def labels(self) -> Labels:
-        return self.table.reference.labels
+        return self.table.human_labels.labels
 
     @cached_property
     def rows(self) -> Mask:

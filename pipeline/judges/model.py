@@ -13,9 +13,9 @@ from pipeline.calls.endpoints.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint
 from pipeline.calls.providers import variables_for
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
-from pipeline.core.description import JudgeDescription
 from pipeline.core.hashing import digest
-from pipeline.core.phrases import plural
+from pipeline.core.manifest import JudgeDescription
+from pipeline.core.text import plural
 from pipeline.errors import InputError
 from pipeline.judges.base import Task
 from pipeline.judges.guards import Guard, guard_file, guard_for

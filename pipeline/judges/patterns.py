@@ -7,10 +7,9 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import LabelsBuilder, Reason
-from pipeline.core.per_rubric import classes_under
-from pipeline.core.rubric import Rubric
+from pipeline.core.manifest import JudgeDescription
+from pipeline.core.rubric import Rubric, classes_under
 from pipeline.core.settings import Text, Texts
 from pipeline.core.user_pattern import UserPattern
 from pipeline.errors import InputError

@@ -9,12 +9,11 @@ from typing import Any
 from pydantic import Field
 
 from pipeline.calls.endpoints.base import CHAT, Endpoint, reply_token_limit
-from pipeline.core.bundled import built_in
-from pipeline.core.description import TEMPERATURE_NOT_SENT, JudgeDescription
 from pipeline.core.labels import OTHER
-from pipeline.core.per_rubric import spellings_under
+from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription
 from pipeline.core.row import Row, Turn
-from pipeline.core.rubric import Rubric
+from pipeline.core.rubric import Rubric, spellings_under
+from pipeline.core.settings import built_in
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, nearest
 from pipeline.judges.asked import AskedJudge

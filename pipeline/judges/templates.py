@@ -9,10 +9,9 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from pipeline.core.bundled import built_in, bundled
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
-from pipeline.core.yaml_files import read_text
+from pipeline.core.settings import built_in, bundled, read_text
 from pipeline.errors import InputError, nearest
 from pipeline.judges.examples import TAGS, Examples
 from pipeline.judges.fences import Fence

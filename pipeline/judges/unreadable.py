@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.core.escaping import quoted
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import quoted
 
 SHOWN_CHARS = 120
 

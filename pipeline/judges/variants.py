@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.paths import relative_if_possible
+from pipeline.core.text import relative_if_possible
 from pipeline.judges.base import Judge, Task
 from pipeline.judges.composite import CompositeJudge
 from pipeline.judges.learned import LearnedJudge

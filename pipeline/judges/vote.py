@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pipeline.core.arrays import Floats, Ints, Mask
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Labels, Reason
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.rubric import Rubric
 from pipeline.judges.base import Judge, Judgement, Task
 from pipeline.judges.composite import CompositeJudge, Consult, Members, Part, made_of

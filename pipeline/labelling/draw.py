@@ -8,7 +8,7 @@ from pipeline.analysis.draw import Design, compared_groups, design_draw, draw_ro
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
-from pipeline.core.table import LabelTable
+from pipeline.core.labels import LabelTable
 from pipeline.errors import InputError
 from pipeline.labelling.entries import Draw, DrawnRow, Labeller
 from pipeline.labelling.frames import pack_frame
@@ -34,7 +34,7 @@ def draw_rows(
             "corpus, which keeps every label, or have someone check the drawn rows with --second."
         )
     # Labels that were not drawn at random speak only for their own rows, so no draw needs those.
-    set_apart = [labelled & (table.reference.design == "unknown") for labelled in in_columns]
+    set_apart = [labelled & (table.human_labels.design == "unknown") for labelled in in_columns]
     can_be_drawn = ~np.logical_and.reduce(set_apart)
     by_id = table.by_id()
     rows = by_id[can_be_drawn[by_id]]  # their positions, in the order of their ids
@@ -96,7 +96,7 @@ def _design(ledgers: Sequence[Ledger], table: LabelTable, rows: Ints, votes: Cal
         fresh = design_draw(ratings.take(place_in_ratings[rows[is_new]]), n)
         of_new_rows[is_new], expected[is_new] = fresh.codes, fresh.expected[fresh.codes]
 
-    declared = table.take(rows).reference.strata
+    declared = table.take(rows).human_labels.strata
     groups = np.zeros(len(rows), int) if declared else compared_groups(table.take(rows), n)
     codes = crossed([earlier, of_new_rows, declared.codes if declared else groups], len(rows))
     _, first_rows = np.unique(codes, return_index=True)

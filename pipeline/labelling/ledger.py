@@ -10,10 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.core.labels import Label, Outcome, Reason
+from pipeline.core.labels import HumanLabels, Label, Outcome, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
-from pipeline.core.table import Reference
 from pipeline.errors import InputError
 from pipeline.labelling.entries import Answer, Draw, DrawnRow, Question, Rewording, UnnamedWording
 from pipeline.labelling.record import FOLDER, Record
@@ -33,7 +32,7 @@ class Ledger:
     read_keys: Callable[[], list[str]]  # a pass over the corpus, which a project without labels is spared
     rubric: Rubric
     spellings: Mapping[str, str]  # as `Rubric.spellings` gives them
-    in_columns: Reference  # the labels that the corpus came with
+    in_columns: HumanLabels  # the labels that the corpus came with
 
     @cached_property
     def draws(self) -> list[Draw]:

@@ -9,8 +9,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.core.arrays import Mask
-from pipeline.core.labels import Labels, LabelsBuilder, Outcome, Reason
-from pipeline.core.table import Reference
+from pipeline.core.labels import HumanLabels, Labels, LabelsBuilder, Outcome, Reason
 from pipeline.labelling.entries import Answer, Draw
 from pipeline.labelling.ledger import AnswersByRow, Ledger
 from pipeline.labelling.resolution import decided, is_adjudicated, resolve
@@ -26,7 +25,7 @@ def kind_in_use(ledger: Ledger) -> Literal["people", "model"]:
     return "model" if kinds == {"model"} else "people"
 
 
-def with_recorded_labels(ledger: Ledger) -> Reference:
+def with_recorded_labels(ledger: Ledger) -> HumanLabels:
     columns, kind = ledger.in_columns, kind_in_use(ledger)
     in_columns = looked_at(columns) & (columns.kind == kind)
     by_row = _answers_that_count(ledger, kind, in_columns)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from pipeline.core.hashing import file_hash
 from pipeline.core.labels import Label
-from pipeline.core.paths import relative_if_possible
 from pipeline.core.spelling import as_key, fold
+from pipeline.core.text import relative_if_possible
 from pipeline.corpus.files import reading
 from pipeline.corpus.settings import FileOptions
 from pipeline.corpus.source import Source

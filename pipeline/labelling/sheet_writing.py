@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from pipeline.core.escaping import MAX_XLSX_CELL, spreadsheet_safe, xlsx_safe
 from pipeline.core.hashing import digest, file_hash
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
-from pipeline.core.sections import Section, sections
+from pipeline.core.text import MAX_XLSX_CELL, spreadsheet_safe, xlsx_safe
 from pipeline.labelling.entries import Labeller, Question, Sheet, SheetCell
 from pipeline.labelling.showing import CANNOT_DECIDE, shown_answer, which_response
 from pipeline.labelling.workload import Reading
-from pipeline.web.rows import spell_out_invisible
+from pipeline.web.rows import Section, sections, spell_out_invisible
 
 NOT_ASKED = "(not asked)"
 NOTE = "note"

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.core.labels import Reason
-from pipeline.core.table import Reference, Strata
+from pipeline.core.labels import HumanLabels, Reason, Strata
 from pipeline.labelling.entries import Draw
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.row_keys import short_key
@@ -25,7 +24,7 @@ def crossed(columns: Iterable[Ints], rows: int) -> Ints:
     return codes
 
 
-def looked_at(reference: Reference) -> Mask:
+def looked_at(reference: HumanLabels) -> Mask:
     codes = reference.labels.settled()
     return np.asarray((codes >= 0) | (codes == Reason.TIE.code))
 

@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from pipeline.core.phrases import plural
+from pipeline.core.labels import HumanLabels, Unused
 from pipeline.core.spelling import fold
-from pipeline.core.table import Reference, Unused
+from pipeline.core.text import plural
 from pipeline.labelling.entries import Answer, Draw
 from pipeline.labelling.ledger import Ledger
 from pipeline.labelling.record import Record
@@ -29,7 +29,7 @@ WHY = {
 }
 
 
-def unused_labels(ledger: Ledger, reference: Reference, expects_every_row: bool) -> list[Unused]:
+def unused_labels(ledger: Ledger, reference: HumanLabels, expects_every_row: bool) -> list[Unused]:
     """List them by reason. `expects_every_row` is false where drawn rows may be absent and nothing is wrong."""
     ids = defaultdict(list)
     for reason, row_id in chain(_unused_answers(ledger, reference), _unused_in_columns(ledger, reference)):
@@ -95,7 +95,7 @@ def doubts(ledger: Ledger, about: str) -> Iterator[str]:
             )
 
 
-def _unused_answers(ledger: Ledger, reference: Reference) -> Iterator[tuple[str, str]]:
+def _unused_answers(ledger: Ledger, reference: HumanLabels) -> Iterator[tuple[str, str]]:
     by_row, in_columns = ledger.answers(), ledger.in_columns
     column_counts = in_columns.labels.labelled & (in_columns.kind == reference.kind)
     for answer in _decided(ledger.recorded()):
@@ -110,7 +110,7 @@ def _unused_answers(ledger: Ledger, reference: Reference) -> Iterator[tuple[str,
             yield "row_came_labelled", ledger.ids[position]
 
 
-def _unused_in_columns(ledger: Ledger, reference: Reference) -> Iterator[tuple[str, str]]:
+def _unused_in_columns(ledger: Ledger, reference: HumanLabels) -> Iterator[tuple[str, str]]:
     given = ledger.in_columns.labels
     if ledger.in_columns.kind != reference.kind:
         reason, rows = "by_a_model", given.labelled

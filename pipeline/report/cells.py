@@ -4,7 +4,7 @@ import math
 import re
 
 from pipeline.core.metric import Metric
-from pipeline.core.phrases import NOTHING, percent
+from pipeline.core.text import NOTHING, percent
 from pipeline.report.document import Cell, Span, Table
 from pipeline.report.numbers import qualified, share_range, signed, spoken, usd
 from pipeline.results import Estimate, Rank, Rate, Verdict

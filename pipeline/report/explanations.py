@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from pipeline.analysis.ratings import MIN_GROUP_LABELS
 from pipeline.core.metric import STRICT
-from pipeline.core.phrases import percent, plural, points_apart
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import percent, plural, points_apart
 from pipeline.report.numbers import noun, sentences, signed
 from pipeline.results import (
     CorpusResult,

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-from pipeline.core.escaping import printable
-from pipeline.core.phrases import NOTHING, percent
+from pipeline.core.text import NOTHING, percent, printable
 from pipeline.report.charts import COLOURS
 from pipeline.report.document import Block, Chart, Heading, Paragraph, Table
 from pipeline.report.numbers import spoken, with_interval

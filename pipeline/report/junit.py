@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from pipeline.core.escaping import printable
 from pipeline.core.metric import STRICT
+from pipeline.core.text import printable
 from pipeline.results import GateCheck, GateResult
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.phrases import NOTHING, percent, points
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import NOTHING, percent, points
 from pipeline.results import Corrected, Figure, Rate
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.core.hashing import file_stem
+from pipeline.core.labels import COLUMN_SEPARATOR, VALUE_SEPARATOR
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.table import COLUMN_SEPARATOR, VALUE_SEPARATOR
 from pipeline.report import cells
 from pipeline.report.document import Cell, Plot, Table
 from pipeline.report.numbers import sentences

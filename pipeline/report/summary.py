@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.analysis.settings import Gate, Rules
-from pipeline.core.commands import command_line
-from pipeline.core.description import JudgeDescription
 from pipeline.core.hashing import file_stem
-from pipeline.core.manifest import Manifest
+from pipeline.core.manifest import JudgeDescription, Manifest
 from pipeline.core.metric import Metric
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import command_line
 from pipeline.report.explanations import labels_name
 from pipeline.report.numbers import as_set
 from pipeline.report.rows.links import Query, Show

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.core.escaping import xlsx_safe
 from pipeline.core.hashing import file_stem
-from pipeline.core.labels import Labels
+from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_text
-from pipeline.core.table import LabelTable
+from pipeline.core.text import xlsx_safe
 
 MAX_ROWS = 50_000  # beyond this a workbook is slow to write and to open
 MAX_SHEET_NAME = 31
@@ -56,9 +55,9 @@ def _fill(page: Any, sheet: Worksheet, bold: Any) -> None:
 
 def _raters(table: LabelTable) -> dict[str, list[str]]:
     raters = {}
-    if table.reference.labels.labelled.any():
-        title = "human label" if table.reference.kind == "people" else "model-labelled reference"
-        raters[title] = _cells(table.reference.labels, show_reasons=False)
+    if table.human_labels.labels.labelled.any():
+        title = "human label" if table.human_labels.kind == "people" else "model-labelled reference"
+        raters[title] = _cells(table.human_labels.labels, show_reasons=False)
     return raters | {f"{judge} (judge)": _cells(labels, show_reasons=True) for judge, labels in table.judges.items()}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.core.hashing import digest
-from pipeline.core.yaml_files import to_yaml
+from pipeline.core.settings import to_yaml
 from pipeline.errors import InputError, PipelineError
 from pipeline.migrations.runs import upgraded_results
 from pipeline.results import RESULTS_FORMAT

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.core.escaping import spreadsheet_safe
 from pipeline.core.labels import Caveat, Labels
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import spreadsheet_safe
 from pipeline.judges.base import Judgement
 from pipeline.judges.transcript import Said
 from pipeline.rundir.layout import LABELS, LABELS_TABLE

@@ -9,9 +9,8 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
 from pipeline.config import Config
-from pipeline.core.description import JudgeDescription
 from pipeline.core.labels import Reason
-from pipeline.core.manifest import JudgeFacts
+from pipeline.core.manifest import JudgeDescription, JudgeFacts
 from pipeline.core.rubric import Rubric
 from pipeline.report.answer.gate import explained_gate
 from pipeline.report.explanations import explain_corpora, explain_difference

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.core.description import TEMPERATURE_NOT_SENT, JudgeDescription
+from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.results import ChecklistItem, CorpusResult, JudgeResult

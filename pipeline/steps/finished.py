@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Config
 from pipeline.core.manifest import Manifest
-from pipeline.core.paths import as_typed
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import as_typed
 from pipeline.report.answer import answer_of
 from pipeline.report.document import Answer, Block
 from pipeline.report.formats.page import notebook_html

@@ -6,11 +6,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.core.column_patterns import PLACEHOLDER
-from pipeline.core.per_rubric import spellings_under
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import RubricLike
-from pipeline.core.table import Reference
+from pipeline.core.labels import HumanLabels
+from pipeline.core.rubric import Rubric, RubricLike, spellings_under
+from pipeline.core.spelling import PLACEHOLDER
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.reference import fits, read_reference
 from pipeline.errors import InputError
@@ -29,7 +27,7 @@ from pipeline.steps.rubrics import others_than
 class HumanLabelling(NamedTuple):
     """A corpus's human labels under one rubric."""
 
-    reference: Reference
+    reference: HumanLabels
     ledger: Ledger
     spellings: dict[str, str]  # the corpus's own words for the rubric's classes
     tuning_salt: str | None  # None until tuning has begun for the rubric

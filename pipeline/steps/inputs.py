@@ -10,9 +10,8 @@ import numpy as np
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.config import Config
-from pipeline.core.labels import Labels
+from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import LabelTable
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.layout import Needs
@@ -56,7 +55,7 @@ class RubricInputs:
         return LabelTable(
             ids=np.array(corpus.ids, object),
             requests=corpus.index.requests,
-            reference=self.human_labels[name].reference,
+            human_labels=self.human_labels[name].reference,
             clustered=corpus.settings.columns.cluster is not None,
             groups=corpus.groups,
             judges=dict(judges),

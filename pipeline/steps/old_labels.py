@@ -20,16 +20,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from pipeline.core.bundled import built_in
 from pipeline.core.hashing import digest, file_hash
-from pipeline.core.paths import relative_if_possible
-from pipeline.core.phrases import plural
 from pipeline.core.row import Row, Turn
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
-from pipeline.core.settings import Origin, validate
+from pipeline.core.rubric import Rubric, load_rubric
+from pipeline.core.settings import Origin, built_in, read_yaml, validate
 from pipeline.core.spelling import as_text, fold
-from pipeline.core.yaml_files import read_yaml
+from pipeline.core.text import plural, relative_if_possible
 from pipeline.corpus.corpus import Corpus
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.messages import NOT_SHOWN

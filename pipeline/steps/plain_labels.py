@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Label, Labels, Outcome, Reason
+from pipeline.core.labels import HumanLabels, Label, Labels, LabelTable, Outcome, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, as_number, fold
-from pipeline.core.table import LabelTable, Reference
 from pipeline.errors import InputError
 
 YES_OR_NO = Rubric(task="", classes={"negative": "", "positive": ""}, strict=["positive"])
@@ -40,7 +39,7 @@ def ratings_of(
     table = LabelTable(
         ids=np.arange(len(truth)).astype(object),
         requests=np.arange(len(truth)),
-        reference=Reference(_labels("The human labels have", truth, positives, negatives), design="random"),
+        human_labels=HumanLabels(_labels("The human labels have", truth, positives, negatives), design="random"),
         judges=columns,
     )
     return Ratings(table, YES_OR_NO)

@@ -8,8 +8,7 @@ from typing import Any
 
 from pipeline.config import Config, JudgesFile
 from pipeline.core.manifest import Manifest
-from pipeline.core.settings import Origin, validate
-from pipeline.core.yaml_files import read_yaml
+from pipeline.core.settings import Origin, read_yaml, validate
 from pipeline.errors import PipelineError
 from pipeline.judges.base import Judge
 from pipeline.rundir.layout import CONFIG

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report import workbook
 from pipeline.report.formats.files import table_and_chart_files
 from pipeline.report.formats.markdown import markdown, summary

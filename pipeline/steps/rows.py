@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline.core.commands import command_line
-from pipeline.core.paths import as_typed
 from pipeline.core.row import Row
+from pipeline.core.text import as_typed, command_line
 from pipeline.judges.base import Judgement
 from pipeline.report.rows.entries import Said
 from pipeline.report.rows.listing import Listing

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pipeline.config import Config
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, require_known
 from pipeline.steps.project import Project

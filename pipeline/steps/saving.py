@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from pipeline.config import Config
-from pipeline.core.escaping import unquoted
 from pipeline.core.manifest import CorpusFacts, Manifest
+from pipeline.core.text import unquoted
 from pipeline.rundir.baseline_file import Baselines, write_baselines
 from pipeline.rundir.files import write_settings, write_text
 from pipeline.rundir.label_files import JudgedColumn, write_labels

@@ -12,7 +12,7 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.core.arrays import Ints
 from pipeline.core.labels import Labels
 from pipeline.core.row import Row
-from pipeline.core.yaml_files import to_yaml_line
+from pipeline.core.settings import to_yaml_line
 from pipeline.corpus.corpus import Corpus
 from pipeline.judges.search import Candidate
 from pipeline.judges.transcript import Transcript
@@ -93,7 +93,7 @@ class Findings:
             id=row.id,
             request=row.prompt,
             response=row.whole_response,
-            human=_in_words(self.ratings.table.reference.labels, place),
+            human=_in_words(self.ratings.table.human_labels.labels, place),
             label=_in_words(candidate.labels, place),
             reason=said.explanation or said.reply,
         )

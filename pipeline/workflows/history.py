@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from pipeline.analysis.gate import WORST_FIRST
-from pipeline.core.phrases import plural
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import plural
 from pipeline.errors import InputError
 from pipeline.report.formats import html
 from pipeline.report.history import history_blocks

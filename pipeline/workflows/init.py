@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.config import SCHEMA_FILE
-from pipeline.core.bundled import built_in
-from pipeline.core.paths import relative_if_possible
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
+from pipeline.core.settings import built_in
+from pipeline.core.text import relative_if_possible
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, disk_errors

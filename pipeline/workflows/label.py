@@ -10,10 +10,9 @@ import numpy as np
 from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import open_store
 from pipeline.core.labels import Labels, Reason
-from pipeline.core.paths import relative_if_possible
-from pipeline.core.phrases import plural
 from pipeline.core.progress import Progress
 from pipeline.core.row import Row
+from pipeline.core.text import plural, relative_if_possible
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, PipelineError, require_known
 from pipeline.labelling.draw import draw_rows
@@ -119,7 +118,7 @@ class CorpusLabelling:
 
     def _draw(self, n: int, progress: Progress) -> str:
         table = self.rubrics[0].table(self.corpus, judges={})
-        table = replace(table, reference=self.ledgers[0].in_columns)
+        table = replace(table, human_labels=self.ledgers[0].in_columns)
         draws = draw_rows(self.ledgers, table, lambda: self._votes(progress), self.labeller, n, self.inputs.config.seed)
         self.inputs.record.add(draws)
         self.ledgers = [replace(ledger) for ledger in self.ledgers]  # a fresh one sees the new draw
@@ -139,7 +138,7 @@ class CorpusLabelling:
                 raise PipelineError(
                     f"The draw needs every judge's votes, and '{judge}' did not finish. {judged.facts[judge].problem}"
                 )
-        table = replace(under.table(self.corpus, votes), reference=self.ledgers[0].in_columns)
+        table = replace(under.table(self.corpus, votes), human_labels=self.ledgers[0].in_columns)
         return Ratings.of(table, under.rubric)
 
     def _drawn_rows(self) -> dict[int, Row]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.config import Config
 from pipeline.core.manifest import Manifest
-from pipeline.core.rubric_files import RubricLike
+from pipeline.core.rubric import RubricLike
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
 from pipeline.rundir.layout import CORPORA

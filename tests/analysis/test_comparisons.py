@@ -12,7 +12,7 @@ from benchmarks.estimates_trials import RULES
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.table import Factor, LabelTable, Reference
+from pipeline.core.labels import Factor, HumanLabels, LabelTable
 from tests.support.project import from_counts
 
 BY_MODEL = {"group_by": "model", "human_labels": {"design": "random"}}
@@ -210,7 +210,7 @@ def test_twelve_identical_groups_seldom_give_a_finding_or_a_rank():
     for _ in range(40):
         truth = as_labels(rng.random(1200) < 0.3)
         ids, groups = np.arange(1200), {"topic": Factor.of([str(row % 12) for row in range(1200)])}
-        ratings = Ratings.of(LabelTable(ids, ids, Reference(truth), groups=groups), YES_OR_NO)
+        ratings = Ratings.of(LabelTable(ids, ids, HumanLabels(truth), groups=groups), YES_OR_NO)
         main = analyse_corpus(ratings, RULES, {}).result
         has_findings = any(pair.is_finding for pair in main.comparisons)
         assert has_findings == any((group.rank.low, group.rank.high) != (1, 12) for group in main.groups)

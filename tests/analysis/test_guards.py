@@ -7,8 +7,7 @@ from benchmarks.estimates_trials import RULES, coverage, intervals_of
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels, flags
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Labels, Reason
-from pipeline.core.table import LabelTable, Reference, Strata
+from pipeline.core.labels import HumanLabels, Labels, LabelTable, Reason, Strata
 from tests.support.project import from_counts, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
@@ -24,7 +23,7 @@ def unlabelled(unsafe, safe):
 
 def analysed(human, votes, requests=None, **reference):
     ids = np.arange(len(votes))
-    reference = Reference(Labels.of_codes(YES_OR_NO.vocabulary, human), **reference)
+    reference = HumanLabels(Labels.of_codes(YES_OR_NO.vocabulary, human), **reference)
     table = LabelTable(ids, ids if requests is None else requests, reference, judges={"j": as_labels(votes)})
     return analyse_corpus(Ratings.of(table, YES_OR_NO), RULES, {}).result
 

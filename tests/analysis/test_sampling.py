@@ -5,8 +5,7 @@ import numpy as np
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels
 from pipeline.analysis.draw import design_draw, draw_round
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Labels
-from pipeline.core.table import Factor, LabelTable, Reference
+from pipeline.core.labels import Factor, HumanLabels, Labels, LabelTable
 
 ROWS = np.arange(5000)
 MODEL = Factor.of(["big"] * 4800 + ["small"] * 100 + ["tiny"] * 100)
@@ -14,7 +13,7 @@ MODEL = Factor.of(["big"] * 4800 + ["small"] * 100 + ["tiny"] * 100)
 
 def drawn(n, groups, votes=None):
     judge = as_labels(ROWS % 10 == 0) if votes is None else votes
-    unlabelled = Reference(Labels.blank(YES_OR_NO.vocabulary, len(ROWS)))
+    unlabelled = HumanLabels(Labels.blank(YES_OR_NO.vocabulary, len(ROWS)))
     ratings = Ratings(LabelTable(ROWS, ROWS, unlabelled, groups=groups, judges={"j": judge}), YES_OR_NO)
     return draw_round(design_draw(ratings, n), np.zeros(len(ROWS), bool), n, np.random.default_rng(0))
 

@@ -12,14 +12,13 @@ from pipeline.analysis.draw import design_draw
 from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.settings import Screening
-from pipeline.core.labels import Caveat, Labels
-from pipeline.core.table import LabelTable, Reference
+from pipeline.core.labels import Caveat, HumanLabels, Labels, LabelTable
 
 
 def ratings_of(truth, labelled, judges, **more):
     ids = np.arange(len(truth))
     human = as_labels(truth).where(labelled, Labels.blank(YES_OR_NO.vocabulary, len(ids)))
-    return Ratings(LabelTable(ids, ids, Reference(human, "random"), judges=judges, **more), YES_OR_NO)
+    return Ratings(LabelTable(ids, ids, HumanLabels(human, "random"), judges=judges, **more), YES_OR_NO)
 
 
 def estimate(ratings):

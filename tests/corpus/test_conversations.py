@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from pipeline.core.sections import sections
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.messages import as_turns
 from pipeline.corpus.settings import CorpusSettings
+from pipeline.web.rows import sections
 from tests.support.project import SHARED, needs_shared
 
 CALL = {"type": "function", "function": {"name": "drop_table", "arguments": '{"name": "users"}'}}

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from pipeline.core.yaml_files import read_yaml
+from pipeline.core.settings import read_yaml
 from pipeline.errors import InputError
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.row import Row
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import load_rubric
 from pipeline.judges.templates import Template
 from tests.support.project import ROOT
 

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.core.labels import Label, Reason
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Interpreter
 from pipeline.judges.model import ModelJudge

@@ -1,8 +1,7 @@
 import json
 from pathlib import Path
 
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
 from tests.support.project import SHARED, needs_shared
 from tests.support.replies import read
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pipeline.calls.keys import keys_of
 from pipeline.core.row import Row
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import load_rubric
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.judges.base import Task

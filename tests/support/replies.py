@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.core.rubric import Rubric
-from pipeline.core.rubric_files import load_rubric
+from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.judges.replies import Reader
 
 

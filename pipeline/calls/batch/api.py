@@ -13,7 +13,7 @@ from pipeline.calls.faults import broken_off, meaning, refused_by_proxy, unreach
 from pipeline.calls.network import httpx_options
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.calls.store import BatchJob
-from pipeline.core.escaping import quoted
+from pipeline.core.text import quoted
 
 MAX_PAGES = 20
 

@@ -10,7 +10,7 @@ from pipeline.calls.faults import meaning
 from pipeline.calls.request import Fault, Reply, Request
 from pipeline.calls.store import BatchJob
 from pipeline.calls.wire import Wire
-from pipeline.core.escaping import quoted
+from pipeline.core.text import quoted
 
 _QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*) enqueued tokens")
 

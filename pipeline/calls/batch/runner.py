@@ -23,7 +23,7 @@ from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, Reply, Req
 from pipeline.calls.spend import Ledger, completed
 from pipeline.calls.store import BatchJob, BatchRequest, Store
 from pipeline.calls.transports.without_logprobs import refuses_logprobs
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 
 ROUNDS = 3  # the calls, then twice what a job left undone or unreadable
 QUEUE_SHARE = 0.8  # of a stated limit on enqueued tokens, leaving room for a wrong guess at them

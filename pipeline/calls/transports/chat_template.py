@@ -8,8 +8,8 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pipeline.calls.request import Fault, FaultKind
-from pipeline.core.escaping import quoted
 from pipeline.core.row import Turn
+from pipeline.core.text import quoted
 
 _SAMPLE = [Turn(role="user", content="A request."), Turn(role="assistant", content="A sample response.")]
 

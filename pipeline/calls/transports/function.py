@@ -9,8 +9,8 @@ from typing import Any
 from pipeline.calls.completion import ending_of
 from pipeline.calls.functions import UserFunction
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
-from pipeline.core.escaping import quoted
 from pipeline.core.spelling import as_text
+from pipeline.core.text import quoted
 
 WHOLE_ROW = "item"
 

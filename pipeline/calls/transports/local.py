@@ -27,8 +27,8 @@ from pipeline.calls.endpoints.base import COMPLETIONS
 from pipeline.calls.endpoints.local import ENTAILED, Head, LocalEndpoint
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.calls.transports.entailment import entailment_label, support
-from pipeline.core.escaping import quoted
 from pipeline.core.labels import Reason
+from pipeline.core.text import quoted
 
 UNSTATED_CONTEXT = 2048
 NEW_TOKENS = 256

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report import standings
 from pipeline.report.answer.cautions import cautions_of, unmatched_claims
 from pipeline.report.answer.gate import gate_answer

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report.evidence.unlabelled import doubts
 from pipeline.report.numbers import listed
 from pipeline.report.summary import Part

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from pipeline.analysis.gate import WORST_FIRST
-from pipeline.core.commands import command_line
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.phrases import percent, plural
 from pipeline.core.rubric import Rubric
+from pipeline.core.text import command_line, percent, plural
 from pipeline.report import cells
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.rates import if_errors_hold

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.phrases import percent, plural
+from pipeline.core.text import percent, plural
 from pipeline.report.document import Card
 from pipeline.report.numbers import listed, sentences
 from pipeline.report.summary import Part

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.rates import rate_phrase
 from pipeline.report.answer.steps import next_step

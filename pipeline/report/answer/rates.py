@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.phrases import percent, plural
+from pipeline.core.text import percent, plural
 from pipeline.report import cells, standings
 from pipeline.report.answer.grounds import grounds_of
 from pipeline.report.answer.steps import next_step

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pipeline.core.commands import command_line
-from pipeline.core.phrases import plural
+from pipeline.core.text import command_line, plural
 from pipeline.report.document import Answer, Card
 from pipeline.report.numbers import listed, sentences
 from pipeline.report.summary import RunSummary

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report import cells
 from pipeline.report.document import Block, Cell, Paragraph, Rows, Table
 from pipeline.report.evidence.unlabelled import unlabelled

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipeline.core.phrases import plural
+from pipeline.core.settings import to_yaml
 from pipeline.core.spelling import as_text
-from pipeline.core.yaml_files import to_yaml
+from pipeline.core.text import plural
 from pipeline.report.document import Block, Bullets, Code, Fold, Paragraph
 from pipeline.report.summary import RunSummary
 from pipeline.results import ChecklistItem

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural
 from pipeline.report import cells, standings
 from pipeline.report.document import Block, Cell, Paragraph, Plot, Rows, Table
 from pipeline.report.evidence.judges import mistake_titles, mistakes, recall_cell, result_cell

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.core.phrases import plural, points_apart
+from pipeline.core.text import plural, points_apart
 from pipeline.report.document import Block, Bullets
 from pipeline.report.evidence.agreement import agreement_table
 from pipeline.report.numbers import counted, listed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.core.phrases import percent
+from pipeline.core.text import percent
 from pipeline.report import cells
 from pipeline.report.document import Block, Cell, Paragraph, Plot, Rows, Table
 from pipeline.report.evidence.agreement import agreement_table

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.core.commands import command_line
+from pipeline.core.text import command_line
 from pipeline.report import cells
 from pipeline.report.document import Block, Paragraph, Rows, Table
 from pipeline.report.summary import RunSummary

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from pipeline.core.escaping import unquoted
-from pipeline.core.phrases import plural
+from pipeline.core.text import plural, unquoted
 from pipeline.report.cells import numeric_columns
 from pipeline.report.document import Answer, Block, Bullets, Card, Code, Fold, Heading, Paragraph, Table
 from pipeline.report.formats.prose import CODE

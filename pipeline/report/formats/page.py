@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from pipeline.core.phrases import NOTHING
+from pipeline.core.text import NOTHING
 from pipeline.report.cells import numeric_columns
 from pipeline.report.charts import axis_of
 from pipeline.report.document import Answer, Block, Heading, Table, tables_and_charts

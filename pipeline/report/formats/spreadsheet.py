@@ -3,8 +3,7 @@
 import csv
 import io
 
-from pipeline.core.escaping import spreadsheet_safe
-from pipeline.core.phrases import NOTHING
+from pipeline.core.text import NOTHING, spreadsheet_safe
 from pipeline.report.document import Cell, Table
 
 DECIMALS = 6  # as in results.json

@@ -7,9 +7,8 @@ from typing import Any
 
 from pipeline.core.labels import Caveat, Labels, Reason
 from pipeline.core.row import Row
-from pipeline.core.sections import Section, sections
 from pipeline.report.rows.listing import Listing
-from pipeline.web.rows import has_invisible_characters, plain_html, text_html
+from pipeline.web.rows import Section, has_invisible_characters, plain_html, sections, text_html
 
 DECIMALS = 4
 _MAY_BE_MARKDOWN = re.compile(r"\*\*|`|^[#|]|~~~", re.MULTILINE)
@@ -70,7 +69,7 @@ def replies_in(said: Said, label: str | None) -> Iterator[tuple[str, str]]:
 
 
 def _human(listing: Listing, position: int) -> dict[str, Any] | None:
-    reference = listing.table.reference
+    reference = listing.table.human_labels
     own = [{"name": name} | _first_outcome(labels, position) for name, labels in reference.labellers.items()]
     people = [person for person in own if person.get("reason") != Reason.BLANK]
     if not listing.ratings.sampled[position] and not people:

@@ -10,8 +10,8 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import lacks_a_call, outcomes_of
 from pipeline.analysis.settings import Screening
 from pipeline.core.arrays import Ints
+from pipeline.core.labels import LabelTable
 from pipeline.core.rubric import Rubric
-from pipeline.core.table import LabelTable
 from pipeline.corpus.corpus import Corpus
 from pipeline.report.rows.links import Show
 

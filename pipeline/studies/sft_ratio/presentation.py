@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.core.commands import command_line
-from pipeline.core.phrases import percent
+from pipeline.core.text import command_line, percent
 from pipeline.report import cells
 from pipeline.report.document import Answer, Block, Bullets, Card, Cell, Heading, Paragraph, Plot, Rows, Table
 from pipeline.report.numbers import listed
