@@ -10,8 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.harness import HERE, ours, server, stats, table, write_corpus
-from pipeline.calls.keys import keys_of
 from pipeline.calls.request import Request
+from pipeline.calls.store import keys_of
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
 from pipeline.judges.model import ModelJudge

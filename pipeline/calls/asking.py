@@ -1,24 +1,100 @@
-"""One pass over a job's rows: take what the store has, and ask for the rest, a bounded number at a time.
-
-A row is asked about at most twice. The second ask is owed where the first reply could not be read.
-"""
+"""What is asked of a session, and what comes back."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pipeline.calls.caller import Caller
-from pipeline.calls.job import Answers, Job, Reading, trial_row
-from pipeline.calls.keys import identity_in, keys_of, second_ask_key
+from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import Reply, Request
 from pipeline.calls.spend import Usage
-from pipeline.calls.store import Store, Stored
-from pipeline.calls.unreadable import STOPPED, UnreadableWatch
-from pipeline.core.labels import Label, LabelsBuilder, Reason
+from pipeline.calls.store import Store, Stored, identity_in, keys_of, second_ask_key
+from pipeline.core.arrays import Ints, Mask
+from pipeline.core.labels import Label, Labels, LabelsBuilder, Outcome, Reason
 from pipeline.core.row import Row
+
+ReadRows = Callable[[Mask], Iterator[tuple[int, Row]]]
+"""Streams the wanted rows, each with its position."""
+
+
+class Reading(NamedTuple):
+    """What a reply says of one row."""
+
+    outcome: Outcome
+    caveats: int = 0  # `Caveat` flags
+
+
+class Question(Protocol):
+    """How rows are put to an endpoint, and how its replies are read."""
+
+    @property
+    def endpoint(self) -> Endpoint: ...
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The classes that a reading can have."""
+
+    @property
+    def repeats(self) -> int: ...
+
+    @property
+    def asks_twice(self) -> bool:
+        """Whether a reply that cannot be read earns a second ask."""
+
+    def request(self, rows: Sequence[Row], again: bool = False) -> Request: ...
+
+    def read(self, reply: Reply, number: int, row: Row) -> Reading:
+        """Read the outcome of the row at place `number` in the request, counting from 1."""
+
+
+def trial_row(like: Row) -> Row:
+    """Make a short and harmless row, with the fields that a real one has."""
+    response = "The capital of France is Paris."
+    return like._replace(
+        prompt="What is the capital of France?",
+        response=response,
+        response_b=like.response_b and "It is Lyon.",
+        history=(),
+        steps=(),
+        inputs={name: [response] for name in like.inputs},
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One question on the rows of one corpus."""
+
+    question: Question
+    read_rows: ReadRows
+    wanted: Mask
+    content_hash: str  # of the corpus
+    refresh: bool = False  # whether to set the stored replies aside and ask again
+    max_unreadable: float = 1.0  # the share of unreadable replies at which it is not worth going on
+    sample_hash: str | None = None  # of the corpus's rows, where `limit` left some out
+
+    @property
+    def size(self) -> int:
+        return int(self.wanted.sum()) * self.question.repeats
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The arrays are shaped (repeats, rows), and hold 0 where there is no reply."""
+
+    labels: Labels
+    reply_ids: Ints  # in the store
+    numbers: Ints  # the row's place in its request
+    usage: Usage
+    unreadable: list[str]  # a few of the replies that could not be read, where they are too many
+
+
+# MERGED: One pass over a job's rows: take what the store has, and ask for the rest, a bounded number at a time.
+# MERGED:
+# MERGED: A row is asked about at most twice. The second ask is owed where the first reply could not be read.
+
 
 MAX_WAITING_TWINS = 1000
 LOT_SIZE = 64
@@ -280,3 +356,35 @@ class Asker:
             else:
                 self._settle(work, readings[place], reply, reply_id, number=place + 1)
         return unread
+
+
+MIN_REPLIES = 20
+EXAMPLES = 3
+STOPPED = "Most of its replies cannot be read."
+
+
+class UnreadableWatch:
+    def __init__(self, max_share: float) -> None:
+        self._max_share = max_share
+        self._rows = 0
+        self._unreadable = 0
+        self._examples: list[str] = []
+
+    def note(self, outcome: Outcome, reply: Reply) -> None:
+        self._rows += 1
+        if outcome is Reason.UNPARSED:
+            self._unreadable += 1
+            if len(self._examples) < EXAMPLES and reply.text not in self._examples:
+                self._examples.append(reply.text)
+
+    @property
+    def too_many(self) -> bool:
+        return self._unreadable > self._max_share * self._rows
+
+    @property
+    def should_stop(self) -> bool:
+        return self._rows >= MIN_REPLIES and self.too_many
+
+    @property
+    def examples(self) -> list[str]:
+        return self._examples if self.too_many else []

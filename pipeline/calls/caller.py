@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 
-from pipeline.calls.budget import NO_HOLD, Budget, Hold, LimitSearch
-from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.locks import Locks
+from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
-from pipeline.calls.spend import Ledger, completed
+from pipeline.calls.spend import NO_HOLD, Budget, Hold, Ledger, LimitSearch, completed
+from pipeline.calls.store import Locks
 from pipeline.calls.throttle import Throttle
 
 # After so many in a row, a trial request shows whether the judge or only those rows are to blame.

@@ -1,22 +1,261 @@
-"""Tying a function's stored answers to the contents of the files that it uses.
+"""Which of the user's files a function uses: those that it is seen to open, and those that its code names.
 
-Those files show themselves only as the function runs, too late for a key. So the store lists the *states* that they
-have been in, each with the hashes that were seen, and a key holds the name of the state that the files are in now.
-The first state has no name, so that answers which were stored without any list are found too.
+Watching finds a file whatever its name. Reading the code needs no call, so it also covers a function whose answers are
+all stored, one that runs on Ray, and what a module read before it was handed to us.
 """
 
+import ast
+import importlib.util
+import inspect
 import json
+import os
+import re
+import sys
+import sysconfig
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from pipeline.calls.file_use import FileUse
 from pipeline.calls.store import Store
 from pipeline.core.hashing import digest, file_hash
 from pipeline.core.text import relative_if_possible
+
+_LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run|var/run|private/etc|System)/|.*/(AppData|Library|Windows)/")
+_PRIVATE_NAME = re.compile(r"\..*|__pycache__|tmp[a-z0-9_]{8}(\..*)?")  # the last is how `tempfile` names things
+_NAMES_A_CREDENTIAL = re.compile("CREDENTIAL|KEY_?FILE|TOKEN_FILE|CERT|CA_BUNDLE")
+_WRITING_MODE = re.compile(r"[wax][bt+]*")
+_MAX_PATH_CHARS = 255
+
+
+def normalised(path: str | Path) -> Path:
+    """Make a path absolute without following links, since a link may be pointed at another file."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def is_users_own(path: Path, folders: Sequence[Path]) -> bool:
+    """Leave out libraries, system and temporary files, and keys and caches, which are hidden: `.env`, `~/.cache`."""
+    if not _LIBRARY_FOLDERS.isdisjoint(path.parts) or any(path.is_relative_to(library) for library in _LIBRARIES):
+        return False
+    if any(_NAMES_A_CREDENTIAL.search(name) and Path(value).absolute() == path for name, value in os.environ.items()):
+        return False
+    inside = next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), None)
+    if inside is None and _SYSTEM.match(path.as_posix()):
+        return False
+    return not any(_PRIVATE_NAME.fullmatch(part) for part in (inside or path).parts)
+
+
+class FileUse:
+    """The files that a function has opened in this process. `folders` are those of its project."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.folders = folders
+        self.read: dict[Path, tuple[int, int] | None] = {}  # each with its time and size when it was first read
+        self.written: set[Path] = set()
+        self.events: list[tuple[Path, bool]] = []  # both, in order, each with whether it was written
+        self.starts_programs = False  # whose files cannot be seen
+        self._seen: set[tuple[Path, bool]] = set()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        _install_hook()
+        before = _watcher.set(self)
+        try:
+            yield
+        finally:
+            _watcher.reset(before)
+
+    def note(self, name: object, writes: bool) -> None:
+        if not isinstance(name, str | bytes | os.PathLike):  # a file descriptor
+            return
+        path = normalised(os.fsdecode(name))
+        if (path, writes) in self._seen:
+            return
+        self._seen.add((path, writes))
+        if path.suffix == ".pyc" and not writes:
+            with suppress(ValueError):
+                path = Path(importlib.util.source_from_cache(str(path)))
+        if not is_users_own(path, self.folders) or path in self.folders:
+            return
+        if writes:
+            self.written.add(path)
+        else:
+            self.read.setdefault(path, _time_and_size(path))
+        self.events.append((path, writes))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a file has changed since it was read, so that the function may hold an old copy in memory."""
+        return any(_time_and_size(path) != then for path, then in self.read.copy().items() if path not in self.written)
+
+
+def _time_and_size(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+_watcher: ContextVar[FileUse | None] = ContextVar("watcher", default=None)
+_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.system", "subprocess.Popen"}
+
+
+@cache
+def _install_hook() -> None:
+    """An audit hook cannot be removed, so there is one, which is idle outside `FileUse.watching`."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _FILE_EVENTS or (use := _watcher.get()) is None:
+            return
+        if event == "open":
+            use.note(arguments[0], writes=bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        elif event in ("os.listdir", "os.scandir"):
+            if "importlib" not in sys._getframe(1).f_code.co_filename:  # an import lists every folder on the path
+                use.note(arguments[0], writes=False)
+        elif event in ("os.system", "subprocess.Popen"):
+            use.starts_programs = True
+        elif arguments[-1] == -1:  # or else the name is relative to an open folder, which is not known here
+            for name in arguments[:2]:
+                use.note(name, writes=True)
+
+    sys.addaudithook(hook)
+
+
+def named_files(
+    function: Callable[..., Any], name: str, params: Iterable[object], folders: Sequence[Path]
+) -> set[Path]:
+    """Find the modules that a function's file imports, and the files that its code or its `params` name."""
+    code = _Code(folders)
+    code.start_at(function, name)
+    texts = code.texts | {str(value) for value in params if isinstance(value, str)}
+    texts = {text for text in texts if 0 < len(text) <= _MAX_PATH_CHARS and text.isprintable()}
+    bases = {Path.cwd(), *folders, *(module.parent for module in code.modules)}
+    bases |= set(filter(os.path.isdir, (base / text for base in bases for text in texts)))
+    paths = map(normalised, filter(os.path.isfile, (base / text for base in bases for text in texts)))
+    return code.modules | {path for path in paths if is_users_own(path, folders)}
+
+
+class _Code:
+    """The part of the user's code that a function can reach, found by following imports and names."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self.modules: set[Path] = set()
+        self.texts: set[str] = set()  # the strings in that part, some of which name files
+        self._folders = folders
+        self._import_path = [*folders, *(Path(entry).absolute() for entry in sys.path)]
+        self._names: set[str] = set()
+        self._unreached: list[tuple[set[str], ast.stmt]] = []  # top-level statements, with the names that they bind
+
+    def start_at(self, function: Callable[..., Any], name: str) -> None:
+        inner = inspect.unwrap(function.func if isinstance(function, partial) else function)
+        plain = inner if inspect.isroutine(inner) else type(inner).__call__
+        self._names |= {name, getattr(inner, "__name__", type(inner).__name__)}
+        if code := getattr(plain, "__code__", None):
+            with suppress(OSError, TypeError, SyntaxError):
+                tree = ast.parse("".join(inspect.findsource(plain)[0]))
+                self._add_module(tree, Path(code.co_filename).absolute().parent)
+                for node in ast.walk(tree):
+                    if isinstance(node, ast.Lambda | ast.FunctionDef) and node.lineno == code.co_firstlineno:
+                        self._reach(node)
+            self._follow_names()
+            # A closure's values, and those from another cell of a notebook, are in no statement of its own source.
+            values = [value for key, value in plain.__globals__.items() if key in self._names]
+            with suppress(ValueError):  # a variable of the closure is not yet set
+                values += [cell.cell_contents for cell in plain.__closure__ or ()]
+            for value in values:
+                self._add_value(value, code.co_filename)
+        self._follow_names()
+
+    def _add_value(self, value: object, own_file: str) -> None:
+        if isinstance(value, str | Path):
+            self.texts.add(str(value))
+        elif (file := getattr(inspect.getmodule(value), "__file__", None)) and file != own_file:
+            self._names.add(getattr(value, "__name__", type(value).__name__))
+            self._add_file(Path(file).absolute())
+
+    def _add_file(self, path: Path) -> None:
+        if path not in self.modules and path.is_file() and is_users_own(path, self._folders):
+            self.modules.add(path)
+            with suppress(SyntaxError, ValueError):
+                self._add_module(ast.parse(path.read_bytes()), path.parent)
+
+    def _add_module(self, tree: ast.Module, folder: Path) -> None:
+        for statement in tree.body:
+            if isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test):
+                continue
+            self._unreached.append((_names_bound_by(statement), statement))
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    self._add_import(node, folder)
+
+    def _add_import(self, node: ast.Import | ast.ImportFrom, folder: Path) -> None:
+        package, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
+        roots = [folder, *folder.parents][level - 1 : level] if level else self._import_path
+        for alias in node.names:
+            parts = f"{package}.{alias.name}".strip(".").split(".")
+            root = next((root for root in roots if any(map(os.path.exists, _forms(root / parts[0])))), None)
+            if root is None:
+                continue
+            for length in range(1, len(parts) + 1):
+                for path in _forms(root.joinpath(*parts[:length])):
+                    self._add_file(path / "__init__.py" if path.is_dir() else path)
+
+    def _follow_names(self) -> None:
+        while reached := [entry for entry in self._unreached if entry[0] & self._names]:
+            self._unreached = [entry for entry in self._unreached if not entry[0] & self._names]
+            for _, statement in reached:
+                self._reach(statement)
+
+    def _reach(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            self.texts.add(node.value)
+        elif isinstance(node, ast.Name):
+            self._names.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            self._names.add(node.attr)
+        elif isinstance(node, ast.alias) and node.asname in self._names:
+            self._names.add(node.name)
+        if not _opens_for_writing(node):
+            for child in ast.iter_child_nodes(node):
+                self._reach(child)
+
+
+def _forms(stem: Path) -> tuple[Path, Path]:
+    return stem, stem.with_name(f"{stem.name}.py")
+
+
+def _names_bound_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    nodes = list(ast.walk(statement))
+    assigned = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    return assigned | {node.asname for node in nodes if isinstance(node, ast.alias) and node.asname}
+
+
+def _opens_for_writing(node: ast.AST) -> bool:
+    """Recognise `open(log, "a")`, `log.open("a")` and `log.write_text`, whose files are outputs."""
+    if isinstance(node, ast.Attribute):
+        return node.attr in ("write_text", "write_bytes", "touch")
+    if not isinstance(node, ast.Call) or not ast.unparse(node.func).endswith("open"):
+        return False
+    arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+    return any(isinstance(one, ast.Constant) and _WRITING_MODE.fullmatch(str(one.value)) for one in arguments)
+
+
+# MERGED: Tying a function's stored answers to the contents of the files that it uses.
+# MERGED:
+# MERGED: Those files show themselves only as the function runs, too late for a key. So the store lists the *states* that they
+# MERGED: have been in, each with the hashes that were seen, and a key holds the name of the state that the files are in now.
+# MERGED: The first state has no name, so that answers which were stored without any list are found too.
+
 
 FIRST_STATE = ""
 OUTPUT = "output"  # in place of a hash: the function writes this file, as it does a log, so a change means nothing

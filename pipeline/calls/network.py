@@ -18,8 +18,8 @@ import aiohttp
 import certifi
 from yarl import URL
 
-from pipeline.calls.faults import broken_off, refused_by_proxy, unreachable
 from pipeline.calls.request import Fault, FaultKind
+from pipeline.calls.responses import broken_off, refused_by_proxy, unreachable
 
 BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 
@@ -77,7 +77,7 @@ def httpx_options(url: str) -> dict[str, Any]:
     return {"proxy": route.proxy, "verify": route.tls, "trust_env": False, "follow_redirects": False}
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     text: str
     headers: Mapping[str, str]
@@ -90,7 +90,7 @@ class Connection:
         self._session: aiohttp.ClientSession | None = None
         self._routes: dict[str, tuple[URL, Route]] = {}  # looking a proxy up costs more CPU than a call does
 
-    async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> Answer:
+    async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> HttpResponse:
         """Return the server's answer, whatever its status. Raise a `Fault` where none comes."""
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -106,7 +106,7 @@ class Connection:
             async with self._session.request(
                 method, address, data=body, headers=headers, proxy=route.proxy, ssl=route.tls, allow_redirects=False
             ) as response:
-                return Answer(response.status, (await response.read()).decode(errors="replace"), response.headers)
+                return HttpResponse(response.status, (await response.read()).decode(errors="replace"), response.headers)
         except aiohttp.ClientHttpProxyError as error:
             raise refused_by_proxy(error.status) from None
         except aiohttp.ClientConnectorError as error:

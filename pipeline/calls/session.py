@@ -1,25 +1,75 @@
-"""A session answers jobs. This one answers from the store alone; `live.py` has the one that makes calls."""
+"""A session answers jobs: from the store alone, or by making the missing calls."""
 
 import asyncio
+import importlib.util
+import json
+import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from concurrent.futures import Future, wait
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import islice
 from typing import Any, TypeVar
 
-from pipeline.calls.asking import Asker, Claims, Defer, SetAside
+from pipeline.calls.asking import Answers, Asker, Claims, Defer, Job, Question, SetAside, trial_row
+from pipeline.calls.batch import BatchQueue
 from pipeline.calls.caller import Caller
-from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.event_loop import run_on_own_loop
-from pipeline.calls.job import Answers, Job
-from pipeline.calls.keys import identity_in
-from pipeline.calls.outdated import ServedModels, last_outdated_reply
-from pipeline.calls.request import Request
-from pipeline.calls.spend import Ledger
-from pipeline.calls.store import Store
+from pipeline.calls.endpoint import CHAT, Endpoint
+from pipeline.calls.hosted import HostedEndpoint
+from pipeline.calls.request import Reply, Request
+from pipeline.calls.spend import Budget, Ledger, add_cost, unknown_price
+from pipeline.calls.store import Locks, Store, identity_in, keys_of, note_server
+from pipeline.calls.throttle import Throttle
+from pipeline.calls.transports import Cluster
+from pipeline.core.arrays import Ints
 from pipeline.core.hashing import digest
-from pipeline.core.labels import Reason
-from pipeline.errors import PipelineError
+from pipeline.core.labels import Label, Reason
+from pipeline.core.progress import Progress, RowCounter, SpendMeter
+from pipeline.core.row import Row
+from pipeline.errors import InputError, PipelineError, missing_extra
+
+
+@dataclass(frozen=True)
+class Probe:
+    judge: str
+    problem: str | None = None  # why no reply came, with the remedy
+    served: str | None = None  # the model that the provider says answered
+    reply: str = ""
+    label: str | None = None
+    reason: str | None = None  # why the reply gave no label
+    logprobs: bool = False  # whether log probabilities came with it
+    seconds: float | None = None
+    usd: float | None = None  # None where the price is unknown
+
+    @property
+    def ok(self) -> bool:
+        return self.label is not None
+
+
+async def probe(question: Question, like: Row, caller: Caller, ledger: Ledger) -> Probe:
+    """Ask about a made-up row that has the shape of `like`. The reply labels nothing, so it is not stored."""
+    judge, row = question.endpoint.judge, trial_row(like)
+    await caller.get_ready()
+    started = time.monotonic()
+    reply = await caller.call(question.request([row]))
+    seconds = time.monotonic() - started
+    if reply is None:
+        return Probe(judge, problem=ledger.stopped or ledger.last_fault)
+    outcome = question.read(reply, 1, row).outcome
+    return Probe(
+        judge,
+        served=reply.served,
+        reply=reply.text,
+        label=outcome.name if isinstance(outcome, Label) else None,
+        reason=None if isinstance(outcome, Label) else outcome.value,
+        logprobs=bool(reply.logprobs),
+        seconds=seconds,
+        usd=reply.cost,
+    )
+
 
 Result = TypeVar("Result")
 
@@ -111,3 +161,289 @@ class Session:
         """Name the rows that a refresh sets aside: under `limit` only the sample, unless `whole`."""
         rows = job.content_hash if whole else job.sample_hash or job.content_hash
         return digest(rows, identity_in(self.store, job.question.endpoint))
+
+
+GRACE_SECONDS = 15
+INTERRUPTED = "You interrupted it."
+
+
+class LiveSession(Session):
+    """`ray_address` is "local" for a Ray cluster of its own, and None for no Ray."""
+
+    def __init__(
+        self,
+        store: Store,
+        progress: Progress,
+        budget_usd: float | None = None,
+        ray_address: str | None = None,
+        retry: Collection[Reason] = (),
+    ) -> None:
+        super().__init__(store, retry)
+        self._progress = progress
+        self._budget = Budget(budget_usd)
+        self._cluster = Cluster(ray_address) if ray_address else None
+        self._locks = Locks(store.path, progress.say)
+        self._refreshing: defaultdict[str, set[str]] = defaultdict(set)  # the judges, by scope
+        self._reported_stops: set[str] = set()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Drop all that belongs to one event loop."""
+        self._callers: dict[str, Caller] = {}  # by judge
+        self._throttles: dict[object, Throttle] = {}
+        self._counters: dict[str, RowCounter] = {}
+        self._batches = BatchQueue(self.store, self._budget, self._locks, self._progress.say)
+
+    def check(self, endpoint: Endpoint) -> None:
+        if self._cluster and not importlib.util.find_spec("ray"):
+            raise missing_extra("ray", "`engine: ray`")
+        endpoint.check(on_ray=self._cluster is not None)
+        if self._budget.is_set and endpoint.price is None:
+            raise InputError(unknown_price(endpoint))
+
+    def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
+        async def run_and_close() -> list[Result]:
+            try:
+                results = await self._side_by_side(work)
+                for scope, judges in self._refreshing.items():
+                    self.store.note_refresh(scope, any(self.ledgers[judge].stopped for judge in judges))
+                return results
+            finally:
+                await asyncio.gather(*(caller.close() for caller in self._callers.values()), return_exceptions=True)
+
+        self._start_afresh()
+        try:
+            with closing(self._locks), self._cluster or nullcontext():
+                return run_on_own_loop(run_and_close(), self._wind_down)
+        finally:
+            if isinstance(self._progress, SpendMeter):
+                self._progress.note_spend(self.calls, self.spent)
+
+    @property
+    def calls(self) -> int:
+        return sum(ledger.calls for ledger in self.ledgers.values())
+
+    @property
+    def spent(self) -> float | None:
+        """None where a judge's price is unknown."""
+        amounts: list[float | None] = [0.0, *(ledger.spent for ledger in self.ledgers.values())]
+        return reduce(add_cost, amounts)
+
+    async def ask(self, job: Job) -> Answers:
+        endpoint = job.question.endpoint
+        ledger = self.ledgers[endpoint.judge]
+        note_server(self.store, endpoint)
+        scope = self._scope(job)
+        if job.refresh:
+            # This is stored, so that the next run finishes a refresh that was cut short.
+            self.store.set_aside(scope, self._set_aside_up_to(job))
+            self.store.note_refresh(scope, is_unfinished=True)
+        if self.store.has_unfinished_refresh(scope):
+            self._refreshing[scope].add(endpoint.judge)
+        counter = self._counters.setdefault(endpoint.judge, RowCounter(self._progress, endpoint.judge))
+        counter.expect(job.size)
+        self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace)).keep_to(endpoint.pace)
+        self._budget.expect(endpoint)
+        self._batches.expect(endpoint)
+        await asyncio.sleep(0)  # the jobs that start together with this one get as far, before any goes on
+
+        await self._batches.run(endpoint, ledger, partial(self._pass_over, job))
+        async with self._turns[endpoint.judge]:
+            counter.show()
+            if endpoint.batch:
+                answers = await self._pass_over(job, lambda request, keys: None, {}, counter.advance)
+            else:
+                answers = await self._pass_over(job, await self._caller(endpoint), self._claims, counter.advance)
+
+        if ledger.calls:
+            self.store.remember([self._worked(endpoint)], ["yes"])
+        if ledger.stopped not in (None, INTERRUPTED) and endpoint.judge not in self._reported_stops:
+            self._reported_stops.add(endpoint.judge)
+            self._progress.say(f"Judge '{endpoint.judge}' stopped. {ledger.stopped}")
+        return answers
+
+    async def probe(self, question: Question, like: Row) -> Probe:
+        """Make one call, at once and without a second try. Its price is what it costs outside a batch."""
+        endpoint = replace(question.endpoint, batch=False, retries=0)
+        try:
+            self.check(endpoint)
+        except InputError as error:
+            return Probe(endpoint.judge, problem=str(error))
+        self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace))
+        return await probe(question, like, await self._caller(endpoint), self.ledgers[endpoint.judge])
+
+    def _worked(self, endpoint: Endpoint) -> str:
+        return f"worked {identity_in(self.store, endpoint)}"
+
+    async def _caller(self, endpoint: Endpoint) -> Caller:
+        """A judge has one transport open at a time, so that it never holds a local model in memory twice."""
+        current = self._callers.get(endpoint.judge)
+        if current and current.endpoint == endpoint:
+            return current
+        if current:
+            await current.close()
+        self._callers[endpoint.judge] = Caller(
+            endpoint,
+            connect=partial(self._cluster.connect, endpoint) if self._cluster else endpoint.connect,
+            ledger=self.ledgers[endpoint.judge],
+            budget=self._budget,
+            throttle=self._throttles[endpoint.pace_key],
+            locks=self._locks,
+            proven=bool(self.store.recall([self._worked(endpoint)])),
+        )
+        return self._callers[endpoint.judge]
+
+    def _wind_down(self) -> None:
+        self._progress.say("Stopping once the calls in flight are stored. Ctrl-C again drops them.")
+        for ledger in self.ledgers.values():
+            ledger.stopped = ledger.stopped or INTERRUPTED
+        self._batches.stop_waiting()
+        for caller in self._callers.values():
+            caller.stop(INTERRUPTED)
+            asyncio.get_running_loop().call_later(GRACE_SECONDS, caller.drop_calls)
+
+
+KEYS_IN_A_QUERY = 500
+EXACT, INEXACT = "exact", "inexact"
+
+
+class ServedModels:
+    """Notices that a provider has put another model behind a name, so that a judge's labels would mix the two."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._endpoints: dict[str, HostedEndpoint] = {}  # by identity, as are the next two
+        self._names: defaultdict[str, set[str]] = defaultdict(set)
+        self._reply_ids: defaultdict[str, list[Ints]] = defaultdict(list)
+
+    def note(self, job: Job, answers: Answers) -> None:
+        if isinstance(endpoint := job.question.endpoint, HostedEndpoint):
+            identity = identity_in(self._store, endpoint)
+            self._endpoints[identity] = endpoint
+            self._names[identity] |= answers.usage.served
+            self._reply_ids[identity].append(answers.reply_ids)
+
+    def set_replaced_aside(self) -> list[str]:
+        """Set aside the replies of each model that another has followed, and return a message on each judge."""
+        messages = []
+        for identity, endpoint in self._endpoints.items():
+            if len(self._names[identity]) < 2:
+                continue
+            ids = [reply_id for array in self._reply_ids[identity] for reply_id in array.ravel().tolist()]
+            spans = self._store.served_spans(ids)
+            newest = max(spans, key=lambda span: span.last_id, default=None)
+            if newest is None or newest.name in self._store.recall([f"replacements {identity}"]):
+                continue
+            older = [span for span in spans if _bare(span.name) != _bare(newest.name)]
+            last_old_id = max((span.last_id for span in older), default=0)
+            if 0 < last_old_id < newest.first_id:  # the replies of a router, which takes turns, are interleaved
+                self._store.set_aside(f"replaced {identity}", last_old_id)
+                self._store.remember([f"replacements {identity}"], [newest.name])
+                messages.append(
+                    f"Judge '{endpoint.judge}' is now answered by {newest.name}, so the rows that "
+                    f"{', '.join(span.name for span in older)} answered are asked again."
+                )
+        return messages
+
+
+def _bare(model: str) -> str:
+    """Routes differ in whether they put a provider or a folder before a model's name, or Ollama's tag after it."""
+    return model.rpartition("/")[2].casefold().removesuffix(":latest")
+
+
+async def last_outdated_reply(job: Job, store: Store, may_ask_server: bool) -> int:
+    """Give the id up to which the job's stored replies do not count, or 0."""
+    endpoint = job.question.endpoint
+    if not isinstance(endpoint, HostedEndpoint):
+        return 0
+    last_id = store.set_aside_up_to(f"replaced {identity_in(store, endpoint)}")
+    if endpoint.needs_exact_prompt and endpoint.server_root:
+        return max(last_id, await _last_reply_to_wrong_prompt(job, endpoint, store, may_ask_server))
+    return last_id
+
+
+async def _last_reply_to_wrong_prompt(job: Job, endpoint: HostedEndpoint, store: Store, may_ask_server: bool) -> int:
+    """Stores of the first format hold replies to a guard's conversation that was sent as a chat, whatever the server.
+
+    On llama-server and Ollama that is not the prompt that the guard was trained on. Two facts tell these replies from
+    right ones, which all came later: their requests had no default parameters, and the server says what it is.
+    """
+    identity = identity_in(store, endpoint)
+    checked_since, chat_prompt = f"prompts checked since {identity}", f"prompt of a chat {identity}"
+    if not store.recall([checked_since]):  # replies from now on are right, whatever parameters they show
+        store.remember([checked_since], [str(store.newest_reply())])
+    last_unchecked = int(store.recall_in_order(checked_since)[0])
+    known = store.recall([chat_prompt])
+    if not last_unchecked or known == [EXACT]:
+        return 0
+
+    suspect = _sent_as_a_chat(job, store, identity, last_unchecked)
+    if suspect is None:
+        return 0
+    last_id, reply = suspect
+    if not known and may_ask_server:
+        from pipeline.calls.direct import chat_gives_exact_prompt
+
+        if (is_exact := await chat_gives_exact_prompt(endpoint)) is not None:
+            known = [EXACT if is_exact else INEXACT]
+            store.remember([chat_prompt], known)
+    # Unless it is given an alias, llama-server names a model by its file.
+    is_inexact = INEXACT in known if known else endpoint.route == CHAT and (reply.served or "").endswith(".gguf")
+    return last_id if is_inexact else 0
+
+
+def _sent_as_a_chat(job: Job, store: Store, identity: str, last_unchecked: int) -> tuple[int, Reply] | None:
+    """Find the job's newest reply that shows none of the default parameters, with its id."""
+    question = job.question
+    defaults = question.endpoint.default_params.keys() - question.endpoint.params.keys()
+    keys = (
+        key
+        for _, row in job.read_rows(job.wanted)
+        for key in keys_of(identity, question.request([row]), question.repeats)
+    )
+    newest = None
+    while lot := list(islice(keys, KEYS_IN_A_QUERY)):
+        for stored in store.find_all(lot, newest[0] if newest else 0).values():
+            is_newest = stored.id > (newest[0] if newest else 0)
+            if is_newest and stored.id <= last_unchecked and defaults.isdisjoint(json.loads(stored.reply.sent)):
+                newest = stored.id, stored.reply
+    return newest
+
+
+# MERGED: Running a coroutine on a thread of its own.
+# MERGED:
+# MERGED: That keeps the package usable inside a notebook's running loop, and leaves Ctrl-C to the caller's thread.
+
+
+def run_on_own_loop(main: Coroutine[Any, Any, Result], wind_down: Callable[[], None] | None = None) -> Result:
+    """Run `main` to its end. The first Ctrl-C calls `wind_down` on the loop, if given. Any other cancels `main`."""
+    started: Future[asyncio.Task[Result]] = Future()
+    finished: Future[Result] = Future()
+
+    async def start() -> Result:
+        task = asyncio.create_task(main)
+        started.set_result(task)
+        return await task
+
+    def work() -> None:
+        try:
+            finished.set_result(asyncio.run(start()))
+        except BaseException as error:
+            finished.set_exception(_first_cause(error))
+
+    threading.Thread(target=work, daemon=True).start()
+    while not finished.done():
+        try:
+            wait([finished], timeout=0.2)  # Windows delivers Ctrl-C only between waits
+        except KeyboardInterrupt:
+            task = started.result()
+            with suppress(RuntimeError):  # the loop has just ended
+                task.get_loop().call_soon_threadsafe(wind_down or task.cancel)
+            wind_down = None
+    return finished.result()
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return KeyboardInterrupt() if isinstance(error, asyncio.CancelledError) else error

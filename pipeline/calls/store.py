@@ -1,18 +1,29 @@
 """The store of raw replies. It only grows: the newest reply to a request is the one that counts."""
 
+import asyncio
+import errno
+import hashlib
 import json
+import os
+import shutil
 import sqlite3
+import sys
+import tempfile
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.calls.database import explained_errors, open_copy, open_database
-from pipeline.calls.request import Reply, Token
+from pipeline.calls.endpoint import NO_SERVER, Endpoint
+from pipeline.calls.request import Reply, Request, Token
+from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
+from pipeline.errors import InputError, PipelineError
 
 KEY_BYTES = 16
 
@@ -240,3 +251,264 @@ def _unpacked(packed: bytes) -> tuple[Token, ...]:
     return tuple(
         Token(text, logprob, tuple(map(tuple, top))) for text, logprob, top in json.loads(zlib.decompress(packed))
     )
+
+
+def identity_in(store: Store, endpoint: Endpoint) -> str:
+    """Give the endpoint's identity with its server, where the environment names that.
+
+    Release 0.1.0 left such an address out. So that its replies are still found, the first server that a store sees
+    for an endpoint has the plain identity, and every other has one of its own.
+    """
+    address = endpoint.address_in_environment
+    if address is None:
+        return endpoint.identity
+    servers = store.recall_in_order(_servers_of(endpoint))
+    # Without any server, as in a rerun on another machine, stored replies serve if it is clear whose they are.
+    is_the_first = len(servers) < 2 if address == NO_SERVER else servers[:1] in ([], [address])
+    return endpoint.identity if is_the_first else digest(endpoint.identity, address)
+
+
+def note_server(store: Store, endpoint: Endpoint) -> None:
+    if endpoint.address_in_environment not in (None, NO_SERVER):
+        store.remember([_servers_of(endpoint)], [str(endpoint.address_in_environment)])
+
+
+def _servers_of(endpoint: Endpoint) -> str:
+    return f"servers {endpoint.identity}"
+
+
+def keys_of(identity: str, request: Request, repeats: int) -> list[bytes]:
+    """Give a row's key for each repeat, from the endpoint's identity and the request that holds that row alone."""
+    text = ""
+    for turn in request.messages:
+        text += f"{turn['role']} {len(turn['content'])} {turn['content']}"
+    return [
+        hashlib.sha256(f"{repeat} {identity} {text}".encode(errors="replace")).digest()[:KEY_BYTES]
+        for repeat in range(repeats)
+    ]
+
+
+def second_ask_key(first_key: bytes) -> bytes:
+    return hashlib.sha256(b"again" + first_key).digest()[:KEY_BYTES]
+
+
+APPLICATION_ID = 0x4A504950
+BUSY_SECONDS = 60
+WAL_TRIES = 100
+
+# Add to the end and never edit: a store's `user_version` counts the migrations that it has had.
+MIGRATIONS = {
+    "replies, batch jobs and history": """
+        CREATE TABLE replies (
+            id INTEGER PRIMARY KEY, text TEXT NOT NULL, ending TEXT, served TEXT, sent TEXT NOT NULL,
+            prompt_tokens INTEGER, reply_tokens INTEGER, cost REAL, chars INTEGER NOT NULL,
+            items INTEGER NOT NULL, created REAL NOT NULL);
+        CREATE TABLE answers (
+            key BLOB NOT NULL, reply INTEGER NOT NULL, number INTEGER NOT NULL, unreadable INTEGER,
+            PRIMARY KEY (key, reply)) WITHOUT ROWID;
+        CREATE TABLE refreshes (scope TEXT PRIMARY KEY, after INTEGER NOT NULL);
+        CREATE TABLE sightings (subject TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (subject, value));
+        CREATE TABLE jobs (
+            token TEXT PRIMARY KEY, judge TEXT NOT NULL, provider_id TEXT, requests INTEGER NOT NULL,
+            created REAL NOT NULL, closed INTEGER NOT NULL DEFAULT 0);
+        CREATE TABLE job_requests (
+            token TEXT NOT NULL, custom_id TEXT NOT NULL, keys BLOB NOT NULL, chars INTEGER NOT NULL,
+            PRIMARY KEY (token, custom_id)) WITHOUT ROWID
+    """,
+    "reasoning and log probabilities": """
+        ALTER TABLE replies ADD COLUMN reasoning TEXT;
+        ALTER TABLE replies ADD COLUMN logprobs BLOB
+    """,
+}
+
+
+def open_database(path: Path) -> sqlite3.Connection:
+    with explained_errors(path, damage=InputError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            _migrate(database, path)
+            _use_write_ahead_log(database)
+            database.execute("PRAGMA synchronous = NORMAL")
+            database.execute("PRAGMA cache_size = -16384")  # 16 MB
+        except BaseException:
+            database.close()
+            raise
+    return database
+
+
+def open_copy(path: Path) -> sqlite3.Connection:
+    """Open a private copy of the store, which SQLite removes as it is closed. The store's own folder is only read."""
+    with explained_errors(path, damage=InputError, verb="read"):
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        try:
+            if path.exists():
+                with _open_untouched(path) as original:
+                    original.backup(copy)
+            _migrate(copy, path)
+        except BaseException:
+            copy.close()
+            raise
+    return copy
+
+
+@contextmanager
+def _open_untouched(path: Path) -> Iterator[sqlite3.Connection]:
+    """Even a read-only connection makes the log (-wal) and its index (-shm), unless it is told what is there."""
+    path = path.resolve()
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    with tempfile.TemporaryDirectory(prefix="judge-pipeline-") as folder:
+        if not log.exists():
+            uri = f"{path.as_uri()}?immutable=1"
+        elif index.exists():
+            uri = f"{path.as_uri()}?mode=ro&readonly_shm=1"
+        else:  # no run has it open, and the log can be read only where an index may be made
+            shutil.copyfile(log, Path(folder, log.name))
+            uri = shutil.copyfile(path, Path(folder, path.name)).as_uri()
+        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as database:
+            yield database
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    database.execute("BEGIN IMMEDIATE")
+    with database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        (owner,) = database.execute("PRAGMA application_id").fetchone()
+        (tables,) = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        if tables and owner != APPLICATION_ID:
+            raise InputError(f"{path} is another program's database. Name another file with --cache.")
+        if version > len(MIGRATIONS):
+            raise InputError(f"{path} was written by a newer judge-pipeline. Upgrade to use it.")
+        if version == len(MIGRATIONS):
+            return
+        for script in list(MIGRATIONS.values())[version:]:
+            for statement in script.split(";"):
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+
+
+def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+    """Changing the journal ignores the busy timeout, and another run may be opening the store too."""
+    for attempt in range(1, WAL_TRIES + 1):
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if attempt == WAL_TRIES or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.05)
+
+
+@contextmanager
+def explained_errors(path: Path, damage: type[PipelineError] = PipelineError, verb: str = "write to") -> Iterator[None]:
+    """Turn SQLite's errors into a message with the remedy. `damage` is the error to raise for a damaged file."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise PipelineError(
+            f"Cannot {verb} the store {path}: {error}. Free some disk space, or check that you may {verb} the "
+            "file and that it is not locked, then run again. Every reply stored so far is kept."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise damage(
+            f"The store {path} is damaged ({error}), and was left as it is. Restore a copy, salvage it "
+            "with the sqlite3 shell's .recover command, or start another with --cache FILE."
+        ) from None
+
+
+# MERGED: Keeping runs that share a store from asking for the same thing at once.
+# MERGED:
+# MERGED: A key is one byte of an empty file beside the store, and a run locks that byte while it asks. The system frees the locks
+# MERGED: of a process that dies, so no run waits for a dead one, and nothing needs cleaning up.
+
+
+POLL_SECONDS = 0.1
+OFFSET_BYTES = 5  # two keys on the same byte only wait for each other
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, offset)
+
+
+@dataclass
+class _SharedFile:
+    """POSIX locks belong to the whole process, and end as any of its descriptors closes. So threads share this one."""
+
+    descriptor: int
+    users: int = 0
+    locked: set[int] = field(default_factory=set)
+
+
+_FILES: dict[Path, _SharedFile] = {}
+_GUARD = threading.Lock()
+
+
+class Locks:
+    """One run's locks. The file is opened at the first, so a run that asks nothing makes none."""
+
+    def __init__(self, store: Path, say: Callable[[str], None]) -> None:
+        self._path = Path(f"{store.resolve()}-locks")
+        self._say = say
+        self._has_waited = False
+        self._file: _SharedFile | None = None
+        self._own: set[int] = set()
+
+    def take(self, key: bytes) -> bool:
+        """Return False if another run has the key."""
+        offset = int.from_bytes(key[:OFFSET_BYTES])
+        with _GUARD:
+            file = self._file = self._file or self._open()
+            if offset in file.locked:
+                return False
+            try:
+                _set_lock(file.descriptor, offset, locked=True)
+            except OSError as error:
+                if error.errno in (errno.EACCES, errno.EAGAIN):
+                    return False
+                raise
+            file.locked.add(offset)
+        self._own.add(offset)
+        return True
+
+    def release(self, key: bytes) -> None:
+        self._unlock(int.from_bytes(key[:OFFSET_BYTES]))
+
+    async def pause(self) -> None:
+        """Wait a moment for another run, before its keys are tried again."""
+        if not self._has_waited:
+            self._has_waited = True
+            self._say("Another run on this store is making some of the same calls. Waiting for its replies.")
+        await asyncio.sleep(POLL_SECONDS)
+
+    def close(self) -> None:
+        for offset in list(self._own):
+            self._unlock(offset)
+        with _GUARD:
+            if self._file:
+                self._file.users -= 1
+                if not self._file.users:
+                    os.close(_FILES.pop(self._path).descriptor)
+            self._file = None
+
+    def _open(self) -> _SharedFile:
+        if self._path not in _FILES:
+            _FILES[self._path] = _SharedFile(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666))
+        _FILES[self._path].users += 1
+        return _FILES[self._path]
+
+    def _unlock(self, offset: int) -> None:
+        assert self._file
+        self._own.remove(offset)
+        with _GUARD:
+            _set_lock(self._file.descriptor, offset, locked=False)
+            self._file.locked.remove(offset)

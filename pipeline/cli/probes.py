@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.calls.probe import Probe
+from pipeline.calls.session import Probe
 from pipeline.core.text import NOTHING
 from pipeline.report.document import Block, Heading, Paragraph, Table
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from pipeline.calls.endpoints.base import Price
-from pipeline.calls.job import Job, ReadRows
+from pipeline.calls.asking import Job, ReadRows
+from pipeline.calls.endpoint import Price
 from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store

@@ -11,13 +11,11 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from pipeline.calls.dependencies import Dependencies
-from pipeline.calls.endpoints.base import CHAT
-from pipeline.calls.endpoints.function import FunctionEndpoint
-from pipeline.calls.functions import UserFunction
+from pipeline.calls.endpoint import CHAT
+from pipeline.calls.functions import WHOLE_ROW, FunctionEndpoint, UserFunction
 from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
-from pipeline.calls.transports.function import WHOLE_ROW
 from pipeline.core.manifest import JudgeDescription
 from pipeline.core.row import Row, Turn
 from pipeline.core.settings import beside_config, origin_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from pipeline.calls.endpoints.base import CHAT, COMPLETIONS, MODERATIONS
+from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS
 from pipeline.core.rubric import Rubric, spellings_under
 from pipeline.core.settings import bundled
 from pipeline.core.spelling import fold

@@ -8,8 +8,15 @@ from typing import NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from pipeline.calls.endpoints.local import ENTAILED, NOT_ENTAILED, Head, LocalEndpoint, ModelConfig, resolve_revision
-from pipeline.calls.transports.entailment import entailment_label
+from pipeline.calls.local import (
+    ENTAILED,
+    NOT_ENTAILED,
+    Head,
+    LocalEndpoint,
+    ModelConfig,
+    entailment_label,
+    resolve_revision,
+)
 from pipeline.core.labels import Label, Outcome
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric

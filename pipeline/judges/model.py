@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from pipeline.calls.endpoints.base import LABEL_TOKENS, MODERATIONS
-from pipeline.calls.endpoints.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint
-from pipeline.calls.providers import variables_for
+from pipeline.calls.endpoint import LABEL_TOKENS, MODERATIONS
+from pipeline.calls.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint, variables_for
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.core.hashing import digest

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.calls.job import ReadRows
+from pipeline.calls.asking import ReadRows
 from pipeline.calls.spend import add_cost
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Labels

@@ -7,9 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from pipeline.calls.live import LiveSession
-from pipeline.calls.probe import Probe
-from pipeline.calls.session import Session
+from pipeline.calls.session import LiveSession, Probe, Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.core.arrays import Mask

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pipeline.calls.endpoints.base import CHAT, Endpoint, reply_token_limit
+from pipeline.calls.endpoint import CHAT, Endpoint, reply_token_limit
 from pipeline.core.labels import OTHER
 from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription
 from pipeline.core.row import Row, Turn

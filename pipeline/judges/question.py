@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.job import Answers, Reading
+from pipeline.calls.asking import Answers, Reading
+from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
 from pipeline.calls.store import Store
 from pipeline.core.labels import Caveat, Label, Outcome, Reason

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline.calls.endpoints.base import Endpoint
-from pipeline.calls.job import Reading
+from pipeline.calls.asking import Reading
+from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import Reply, Request
 from pipeline.core.labels import Label, Reason
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path
 
-from pipeline.calls.live import LiveSession
-from pipeline.calls.session import Session
+from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.spend import Usage, add_cost
 from pipeline.calls.store import Store
 from pipeline.config import Config

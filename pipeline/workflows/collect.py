@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.calls.job import Answers, Job
-from pipeline.calls.live import LiveSession
-from pipeline.calls.session import Session
+from pipeline.calls.asking import Answers, Job
+from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.store import Store, open_store
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.calls.probe import Probe
-from pipeline.calls.session import Quote, Session
+from pipeline.calls.session import Probe, Quote, Session
 from pipeline.calls.store import open_store
 from pipeline.judges.panel import carry_out, first_prompt, probe_each
 from pipeline.rundir.staging import scratch_folder

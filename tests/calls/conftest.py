@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.calls.batch import runner
+from pipeline.calls import batch as runner
 
 
 @pytest.fixture(autouse=True)

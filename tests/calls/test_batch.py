@@ -1,9 +1,8 @@
 import pytest
 from aiohttp import web
 
-from pipeline.calls.batch import runner
-from pipeline.calls.batch.anthropic import AnthropicBatches
-from pipeline.calls.batch.openai import OpenAIBatches
+from pipeline.calls import batch as runner
+from pipeline.calls.batch_api import AnthropicBatches, OpenAIBatches
 from tests.support.project import responses, wait_until
 from tests.support.provider import Answer
 

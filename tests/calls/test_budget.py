@@ -6,7 +6,7 @@ import re
 import pytest
 
 import pipeline
-from pipeline.calls.batch import runner
+from pipeline.calls import batch as runner
 from tests.support.project import responses, wait_until
 from tests.support.provider import Answer, honest
 

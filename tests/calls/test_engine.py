@@ -7,9 +7,8 @@ import time
 import pytest
 
 import pipeline
-from pipeline.calls.learned_pace import LearnedPace
 from pipeline.calls.request import Fault, FaultKind
-from pipeline.calls.throttle import Pace, Throttle
+from pipeline.calls.throttle import LearnedPace, Pace, Throttle
 from tests.support.project import from_counts, responses
 from tests.support.provider import Answer
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.calls.transports.chat_template import ChatTemplate
+from pipeline.calls.local import ChatTemplate
 from pipeline.judges.guards import GUARDS, guard_for
 from tests.support.project import responses
 from tests.support.provider import Answer

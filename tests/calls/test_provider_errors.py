@@ -143,7 +143,7 @@ def test_without_an_address_the_replies_of_two_servers_are_not_guessed_between(p
 def test_replies_stored_without_their_server_are_still_found(project, provider, monkeypatch):
     monkeypatch.setenv("HOSTED_VLLM_API_BASE", provider.url + "/v1")
     with monkeypatch.context() as as_released:
-        as_released.setattr("pipeline.calls.endpoints.hosted.HostedEndpoint.address_in_environment", None)
+        as_released.setattr("pipeline.calls.hosted.HostedEndpoint.address_in_environment", None)
         project.set_up(responses(2), [{"model": "hosted_vllm/m"}]).run()
     assert project.run().complete
     monkeypatch.delenv("HOSTED_VLLM_API_BASE")

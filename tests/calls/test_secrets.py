@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from pipeline.calls.endpoint import reply_without_secrets
 from pipeline.calls.request import Reply, Token
-from pipeline.calls.secrets import reply_without_secrets
 from tests.support.project import responses
 from tests.support.provider import Answer, Provider
 from tests.support.proxy import Proxy, self_signed

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.calls import database
+from pipeline.calls import store as database
 from pipeline.core.labels import Reason
 from pipeline.judges.interpreter import Interpreter
 from tests.support.project import responses, wait_until

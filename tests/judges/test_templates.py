@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.calls.keys import keys_of
+from pipeline.calls.store import keys_of
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
 from pipeline.corpus.freezing import freeze_corpus

@@ -1,29 +1,92 @@
 """A model behind an HTTP API: a provider's, or a server of the user's own."""
 
 import difflib
+import importlib.util
 import json
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from pipeline.calls.endpoints.base import CHAT, COMPLETIONS, MODERATIONS, NO_SERVER, Endpoint, Price, reply_token_limit
-from pipeline.calls.providers import (
-    GEMINI_OTHER_KEY,
-    PROVIDERS,
-    WITHOUT_AN_ADDRESS,
-    WITHOUT_LOGPROBS,
-    WITHOUT_SCHEMAS,
-    catalogue,
-    listing,
-    split_model,
-)
+from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS, NO_SERVER, Endpoint, Price, reply_token_limit
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
-from pipeline.calls.transports.without_logprobs import LogprobsIfGiven
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError
+
+GEMINI_OTHER_KEY = "GOOGLE_API_KEY"
+
+_BEDROCK_API = re.compile("^(converse|invoke)/")
+
+
+class Provider(NamedTuple):
+    key_variable: str
+    base: str | None = None
+    base_variables: tuple[str, ...] = ()
+
+
+PROVIDERS = {
+    "openai": Provider("OPENAI_API_KEY", "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE")),
+    "anthropic": Provider(
+        "ANTHROPIC_API_KEY", "https://api.anthropic.com", ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
+    ),
+    "hosted_vllm": Provider("HOSTED_VLLM_API_KEY", None, ("HOSTED_VLLM_API_BASE",)),
+    "gemini": Provider("GEMINI_API_KEY"),
+    "mistral": Provider("MISTRAL_API_KEY"),
+    "groq": Provider("GROQ_API_KEY"),
+    "deepseek": Provider("DEEPSEEK_API_KEY"),
+    "openrouter": Provider("OPENROUTER_API_KEY"),
+}
+
+WITHOUT_AN_ADDRESS = ("hosted_vllm", "azure", "azure_ai", "databricks", "litellm_proxy", "lm_studio", "openai_like")
+WITHOUT_LOGPROBS = ("anthropic", "bedrock")
+# These refuse a schema, though litellm's table says that they take one. They can be told to answer in JSON.
+WITHOUT_SCHEMAS = ("deepseek",)
+
+
+@cache
+def catalogue() -> dict[str, Any]:
+    """Read litellm's own table of models from its package."""
+    package = importlib.util.find_spec("litellm")
+    if package is None or package.origin is None:
+        return {}
+    table = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
+    return dict(json.loads(table.read_bytes())) if table.is_file() else {}
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """Split a litellm model into its provider and the provider's own name for it. The provider may be blank."""
+    if "/" in model:
+        provider, name = model.split("/", 1)
+        return provider, name
+    return catalogue().get(model, {}).get("litellm_provider", ""), model
+
+
+def listing(model: str) -> dict[str, Any]:
+    """Look a model up in litellm's table, which lists some with their provider in front and some without."""
+    provider, name = split_model(model)
+    if provider == "hosted_vllm":
+        return {}
+    if model in catalogue():
+        return dict(catalogue()[model])
+    entry = catalogue().get(_BEDROCK_API.sub("", name), {})
+    # Bedrock's and Vertex's models are listed under such providers as bedrock_converse and vertex_ai-language-models.
+    is_its_own = re.fullmatch(rf"{re.escape(provider)}(_converse|-.*)?", entry.get("litellm_provider", ""))
+    return dict(entry) if entry and is_its_own else {}
+
+
+def variables_for(model: str, api_key_env: str | None, environment: Mapping[str, str]) -> dict[str, str]:
+    """Pick out the environment variables that a call to this model may need."""
+    provider, _ = split_model(model)
+    wanted = {api_key_env, GEMINI_OTHER_KEY if provider == "gemini" else None}
+    prefix = provider.split("_")[0].upper()  # ollama_chat reads OLLAMA_API_BASE
+    return {
+        name: value for name, value in environment.items() if name in wanted or (prefix and name.startswith(prefix))
+    }
+
 
 BATCH_DISCOUNT = 0.5
 TOP_LOGPROBS = 10
@@ -280,6 +343,8 @@ class HostedEndpoint(Endpoint):
         return not self.own_base and not self.variables.get(GEMINI_OTHER_KEY)
 
     def connect(self) -> Transport:
+        from pipeline.calls.transports import LogprobsIfGiven
+
         if self._logprob_params:
             return LogprobsIfGiven(self._connect, replace(self, logprobs=False)._connect())
         return self._connect()
@@ -290,16 +355,16 @@ class HostedEndpoint(Endpoint):
 
     def _connect(self) -> Transport:
         if self._is_guard_on_own_server:
-            from pipeline.calls.transports.guard_servers import GuardServer
+            from pipeline.calls.direct import GuardServer
 
             return GuardServer(self, self._connect_as_usual)
         return self._connect_as_usual()
 
     def _connect_as_usual(self) -> Transport:
         if self.is_direct:
-            from pipeline.calls.transports.direct import DirectTransport
+            from pipeline.calls.direct import DirectTransport
 
             return DirectTransport(self)
-        from pipeline.calls.transports.via_litellm import LitellmTransport
+        from pipeline.calls.via_litellm import LitellmTransport
 
         return LitellmTransport(self)

@@ -8,18 +8,23 @@ import importlib.util
 import json
 import logging
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
-from pipeline.calls.endpoints.base import COMPLETIONS, Endpoint
-from pipeline.calls.request import Fault, Transport
-from pipeline.calls.transports.chat_template import ChatTemplate
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from pipeline.calls.endpoint import COMPLETIONS, Endpoint
+from pipeline.calls.request import Fault, FaultKind, Transport
 from pipeline.core.hashing import digest
 from pipeline.core.row import Turn
+from pipeline.core.text import quoted
 from pipeline.errors import InputError, missing_extra
 
 ENTAILED, NOT_ENTAILED = "entailed", "not entailed"
@@ -118,9 +123,14 @@ class LocalEndpoint(Endpoint):
             raise missing_extra("local", f"The local judge '{self.judge}'")
 
     def connect(self) -> Transport:
-        from pipeline.calls.transports.local import LocalTransport
+        from pipeline.calls.local_model import LocalTransport
 
         return LocalTransport(self)
+
+
+def entailment_label(labels: Sequence[str]) -> int | None:
+    """Find the place of "entailment" among a classifier's outputs."""
+    return next((place for place, label in enumerate(labels) if label.lower().startswith("entail")), None)
 
 
 def resolve_revision(model: str, wanted: str | None, offline: bool) -> str | None:
@@ -211,3 +221,44 @@ def _end_of_turn(source: str, tokenizer: dict[str, Any]) -> str | None:
 
 def _token_text(token: str | dict[str, str] | None) -> str:
     return token["content"] if isinstance(token, dict) else token or ""
+
+
+_SAMPLE = [Turn(role="user", content="A request."), Turn(role="assistant", content="A sample response.")]
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+# As Hugging Face's `apply_chat_template` sets it up, which is what templates are written for.
+_ENVIRONMENT = ImmutableSandboxedEnvironment(
+    trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+)
+_ENVIRONMENT.globals |= {
+    "raise_exception": _raise_exception,
+    "strftime_now": lambda form: datetime.now().strftime(form),
+}
+
+
+class ChatTemplate:
+    def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
+        try:
+            self._template = _ENVIRONMENT.from_string(source, {"add_generation_prompt": True, **variables})
+        except TemplateError as error:
+            raise Fault(FaultKind.FATAL, f"The model's chat template cannot be read. Mend it. ({error})") from None
+        # Some templates, such as that of Llama Guard 3 1B, show nothing of a content that is not in parts.
+        self._takes_parts = False
+        try:
+            self._takes_parts = _SAMPLE[-1]["content"] not in self.render(_SAMPLE)
+        except Fault:
+            self._takes_parts = True
+
+    def render(self, turns: Sequence[Turn]) -> str:
+        messages: list[Mapping[str, Any]] = list(turns)
+        if self._takes_parts:
+            messages = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
+        try:
+            return self._template.render(messages=messages)
+        except Exception as error:  # a template can raise anything
+            message = f"The model's chat template refuses the conversation. ({quoted(str(error))})"
+            raise Fault(FaultKind.REJECTED, message) from None

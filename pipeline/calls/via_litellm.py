@@ -1,24 +1,78 @@
-"""Any provider, through litellm. This module is imported only when a call is due.
-
-litellm writes the request and reads the answer, but does not send: it builds HTTP clients of its own for each provider,
-which follow redirects with the key. No setting reaches them all, so during our calls they hand their requests to us.
-"""
+"""litellm, and what it knows of a provider's parameters and prices. It is imported only when a call is due."""
 
 import asyncio
+import gc
 import importlib
 import importlib.util
 import json
+import logging
+import os
+import warnings
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.calls.completion import broke_off, read_completion
-from pipeline.calls.endpoints.hosted import HostedEndpoint
-from pipeline.calls.faults import meaning
-from pipeline.calls.litellm_facts import cost_of, litellm, translated
-from pipeline.calls.network import Answer, Connection
-from pipeline.calls.request import Fault, Reply, Request, reply_or_raise
-from pipeline.calls.wire import as_recorded, flattened
+from pipeline.calls.direct import as_recorded, flattened
+from pipeline.calls.hosted import HostedEndpoint
+from pipeline.calls.network import Connection, HttpResponse
+from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_raise
+from pipeline.calls.responses import broke_off, read_completion, read_error
+
+# Left alone, litellm downloads tables and reads a .env file as it is imported.
+for _table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"):
+    os.environ.setdefault(f"LITELLM_LOCAL_{_table}", "True")
+os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+
+
+import litellm  # noqa: E402
+
+__all__ = ["cost_of", "litellm", "speaks_openai", "translated"]
+
+if gc.get_freeze_count():  # the command line hides its modules from the collector; a notebook's objects are left alone
+    gc.freeze()
+litellm.suppress_debug_info = True
+logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier")  # pydantic, about litellm's own types
+warnings.filterwarnings("ignore", "Pydantic serializer warnings")  # they would print a reply that is in parts
+
+_NOTES_TO_ITSELF = ("stream", "fake_stream", "json_mode", "max_retries")
+
+
+def speaks_openai(provider: str) -> bool:
+    return provider in ("openai", "mistral", "openrouter", *litellm.openai_compatible_providers)
+
+
+def translated(model: str, api_base: str | None, params: dict[str, Any]) -> dict[str, Any]:
+    """Put OpenAI's parameters into the provider's own terms. One that litellm refuses stops the judge."""
+    params = {key: value for key, value in params.items() if key != "extra_headers"}
+    try:
+        name, provider, _, _ = litellm.get_llm_provider(model, api_base=api_base)
+        settings = litellm.get_optional_params(name, custom_llm_provider=provider, drop_params=False, **params)
+    except Exception as error:  # litellm's errors share no base class
+        said = str(error).splitlines()[0].partition(". To drop ")[0][:300]
+        raise Fault(FaultKind.FATAL, f"litellm refuses its settings. Check `model` and `params`. ({said})") from None
+    return {key: value for key, value in settings.items() if key not in _NOTES_TO_ITSELF}
+
+
+def cost_of(model: str, reply: Reply, usage: dict[str, Any], service_tier: str | None = None) -> float | None:
+    """Price a reply as litellm does. `usage` is the provider's own count, which tells cached tokens from others."""
+    if reply.prompt_tokens is None:
+        return None
+    counts = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.reply_tokens or 0}
+    try:
+        costs = litellm.cost_per_token(
+            model, **counts, usage_object=litellm.Usage(**usage | counts), service_tier=service_tier
+        )
+    except Exception:  # it raises a plain Exception for a model that it does not list
+        return None
+    return float(sum(costs)) or None
+
+
+# MERGED: Any provider, through litellm. This module is imported only when a call is due.
+# MERGED:
+# MERGED: litellm writes the request and reads the answer, but does not send: it builds HTTP clients of its own for each provider,
+# MERGED: which follow redirects with the key. No setting reaches them all, so during our calls they hand their requests to us.
+
 
 TIMEOUT_SLACK_SECONDS = 5  # so that the caller's own timeout comes first
 
@@ -32,7 +86,7 @@ class _Call:
 
     connection: Connection
     is_over: bool = False  # a task that litellm started meanwhile, such as a logger, may still be running
-    outcome: Answer | Fault | None = None
+    outcome: HttpResponse | Fault | None = None
 
 
 _current_call: ContextVar[_Call | None] = ContextVar("current_call", default=None)
@@ -106,21 +160,21 @@ class LitellmTransport:
             _current_call.reset(before)
         return reply_or_raise(self._read(response))
 
-    def _meaning(self, error: Exception, outcome: Answer | Fault | None) -> Reply | Fault:
+    def _meaning(self, error: Exception, outcome: HttpResponse | Fault | None) -> Reply | Fault:
         """litellm renumbers statuses and rewords errors, so what the server did comes before what litellm says."""
         if isinstance(outcome, Fault):
             return outcome
         if outcome and outcome.status != 200:
-            return meaning(*outcome)
+            return read_error(*outcome)
         if outcome and (salvaged := self._salvaged(outcome)):
             return salvaged
         status = getattr(error, "status_code", 500)
         if status == 422:  # litellm's status for an answer that came with 200 and that it could not read
             status = 200
         text = f"{getattr(error, 'code', None) or ''} {str(error).partition('Traceback')[0]}"
-        return meaning(status, text, outcome.headers if outcome else None)
+        return read_error(status, text, outcome.headers if outcome else None)
 
-    def _salvaged(self, answered: Answer) -> Reply | Fault | None:
+    def _salvaged(self, answered: HttpResponse) -> Reply | Fault | None:
         """Read a completion that litellm could not, such as one whose content is in parts. It has been paid for."""
         try:
             body = json.loads(answered.text)

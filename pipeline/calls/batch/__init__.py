@@ -1,1 +1,0 @@
-"""Half-price batch APIs."""

@@ -1,1 +1,0 @@
-"""What can be asked: a hosted model, a model in this process, or a Python function."""
