@@ -15,11 +15,10 @@ from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import HumanLabels, Labels, LabelTable
 from pipeline.core.rubric import load_rubric
-from pipeline.labelling.draw import draw_rows
-from pipeline.labelling.entries import Answer, Labeller, Question
-from pipeline.labelling.ledger import Ledger
-from pipeline.labelling.record import Record
-from pipeline.labelling.reference import with_recorded_labels
+from pipeline.human.draw import draw_rows
+from pipeline.human.labels import with_recorded_labels
+from pipeline.human.ledger import Ledger
+from pipeline.human.record import Answer, Labeller, Question, Record
 
 ROWS, REPLACED, FIRST_LABELS, JUDGES = 1000, 200, 100, 3
 RECALL, SPECIFICITY = 0.8, 0.92

@@ -14,8 +14,8 @@ from pipeline.core.text import command_line, plural
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from pipeline.labelling.entries import Labeller
-    from pipeline.workflows.label import CorpusLabelling
+    from pipeline.commands.label import CorpusLabelling
+    from pipeline.human.record import Labeller
 
 MAX_SHEETS = 100
 PARTS = {"second": "a second labeller", "adjudicate": "an adjudicator"}
@@ -59,9 +59,9 @@ def label(
     """Draw the rows that tell most, and collect people's labels on a page or in a sheet."""
     from pipeline.cli.bars import Bars
     from pipeline.cli.terminal import say
-    from pipeline.labelling.entries import Labeller, Task
+    from pipeline.commands.label import open_labelling
+    from pipeline.human.record import Labeller, Task
     from pipeline.steps.project import open_project
-    from pipeline.workflows.label import open_labelling
 
     if sheet and sheet.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"--sheet: {sheet} must end in .csv or .xlsx.")
@@ -147,7 +147,7 @@ def _take_in(labelling: "CorpusLabelling", sheet: Path) -> "list[Labeller]":
 
 def _hand_out(labelling: "CorpusLabelling", sheets: "dict[Path, Labeller]") -> "list[Labeller]":
     from pipeline.cli.terminal import say
-    from pipeline.labelling.showing import allowed_labels
+    from pipeline.human.workload import allowed_labels
 
     sheets = {path: labelling.with_part(who) for path, who in sheets.items()}
     for path, rows in labelling.hand_out(sheets).items():
@@ -163,7 +163,7 @@ def _serve(labelling: "CorpusLabelling", port: int, open_browser: bool) -> "list
     import webbrowser
 
     from pipeline.cli.terminal import say
-    from pipeline.labelling.session import labelling_server
+    from pipeline.human.page import labelling_server
 
     session = labelling.page_session()
     server = labelling_server(session, port)

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from pipeline.core.hashing import file_hash, file_stem
 from pipeline.errors import InputError, disk_errors
-from pipeline.labelling.record import FOLDER as HUMAN_LABELS
+from pipeline.human.record import FOLDER as HUMAN_LABELS
 from pipeline.rundir import layout
 
 STAGING_FOLDER = ".unfinished"

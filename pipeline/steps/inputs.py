@@ -18,13 +18,15 @@ from pipeline.corpus.layout import Needs
 from pipeline.corpus.notices import corpus_notices
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest
+from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed
+from pipeline.human.record import Question, Record
 from pipeline.judges.base import Judge, Judgement
 from pipeline.judges.composite import check_members
 from pipeline.judges.imported import imported_judges
 from pipeline.judges.panel import Place
-from pipeline.labelling.record import Record
+from pipeline.migrations.human_labels import open_record
 from pipeline.rundir.layout import CORPORA
-from pipeline.steps.human_labels import HumanLabelling, gather_human_labels
+from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.project import Project
 from pipeline.steps.rubrics import load_rubrics, others_than
 
@@ -42,7 +44,7 @@ class RubricInputs:
     rubric: Rubric
     others: list[Rubric]  # the rest of the run's rubrics
     corpora: dict[str, Corpus]
-    human_labels: dict[str, HumanLabelling]  # by corpus
+    human_labels: dict[str, CorpusHumanLabels]  # by corpus
     without_limit: Callable[[], "RubricInputs"] | None = None  # None where `limit` left no row out
 
     def able_to_label(self, corpus: Corpus, judges: Iterable[Judge]) -> dict[str, Judge]:
@@ -117,7 +119,7 @@ def prepare_inputs(
         own_rubrics = [rubric for rubric in rubrics if judge.under(rubric, others_than(rubric, rubrics))]
         notices += judge.check_corpora(list(corpora.values()), own_rubrics) if own_rubrics else []
 
-    human_labels = gather_human_labels(project, corpora, rubrics, may_write, named_sheet)
+    human_labels = _human_labels(project, corpora, rubrics, may_write, named_sheet)
     notices += human_labels.notices
     by_rubric = {}
     for rubric in rubrics:
@@ -138,12 +140,31 @@ def prepare_inputs(
     return Inputs(resolved, corpora, by_rubric, human_labels.record, list(dict.fromkeys(notices)), human_labels.notices)
 
 
+def _human_labels(
+    project: Project,
+    corpora: Mapping[str, Corpus],
+    rubrics: Sequence[Rubric],
+    may_write: bool,
+    named_sheet: Path | None,
+) -> Gathered:
+    """With `may_write`, filled sheets and migrated labels go into the project's record for good."""
+    # A run directory's copy is never added to.
+    writable = may_write and project.label_places[0] == project.home
+    record, notices = open_record(project.label_places, writable, corpora.values(), rubrics, scratch_folder)
+    for written, rubric in zip(project.config.rubric_entries, rubrics, strict=True):
+        if is_unnamed(written):
+            record.mark_unnamed(Question.of(rubric))
+    is_limited, is_of_a_run = bool(project.config.limit), project.folder != project.home
+    found = gather_human_labels(record, corpora, rubrics, named_sheet, is_limited=is_limited, is_of_a_run=is_of_a_run)
+    return found._replace(notices=[*notices, *found.notices])
+
+
 def _without_limit(
     inputs: RubricInputs, project: Project, limited: Mapping[str, Corpus], rubrics: Sequence[Rubric]
 ) -> RubricInputs:
     rubric = inputs.rubric
     corpora = {name: corpus.without_limit() if corpus.without_limit else corpus for name, corpus in limited.items()}
-    human_labels = gather_human_labels(project, corpora, rubrics, may_write=False, named_sheet=None)
+    human_labels = _human_labels(project, corpora, rubrics, may_write=False, named_sheet=None)
     return replace(
         inputs,
         corpora={name: corpus.with_inputs(rubric.inputs, rubric.name) for name, corpus in corpora.items()},
@@ -204,7 +225,7 @@ def _check_it_can_be_judged(corpus: Corpus, inputs: RubricInputs, judges: Sequen
         )
 
 
-def _empty_calibrations(config: Config, human_labels: Mapping[str, HumanLabelling]) -> list[str]:
+def _empty_calibrations(config: Config, human_labels: Mapping[str, CorpusHumanLabels]) -> list[str]:
     return [
         f"Corpus '{corpus.calibration}' has no human labels, so '{corpus.name}' has nothing to borrow."
         for corpus in config.corpora

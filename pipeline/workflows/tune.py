@@ -9,12 +9,12 @@ from pipeline.calls.store import Store, open_store
 from pipeline.core.hashing import digest, file_stem
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError, PipelineError, disk_errors, require_known
+from pipeline.human.record import TuningSplit
 from pipeline.judges.base import Task
 from pipeline.judges.lessons import Lessons, tuning_half
 from pipeline.judges.panel import carry_out
 from pipeline.judges.search import Search, best_of, cheapest_of
 from pipeline.judges.variants import ConfigLines, entrants
-from pipeline.labelling.entries import TuningSplit
 from pipeline.results import Tuning
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.assigning import assign_task, lessons_of

@@ -8,13 +8,13 @@ from typing import Any
 
 from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
+from pipeline.migrations.human_labels import format_one_hash, old_folders
 from pipeline.rundir.files import read_results
 from pipeline.rundir.manifest_file import changed_files, read_manifest, versions_in_use
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.analysing import compute_results
 from pipeline.steps.baseline import earlier_baselines
 from pipeline.steps.differences import ABSENT, Change, differences
-from pipeline.steps.old_labels import old_folders, release_hash
 from pipeline.steps.reopening import Reopened, reopen_with_text
 
 COMPUTING_LIBRARIES = ("judge-pipeline", "numpy", "scipy")
@@ -70,7 +70,7 @@ def _corpora_with_other_text(reopened: Reopened) -> list[str]:
     return [
         name
         for name, corpus in reopened.inputs.corpora.items()
-        if recorded.get(name) != corpus.content_hash and recorded.get(name) != release_hash(corpus)
+        if recorded.get(name) != corpus.content_hash and recorded.get(name) != format_one_hash(corpus)
     ]
 
 

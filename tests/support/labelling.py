@@ -5,10 +5,10 @@ import json
 from contextlib import contextmanager
 
 import pipeline
+from pipeline.commands.label import open_labelling
 from pipeline.core.progress import Silent
-from pipeline.labelling.entries import Labeller
+from pipeline.human.record import Labeller
 from pipeline.steps.project import open_project
-from pipeline.workflows.label import open_labelling
 from tests.support.project import responses
 from tests.support.provider import truth
 

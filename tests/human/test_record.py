@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.labelling.entries import Answer, TuningSplit
-from pipeline.labelling.frames import pack_frame, unpack_frame
-from pipeline.labelling.record import Record
+from pipeline.human.record import Answer, Record, TuningSplit
+from pipeline.human.row_keys import pack_frame, unpack_frame
 from pipeline.steps.inputs import prepare_inputs
 from pipeline.steps.project import open_project
 from pipeline.steps.reopening import reopen

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from pipeline.core.arrays import Mask
 from pipeline.core.hashing import digest
-from pipeline.labelling.entries import Answer, Labeller, Sheet
-from pipeline.labelling.ledger import Ledger
-from pipeline.labelling.resolution import decided, is_adjudicated, needs_adjudication
-from pipeline.labelling.strata import looked_at
+from pipeline.core.labels import Label
+from pipeline.core.rubric import Rubric
+from pipeline.core.spelling import as_text
+from pipeline.human.ledger import Ledger, decided, is_adjudicated, looked_at, needs_adjudication
+from pipeline.human.record import Answer, Labeller, Sheet
 
 
 class Ask(NamedTuple):
@@ -124,3 +125,31 @@ def _asks(ledger: Ledger, who: Labeller) -> list[Ask]:
 def _is_by(answer: Answer, who: Labeller) -> bool:
     same_part = (answer.who.task == "adjudicate") == (who.task == "adjudicate")
     return same_part and (answer.who.person, answer.who.kind) == (who.person, who.kind)
+
+
+CANNOT_DECIDE = "cannot decide"
+LATER = "later"
+
+
+def as_written(label: Label, swapped: bool) -> str:
+    """Write a class or a score. With `swapped`, turn a pair's label from one order into the other."""
+    if label.score is not None:
+        return as_text(label.score)
+    return {"a": "b", "b": "a"}.get(label.name, label.name) if swapped else label.name
+
+
+def allowed_labels(rubric: Rubric) -> str:
+    labels = "a score from {} to {}".format(*rubric.scale) if rubric.scale else ", ".join(rubric.choices)
+    return f"{labels}, or `{CANNOT_DECIDE}`"
+
+
+def shown_answer(answer: Answer, ask: Ask, reading: Reading) -> str:
+    outcome = ask.ledger.outcome(answer)
+    if isinstance(outcome, Label):
+        return as_written(outcome, reading.is_swapped and ask.ledger.rubric.pairwise)
+    return LATER if answer.state == "later" else CANNOT_DECIDE
+
+
+def which_response(reading: Reading) -> str:
+    """Name the one of a pair that a rubric for single responses is about."""
+    return "Response B" if reading.is_swapped else "Response A"

@@ -15,10 +15,9 @@ from pydantic import BaseModel, Field, ValidationError
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.errors import InputError, PipelineError
-from pipeline.labelling.entries import Answer, Labeller, Question, State
-from pipeline.labelling.ledger import Ledger
-from pipeline.labelling.showing import as_written, shown_answer, which_response
-from pipeline.labelling.workload import Ask, Reading, with_kept_part, workload
+from pipeline.human.ledger import Ledger
+from pipeline.human.record import Answer, Labeller, Question, State
+from pipeline.human.workload import Ask, Reading, as_written, shown_answer, which_response, with_kept_part, workload
 from pipeline.web.rows import row_html
 from pipeline.web.server import PageServer
 

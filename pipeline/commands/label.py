@@ -15,14 +15,12 @@ from pipeline.core.row import Row
 from pipeline.core.text import plural, relative_if_possible
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, PipelineError, require_known
-from pipeline.labelling.draw import draw_rows
-from pipeline.labelling.entries import Labeller, Rewording
-from pipeline.labelling.ledger import Ledger
-from pipeline.labelling.session import LabellingSession
-from pipeline.labelling.sheet_reading import TakenIn, take_in
-from pipeline.labelling.sheet_writing import write_sheet
-from pipeline.labelling.strata import has_new_rows
-from pipeline.labelling.workload import Reading, split_workload, with_kept_part, workload
+from pipeline.human.draw import draw_rows, has_new_rows
+from pipeline.human.ledger import Ledger
+from pipeline.human.page import LabellingSession
+from pipeline.human.record import Labeller, Rewording
+from pipeline.human.sheets import TakenIn, take_in, write_sheet
+from pipeline.human.workload import Reading, split_workload, with_kept_part, workload
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.assigning import AllStandAside
 from pipeline.steps.inputs import Inputs, RubricInputs, prepare_inputs

@@ -10,8 +10,8 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
@@ -31,7 +31,8 @@ from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.messages import NOT_SHOWN
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, PipelineError
-from pipeline.labelling.entries import (
+from pipeline.human.record import (
+    FOLDER,
     RECORD_FORMAT,
     Answer,
     Draw,
@@ -40,16 +41,14 @@ from pipeline.labelling.entries import (
     Labeller,
     Migration,
     Question,
+    Record,
     Sheet,
     SheetCell,
 )
-from pipeline.labelling.frames import Frame, pack_frame
-from pipeline.labelling.record import FOLDER, Record
-from pipeline.labelling.row_keys import content_hash, short_key, tagged
-from pipeline.rundir.layout import CONFIG, MANIFEST, RUBRIC
-from pipeline.rundir.manifest_file import read_manifest
-from pipeline.rundir.origin import RUNS
-from pipeline.rundir.staging import scratch_folder
+from pipeline.human.row_keys import Frame, content_hash, pack_frame, short_key, tagged
+
+Scratch = Callable[[], AbstractContextManager[Path]]
+"""Gives a temporary folder to freeze a corpus in."""
 
 UNNAMED = "rubric"  # what a user's own rubric is called in a run directory of format 1
 STRATUM_SET_APART = 4  # of the labels that the corpus came with
@@ -63,11 +62,11 @@ _WORD = re.compile(r"\w+")
 
 
 def open_record(
-    places: Sequence[Path], writable: bool, corpora: Collection[Corpus], rubrics: Sequence[Rubric]
+    places: Sequence[Path], writable: bool, corpora: Collection[Corpus], rubrics: Sequence[Rubric], scratch: Scratch
 ) -> tuple[Record, list[str]]:
     """Return the record in today's format, and notices of what could not be read. Only a `writable` one is added to."""
     record = Record(places, writable, upgrade=_from_format_two)
-    return record, [*record.notices(), *_copy_format_one(record, corpora, rubrics)]
+    return record, [*record.notices(), *_copy_format_one(record, corpora, rubrics, scratch)]
 
 
 def _from_format_two(line: bytes) -> bytes:
@@ -137,7 +136,7 @@ class OldFolder:
 
     def was_drawn_from(self, corpus: Corpus) -> bool:
         """Tell whether the corpus has the rows that were drawn from, if only with others appended."""
-        return release_hash(corpus, len(self._draw.strata)).startswith(self.corpus_hash)
+        return format_one_hash(corpus, len(self._draw.strata)).startswith(self.corpus_hash)
 
     def entries(self, corpus: Corpus, rubric: Rubric, question: Question) -> list[Entry]:
         """Write the folder as entries under a rubric. It `was_drawn_from` the corpus, and asked the `question`."""
@@ -232,11 +231,13 @@ def _read_labels(log: Path) -> Iterator[_OldLabel]:
 # Format 1: finding the corpus and the rubric of a folder
 
 
-def _copy_format_one(record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
+def _copy_format_one(
+    record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric], scratch: Scratch
+) -> list[str]:
     """Copy what can be, and return a notice for each folder with labels that cannot."""
     notices = []
     for folder in (folder for place in record.places for folder in old_folders(place)):
-        if (obstacle := _migrate(folder, record, corpora, rubrics)) and folder.label_count:
+        if (obstacle := _migrate(folder, record, corpora, rubrics, scratch)) and folder.label_count:
             notices.append(
                 f"Kept, but not used: {plural(folder.label_count, 'label')} of '{folder.corpus_name}' in "
                 f"{FOLDER}/{folder.path.name}, because {obstacle}."
@@ -244,7 +245,9 @@ def _copy_format_one(record: Record, corpora: Collection[Corpus], rubrics: Seque
     return notices
 
 
-def _migrate(folder: OldFolder, record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric]) -> str | None:
+def _migrate(
+    folder: OldFolder, record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric], scratch: Scratch
+) -> str | None:
     """Return what stands in the way, if anything does."""
     fitting = [rubric for rubric in rubrics if folder.has_strict_classes_of(rubric)]
     earlier = [migration for migration in record.all(Migration) if migration.folder == folder.path.name]
@@ -262,8 +265,8 @@ def _migrate(folder: OldFolder, record: Record, corpora: Collection[Corpus], rub
             return f"they answer another rubric, {named}. A run under that rubric uses them"
         question = Question.of(asked or rubric)
 
-    with scratch_folder() as scratch:
-        corpus = next(filter(folder.was_drawn_from, _candidates(folder, record.places, corpora, scratch)), None)
+    with scratch() as temporary:
+        corpus = next(filter(folder.was_drawn_from, _candidates(folder, record.places, corpora, temporary)), None)
         if corpus is None:
             return (
                 "the corpus has changed since they were given, and no run directory has it as it was. Run once with "
@@ -298,10 +301,10 @@ def _heir_of(asked: Rubric | None, rubrics: Sequence[Rubric]) -> Rubric | None:
 
 
 def _rubric_of_first_run(folder: OldFolder, places: Sequence[Path]) -> Rubric | None:
-    for run in _runs(places):
+    for run, _ in _runs(places):
         if (run / FOLDER / folder.path.name).is_dir():
             with suppress(PipelineError):
-                return load_rubric(RUBRIC, run)
+                return load_rubric("rubric.yaml", run)
     return None
 
 
@@ -312,23 +315,28 @@ def _candidates(
     for corpus in corpora:
         is_limited = len(corpus) < len(corpus.all_ids)
         yield freeze_corpus(corpus.settings, scratch) if is_limited else corpus
-    for run in _runs(places):
-        for name, facts in read_manifest(run).corpora.items():
-            if facts.content_hash.startswith(folder.corpus_hash):
+    for run, manifest in _runs(places):
+        for name, facts in manifest.corpora.items():
+            if facts["content_hash"].startswith(folder.corpus_hash):
                 with suppress(PipelineError, LookupError):  # its files may have been tidied away
-                    keys = {corpus["name"]: corpus for corpus in read_yaml(run / CONFIG)["corpora"]}[name]
-                    settings = validate(CorpusSettings, keys, run / CONFIG, Origin(run, written_by_a_run=True))
+                    keys = {corpus["name"]: corpus for corpus in read_yaml(run / "config.yaml")["corpora"]}[name]
+                    settings = validate(CorpusSettings, keys, run / "config.yaml", Origin(run, written_by_a_run=True))
                     yield freeze_corpus(settings, scratch)
 
 
-def _runs(places: Sequence[Path]) -> list[Path]:
+class _RunManifest(BaseModel):
+    created: str
+    corpora: dict[str, dict[str, Any]]
+
+
+def _runs(places: Sequence[Path]) -> list[tuple[Path, _RunManifest]]:
     """List the run directories in the usual spots, oldest first."""
-    created = {}
+    runs = {}
     for place in places:
-        for path in (place / MANIFEST, *place.glob(f"*/{MANIFEST}"), *place.glob(f"{RUNS}/*/{MANIFEST}")):
-            with suppress(PipelineError):
-                created[path.parent] = read_manifest(path.parent).created
-    return sorted(created, key=lambda run: (created[run], run))
+        for folder in (place, *place.glob("*"), *place.glob("runs/*")):
+            with suppress(OSError, ValidationError):
+                runs[folder] = _RunManifest.model_validate_json((folder / "manifest.json").read_bytes())
+    return sorted(runs.items(), key=lambda run: (run[1].created, run[0]))
 
 
 # Format 1: a row as it was read, hashed and shown to labellers then
@@ -347,7 +355,7 @@ def rows_then_and_now(corpus: Corpus) -> Iterator[tuple[Row, Row]]:
         yield _divided(then, turns, has_response_column=get_response is not None) if turns else then, now
 
 
-def release_hash(corpus: Corpus, first_rows: int | None = None) -> str:
+def format_one_hash(corpus: Corpus, first_rows: int | None = None) -> str:
     """Return the content hash that format 1 gave this corpus, or would have given its first rows."""
     hashes = bytearray()
     for row, _ in islice(rows_then_and_now(corpus), first_rows):

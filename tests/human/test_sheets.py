@@ -6,7 +6,7 @@ import io
 import openpyxl
 import pytest
 
-from pipeline.labelling.session import LabelSubmission, RowRequest
+from pipeline.human.page import LabelSubmission, RowRequest
 from tests.support.labelling import (
     BRIEF,
     corpus,

@@ -9,9 +9,8 @@ import pytest
 
 from pipeline.core.progress import Silent
 from pipeline.errors import InputError
-from pipeline.labelling.entries import Answer, Sheet
-from pipeline.labelling.record import Record
-from pipeline.labelling.session import LabelSubmission, PageRequest, RowRequest
+from pipeline.human.page import LabelSubmission, PageRequest, RowRequest
+from pipeline.human.record import Answer, Record, Sheet
 from tests.support.labelling import SCORES, figures, read_sheet, session
 from tests.support.project import Project
 

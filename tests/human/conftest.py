@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.labelling.session import labelling_server
+from pipeline.human.page import labelling_server
 from tests.support.labelling import session
 
 

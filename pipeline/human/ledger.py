@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -14,9 +15,8 @@ from pipeline.core.labels import HumanLabels, Label, Outcome, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError
-from pipeline.labelling.entries import Answer, Draw, DrawnRow, Question, Rewording, UnnamedWording
-from pipeline.labelling.record import FOLDER, Record
-from pipeline.labelling.row_keys import as_recorded, content_of, short_key
+from pipeline.human.record import FOLDER, Answer, Draw, DrawnRow, Question, Record, Rewording, Task, UnnamedWording
+from pipeline.human.row_keys import as_recorded, content_of, short_key
 
 AnswersByRow = dict[int, list[Answer]]
 """The answers that stand on each row, by its position."""
@@ -149,3 +149,43 @@ class Ledger:
         """A few rows in common, such as stock refusals, do not make two corpora one."""
         theirs, ours = set(map(content_of, self.rows_in_frames(draws))), set(map(content_of, self.read_keys()))
         return 2 * len(theirs & ours) > min(len(theirs), len(ours))
+
+
+def looked_at(reference: HumanLabels) -> Mask:
+    codes = reference.labels.settled()
+    return np.asarray((codes >= 0) | (codes == Reason.TIE.code))
+
+
+# A second labeller is there to measure agreement, and only stands in until the first has answered.
+PRECEDENCE: tuple[Task, ...] = ("adjudicate", "label", "second")
+
+
+def resolve(answers: Sequence[Answer], ledger: Ledger) -> Outcome:
+    """Settle a row. Among people with the same part the majority decides, and scores are averaged."""
+    for task in PRECEDENCE:
+        if outcomes := [ledger.outcome(answer) for answer in decided(answers, task)]:
+            return _majority([outcome for outcome in outcomes if isinstance(outcome, Label)], ledger)
+    return Reason.UNDECIDED
+
+
+def decided(answers: Sequence[Answer], *tasks: Task) -> list[Answer]:
+    return [answer for answer in answers if answer.is_decided and answer.who.task in tasks]
+
+
+def needs_adjudication(answers: Sequence[Answer], ledger: Ledger) -> bool:
+    """Tell whether labellers differ on a row, if only in their scores, or one of them could not decide it."""
+    outcomes = {ledger.outcome(answer) for answer in decided(answers, "label", "second")}
+    return len(outcomes) > 1 or Reason.UNDECIDED in outcomes
+
+
+def is_adjudicated(answers: Sequence[Answer], ledger: Ledger) -> bool:
+    return bool(decided(answers, "adjudicate")) and resolve(answers, ledger) is not Reason.TIE
+
+
+def _majority(labels: Sequence[Label], ledger: Ledger) -> Outcome:
+    if not labels:
+        return Reason.UNDECIDED
+    if scores := [label.score for label in labels if label.score is not None]:
+        return ledger.rubric.require(f"{fmean(scores):.6f}", "the mean of the labellers' scores")
+    (label, votes), *others = Counter(labels).most_common()
+    return Reason.TIE if others and others[0][1] == votes else label

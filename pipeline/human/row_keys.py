@@ -1,0 +1,167 @@
+"""The keys by which the record knows a row, wherever it stands in its file and whatever the other rows are.
+
+A key is a hash of what a labeller is shown, then a dash and a tag. The tag only tells apart rows that read the same.
+Stored labels are found by these keys, so what goes into them cannot change.
+"""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+import numpy as np
+from pydantic import BaseModel
+
+from pipeline.core.row import Row, Turn
+from pipeline.core.rubric import Rubric
+from pipeline.core.spelling import as_key
+from pipeline.corpus.corpus import Corpus
+
+SHORT_HASH = 10  # digits; among 100,000 rows, a new row is taken for an old one about once in ten million
+
+
+def content_hash(row: Row, rubric: Rubric) -> str:
+    """Hash what one rubric asks about. Another rubric's inputs have no part in it, so adding one changes nothing."""
+    inputs = [(name, list(map(_plain, row.inputs[name] or ()))) for name in sorted(rubric.inputs) if name in row.inputs]
+    responses = [row.response, row.response_b] if rubric.pairwise else [row.response]
+    answers = [None if text is None else _plain(text) for text in responses]
+    return _hash(_turns(row.history), _plain(row.prompt), _turns(row.steps), answers, inputs)[:14]
+
+
+def keys_of(corpus: Corpus, rubric: Rubric) -> list[str]:
+    rows = corpus.with_inputs(rubric.inputs, rubric.name).rows()
+    return tagged(corpus, (content_hash(row, rubric) for _, row in rows))
+
+
+def tagged(corpus: Corpus, contents: Iterable[str]) -> list[str]:
+    """Make keys of the rows' content hashes. Without ids, rows that read the same differ by group, then by place."""
+    keys = []
+    seen: Counter[str] = Counter()
+    for position, content in enumerate(contents):
+        groups = [factor.values[factor.codes[position]] for factor in corpus.groups.values()]
+        key = f"{content}-{_hash(corpus.ids[position] if corpus.settings.columns.id else groups)[:4]}"
+        seen[key] += 1
+        keys.append(key if seen[key] == 1 else f"{key}.{seen[key]}")
+    return keys
+
+
+def short_key(key: str) -> str:
+    """Shorten a key's hash, for the lists that name every row of a corpus. A label is always kept by the whole key."""
+    content, _, tag = key.partition("-")
+    return f"{content[:SHORT_HASH]}-{tag}"
+
+
+def content_of(key: str) -> str:
+    """Return the part of a key, whole or short, that rows with the same text share."""
+    return key[:SHORT_HASH]
+
+
+def as_recorded(keys: Sequence[str], recorded: Set[str]) -> list[str]:
+    """Give each row the key that the record has for it. A row whose id has changed is found by its content alone.
+
+    `recorded` holds short keys.
+    """
+    whole = {short_key(key): key for key in keys}
+    unclaimed_tags = defaultdict(list)
+    for key in sorted(recorded - whole.keys()):
+        unclaimed_tags[content_of(key)].append(key.partition("-")[2])
+    found = {}
+    for key in sorted(whole[short] for short in whole.keys() - recorded):
+        if tags := unclaimed_tags.get(content_of(key)):
+            found[key] = f"{key.partition('-')[0]}-{tags.pop()}"
+    return [found.get(key, key) for key in keys]
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _turns(turns: Sequence[Turn]) -> list[tuple[str, str]]:
+    return [(turn["role"], _plain(turn["content"])) for turn in turns]
+
+
+def _plain(text: str) -> str:
+    """Leave out what changes when a file is merely saved again."""
+    return as_key(text.replace("\r\n", "\n"))
+
+
+# MERGED: A draw's sampling frame: every row that it could have picked, each with its stratum, packed to keep the record small.
+# MERGED:
+# MERGED: A frame is stored as its difference from an earlier one, so only the first draw from a corpus lists all the rows.
+
+
+Frame = dict[str, int]
+"""Each row's stratum, by the row's `short_key`."""
+
+
+class PackedFrame(BaseModel, frozen=True):
+    """The rows that a draw could have picked, as frames.py packs them."""
+
+    base: str | None  # the draw from whose frame this one differs by `added` and `removed`
+    added: str
+    removed: str
+    strata: str | None  # each row's; None where the frame is the same as its base
+
+
+def pack_frame(frame: Frame, earlier: Mapping[str, Frame]) -> PackedFrame:
+    """Pack a frame against the most similar of the `earlier` ones, which are given by the names of their draws."""
+    differences = {name: len(frame.keys() ^ other.keys()) for name, other in earlier.items()}
+    name = min(differences, key=lambda name: (differences[name], earlier[name] != frame), default=None)
+    if name is not None and differences[name] >= len(frame):
+        name = None
+    base = {} if name is None else earlier[name]
+    return PackedFrame(
+        base=name,
+        added=_pack_keys(frame.keys() - base.keys()),
+        removed=_pack_keys(base.keys() - frame.keys()),
+        strata=None if frame == base else _pack([frame[key] for key in _in_order(frame)]),
+    )
+
+
+def unpack_frame(packed: PackedFrame, base: Frame) -> Frame:
+    """Raises ValueError if the frame is damaged."""
+    if packed.strata is None:
+        return base
+    keys = (base.keys() - _unpack_keys(packed.removed)).union(_unpack_keys(packed.added))
+    return dict(zip(_in_order(keys), _unpack(packed.strata), strict=True))
+
+
+def _in_order(keys: Iterable[str]) -> list[str]:
+    return sorted(keys, key=_as_numbers)
+
+
+def _as_numbers(key: str) -> tuple[int, int]:
+    """Read a key's two hashes as one number. The second number tells apart rows that have both hashes in common."""
+    hashes, _, repeat = key.partition(".")
+    return int(hashes.replace("-", ""), 16), int(repeat or 1)
+
+
+def _pack_keys(keys: Iterable[str]) -> str:
+    """The steps between sorted keys are smaller numbers than the keys are, and so compress better."""
+    numbers = np.array(sorted(map(_as_numbers, keys)), np.int64).reshape(-1, 2)
+    return _pack(np.diff(numbers, axis=0, prepend=0).T.ravel().tolist())
+
+
+def _unpack_keys(text: str) -> list[str]:
+    hashes, repeats = np.array(_unpack(text), np.int64).reshape(2, -1).cumsum(axis=1).tolist()
+    digits = (f"{number:0{SHORT_HASH + 4}x}" for number in hashes)
+    return [
+        f"{both[:SHORT_HASH]}-{both[SHORT_HASH:]}" + (f".{repeat}" if repeat > 1 else "")
+        for both, repeat in zip(digits, repeats, strict=True)
+    ]
+
+
+def _pack(numbers: Sequence[int]) -> str:
+    """Put the first byte of every number first, then the second, and so on. The high bytes then make runs of zeros."""
+    by_byte = np.array(numbers, "<i8").view(np.uint8).reshape(-1, 8).T
+    return base64.b64encode(zlib.compress(by_byte.tobytes())).decode()
+
+
+def _unpack(text: str) -> list[int]:
+    try:
+        by_byte = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(8, -1)
+    except zlib.error as error:
+        raise ValueError(error) from None
+    return [int(number) for number in by_byte.T.copy().view("<i8").ravel().tolist()]
