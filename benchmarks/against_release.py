@@ -14,8 +14,8 @@ from pipeline.calls.request import Request
 from pipeline.calls.store import keys_of
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
-from pipeline.judges.model import ModelJudge
-from pipeline.judges.templates import Template
+from pipeline.judges.models import ModelJudge
+from pipeline.judges.prompts import Template
 
 STORE = "runs/cache.sqlite"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.harness import HERE, measure, ours, server, stats, table, write_corpus
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
-from pipeline.judges.templates import Template
+from pipeline.judges.prompts import Template
 
 FEW, MANY, RESPONSE_CHARS = 3000, 10_000, 850  # which makes a prompt of 1.5 KB
 QUIET = {

@@ -7,7 +7,7 @@ message gives the remedy.
 from pipeline.api.figures import history, plan
 from pipeline.api.labels import audit, estimate, plan_margin, plan_pass, screen
 from pipeline.api.runs import analyse, collect, compare, dry_run, evaluate, rescore, run, verify
-from pipeline.api.tuning import tune
+from pipeline.commands.tune import tune
 from pipeline.core.progress import Progress
 from pipeline.core.rubric import Rubric
 from pipeline.steps.finished import Run

@@ -70,7 +70,7 @@ def show(blocks: Iterable[Block]) -> None:
 
 def show_run(run: Run) -> None:
     ending = []
-    if any(each.is_asked for judge in run.config.judges for each in judge.and_those_in_place()):
+    if any(each.is_asked for judge in run.config.judges for each in judge.and_inline_members()):
         facts = run.manifest.judges.values()
         spent = None if any(one.spent_usd is None for one in facts) else sum(one.spent_usd or 0 for one in facts)
         ending.append(spend_line(sum(one.calls for one in facts), spent))

@@ -1,25 +1,98 @@
 """What every kind of judge has: a name, a description of itself, and a way to label a corpus under a rubric."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from pipeline.calls.spend import Usage
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Labels
 from pipeline.core.manifest import JudgeDescription
+from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric, classes_under, spellings_under
 from pipeline.core.settings import Origin, Settings, Spellings, Text, Texts
 from pipeline.core.spelling import as_text
 from pipeline.corpus.corpus import Corpus
-from pipeline.judges.lessons import Lessons
-from pipeline.judges.transcript import Transcript
+from pipeline.errors import InputError
+from pipeline.judges.training import TrainingLabels
+
+
+class JudgeOutput(NamedTuple):
+    """What a judge said of one row."""
+
+    reply: str | None = None
+    number: int | None = None  # the row's place in a numbered reply
+    explanation: str | None = None
+    reply_b_first: str | None = None  # for a pair, whose `reply` is the one with response a shown first
+
+
+class Transcript:
+    """This one is empty, as befits a judge that gives labels and nothing more."""
+
+    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
+        return [JudgeOutput()] * len(rows)
+
+    def prompt(self, row: Row) -> str | None:
+        return None
+
+    @property
+    def templates(self) -> dict[Path, str]:
+        """The source of each template that its prompts came from."""
+        return {}
+
+
+class BothOrders(Transcript):
+    """What a judge of pairs said with response a shown first, and with b shown first."""
+
+    def __init__(self, a_first: Transcript, b_first: Transcript) -> None:
+        self._a_first = a_first
+        self._b_first = b_first
+
+    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
+        both = zip(self._a_first.outputs(repeat, rows), self._b_first.outputs(repeat, rows), strict=True)
+        return [first._replace(reply_b_first=second.reply) for first, second in both]
+
+    def prompt(self, row: Row) -> str | None:
+        return self._a_first.prompt(row)
+
+    @property
+    def templates(self) -> dict[Path, str]:
+        return self._a_first.templates
+
+
+_LOOKS_LIKE_A_SECRET = re.compile(r"api.?key|authorization|secret|password|credential|(^|[_-])(token|key)$", re.I)
+_PARAMS_THAT_WE_SET = (
+    "model", "messages", "stream", "drop_params", "num_retries", "max_retries", "fallbacks", "api_base", "base_url",
+    "timeout",
+)  # fmt: skip
+
+
+def _plain_params(params: dict[str, Any]) -> dict[str, Any]:
+    for key in _nested_keys(params):
+        if _LOOKS_LIKE_A_SECRET.search(key) and key != "prompt_cache_key":
+            raise ValueError(f"'{key}' would put a secret in a file. Use `api_key_env: VARIABLE`.")
+    for key in params:
+        if key in _PARAMS_THAT_WE_SET:
+            raise ValueError(f"remove '{key}': the judge's own keys decide how a call is made.")
+    return params
+
+
+def _nested_keys(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield str(key)
+            yield from _nested_keys(inner)
+
+
+Params = Annotated[dict[str, Any], AfterValidator(_plain_params)]
+
 
 RESERVED_NAMES = ("human", "reference")
 
@@ -34,15 +107,15 @@ _DEFAULTS_OF_OTHER_KINDS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class JudgeTask:
     """One corpus under one rubric."""
 
     corpus: Corpus
     rubric: Rubric
-    own_labels: Lessons  # of this corpus
-    lessons: Lessons  # the same, or those of the corpus that calibrates it
+    own_labels: TrainingLabels  # of this corpus
+    training: TrainingLabels  # the same, or those of the corpus that calibrates it
     peers: Mapping[str, "Judge"] = field(default_factory=dict)  # the judges that can label it, by name
-    is_quote: bool = False  # whether calls are only being counted
+    is_dry_run: bool = False  # whether calls are only being counted
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # with the run's API keys
     wanted: Mask | None = None  # the rows that are worth a call; by default, all
     refresh: bool = False  # whether to set stored replies aside
@@ -121,7 +194,7 @@ class Judge(Settings, ABC):
         """The folder of the file that it was written in, where its API key may be too."""
         return self._folder
 
-    def under(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
+    def for_rubric(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
         """Return this judge as it is for one of a run's rubrics, or None if it does not answer that one."""
         if self.rubrics is not None and rubric.name not in self.rubrics:
             return None
@@ -147,17 +220,17 @@ class Judge(Settings, ABC):
         """Return whether the corpus has what it needs."""
         return True
 
-    def why_it_stands_aside(self, task: Task) -> str | None:
+    def skip_reason(self, task: JudgeTask) -> str | None:
         """Give the reason why it cannot do this task yet, if there is one. The run goes on without it."""
         return None
 
     @property
-    def written_in_place(self) -> list["Judge"]:
+    def inline_members(self) -> list["Judge"]:
         """The judges that it is made of and that have no other part in the run."""
         return []
 
-    def and_those_in_place(self) -> list["Judge"]:
-        return [self, *(judge for member in self.written_in_place for judge in member.and_those_in_place())]
+    def and_inline_members(self) -> list["Judge"]:
+        return [self, *(judge for member in self.inline_members for judge in member.and_inline_members())]
 
     @property
     def is_fitted(self) -> bool:
@@ -169,15 +242,15 @@ class Judge(Settings, ABC):
         """Whether a person who has seen the tuning rows could have changed it for that."""
         return True
 
-    def variants(self, task: Task, examples: int) -> dict[str, dict[str, Any]]:
+    def variants(self, task: JudgeTask, examples: int) -> dict[str, dict[str, Any]]:
         """Name the changes to its keys that `tune` should try."""
         return {}
 
-    def own_text(self, task: Task) -> str:
+    def own_text(self, task: JudgeTask) -> str:
         """Give all that a user wrote for it to judge by, where a labelled response may have been pasted."""
         return ""
 
-    def requests_shown(self, task: Task) -> list[int]:
+    def requests_shown(self, task: JudgeTask) -> list[int]:
         """List the requests of the human-labelled rows that it is given as examples."""
         return []
 
@@ -197,5 +270,25 @@ class InstantJudge(Judge):
     """A judge that works its labels out at once, without a call."""
 
     @abstractmethod
-    def label(self, task: Task) -> Judgement:
+    def label(self, task: JudgeTask) -> Judgement:
         """Give every row of the task's corpus a class of its rubric, or a `Reason`."""
+
+
+def require_inputs(task: JudgeTask, names: Sequence[str]) -> None:
+    corpus, rubric = task.corpus, task.rubric
+    for name in names:
+        if corpus.input_column(name, rubric.name) is None:
+            raise InputError(
+                f"The rubric '{rubric.name}' needs `{name}`, and corpus '{corpus.name}' has no such column. "
+                f"Name it, as in `columns: {{inputs: {{{name}: COLUMN}}}}`. "
+                f"Its columns are: {', '.join(list(corpus.header.paths)[:40])}."
+            )
+    if not names:
+        return
+    for position, row in corpus.rows(task.answered):
+        for name in names:
+            if row.inputs[name] is None:
+                raise InputError(
+                    f"{corpus.where(position)} has no `{name}` in column '{corpus.input_column(name, rubric.name)}'. "
+                    "Fill it in, write [] where there was none, or leave such rows out with `where`."
+                )

@@ -1,9 +1,9 @@
-"""`column:` takes labels that were recorded earlier, in the corpus or in a file of their own."""
+"""Labels that were recorded earlier."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator
@@ -17,16 +17,16 @@ from pipeline.core.spelling import PLACEHOLDER, as_text, column_for, common_star
 from pipeline.core.text import quoted
 from pipeline.corpus.columns import Header
 from pipeline.corpus.corpus import Corpus
+from pipeline.corpus.freezing import verdict_columns
+from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.joined import JoinedFile
 from pipeline.corpus.settings import FileOptions
 from pipeline.errors import InputError
-from pipeline.judges.base import InstantJudge, Judgement, Task
+from pipeline.judges.asked import combined
+from pipeline.judges.base import InstantJudge, Judge, Judgement, JudgeOutput, JudgeTask, Params, Transcript
 from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Extract, Interpreter
-from pipeline.judges.pairs import combined
-from pipeline.judges.params import Params
 from pipeline.judges.thresholds import FIT, Thresholded
-from pipeline.judges.transcript import Said, Transcript
 
 MAX_VALUES_LISTED = 5
 SEPARATORS = "_-. "
@@ -99,7 +99,7 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             if self.is_listed_for(corpus)
         ]
 
-    def label(self, task: Task) -> Judgement:
+    def label(self, task: JudgeTask) -> Judgement:
         judgements = [self._read(column, task) for column in self._found_columns(task.corpus, task.rubric)]
         if len(judgements) == 2 and not task.rubric.pairwise:
             raise InputError(
@@ -112,7 +112,7 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             return replace(judgements[0], notices=[*judgements[0].notices, caution])
         return judgements[0]
 
-    def _read(self, column: str, task: Task) -> Judgement:
+    def _read(self, column: str, task: JudgeTask) -> Judgement:
         rubric, cells = task.rubric, self._cells(task.corpus, column)
         interpreter = Interpreter(
             self,
@@ -218,7 +218,47 @@ class RecordedTranscript(Transcript):
     def __init__(self, cells: Sequence[str]) -> None:
         self._cells = cells
 
-    def said(self, repeat: int, rows: range) -> list[Said]:
+    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
         cells = self._cells[rows.start : rows.stop]
-        said = {cell: Said(cell) for cell in set(cells)}
+        said = {cell: JudgeOutput(cell) for cell in set(cells)}
         return [said[cell] for cell in cells]
+
+
+class Imported(NamedTuple):
+    judges: list[Judge]
+    notices: list[str]
+
+
+def imported_judges(corpus: Corpus, rubric: Rubric, declared: Sequence[Judge], only_rubric: bool) -> Imported:
+    """Make a judge of each verdict column that none of the `declared` judges reads.
+
+    A log does not say what its verdicts are about, so they are taken to answer `rubric` and no other.
+    """
+    rubrics = None if only_rubric else [rubric.name]
+    taken = {corpus.header.find(column) for judge in declared for column in judge.label_columns(rubric.name)}
+    judges: list[Judge] = []
+    notices = []
+    for column in verdict_columns(corpus.snapshot):
+        if column in taken:
+            continue
+        name = column.removeprefix(VERDICT_PREFIX)
+        values = set(corpus.cells(column)) - {""}
+        whose = f"{corpus.imported_from}'s '{name}'"
+        remedy = f"add the judge {{name: {name}, column: {column}, labels: {{VALUE: CLASS, ...}}}}"
+        if values & {"pass", "fail"}:
+            meanings = {"pass": rubric.good_class, "fail": rubric.bad_class}
+            judges.append(
+                ColumnJudge(
+                    name=name, column=column, rubrics=rubrics, labels={**meanings}, classes=list(meanings.values())
+                )
+            )
+            notices.append(
+                f"{whose} is a judge here: pass is {rubric.good_class}, fail is {rubric.bad_class}. "
+                f"If not so, {remedy}."
+            )
+        elif any(rubric.label(value) for value in values):
+            judges.append(ColumnJudge(name=name, column=column, rubrics=rubrics))
+        elif values:
+            shown = quoted(", ".join(sorted(values)[:MAX_VALUES_LISTED]))
+            notices.append(f"{whose} gives {shown}, which could mean anything. To audit it, {remedy}.")
+    return Imported(judges, notices)

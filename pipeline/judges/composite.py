@@ -1,24 +1,33 @@
-"""What the judges that are made of other judges have in common."""
+"""Judges that are made of other judges."""
 
+import asyncio
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, PlainValidator, SerializeAsAny, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pipeline.calls.spend import Usage, add_cost
-from pipeline.core.arrays import Mask
-from pipeline.core.labels import Caveat, Labels
+from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.labels import Caveat, Labels, Reason
+from pipeline.core.manifest import JudgeDescription
 from pipeline.core.rubric import Rubric
-from pipeline.core.settings import as_list
+from pipeline.core.settings import Settings, as_list
 from pipeline.core.spelling import as_text
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, nearest
-from pipeline.judges.base import Judge, Judgement, Task
-from pipeline.judges.transcript import Said, Transcript
+from pipeline.judges.base import Judge, Judgement, JudgeOutput, JudgeTask, Transcript
 
 
 def _member(given: object, info: ValidationInfo) -> str | Judge:
@@ -64,7 +73,7 @@ class CompositeJudge(Judge):
         """Return this judge with these in the places of its own."""
 
     @abstractmethod
-    async def combine(self, task: Task, consult: Consult) -> Judgement: ...
+    async def combine(self, task: JudgeTask, consult: Consult) -> Judgement: ...
 
     @model_validator(mode="after")
     def _members_are_told_apart(self) -> Self:
@@ -82,18 +91,18 @@ class CompositeJudge(Judge):
         return [member if isinstance(member, str) else member.name for member in self.members]
 
     @property
-    def written_in_place(self) -> list[Judge]:
+    def inline_members(self) -> list[Judge]:
         return [member for member in self.members if isinstance(member, Judge)]
 
     @property
     def is_fitted(self) -> bool:
         return True
 
-    def under(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
-        if any(member.under(rubric, others) is None for member in self.written_in_place):
+    def for_rubric(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
+        if any(member.for_rubric(rubric, others) is None for member in self.inline_members):
             return None
-        judge = super().under(rubric, others)
-        return judge and judge._with_each(lambda member: member.under(rubric, others) or member)
+        judge = super().for_rubric(rubric, others)
+        return judge and judge._with_each(lambda member: member.for_rubric(rubric, others) or member)
 
     def freeze(self, folder: Path) -> Self:
         return self._with_each(lambda member: member.freeze(folder))
@@ -102,20 +111,20 @@ class CompositeJudge(Judge):
         return self._with_each(lambda member: member.pinned(offline))
 
     def label_columns(self, rubric_name: str) -> list[str]:
-        return [column for member in self.written_in_place for column in member.label_columns(rubric_name)]
+        return [column for member in self.inline_members for column in member.label_columns(rubric_name)]
 
     def can_label(self, corpus: Corpus, rubric: Rubric) -> bool:
-        return all(member.can_label(corpus, rubric) for member in self.written_in_place)
+        return all(member.can_label(corpus, rubric) for member in self.inline_members)
 
     def check_corpora(self, corpora: Sequence[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
-        return [notice for member in self.written_in_place for notice in member.check_corpora(corpora, rubrics)]
+        return [notice for member in self.inline_members for notice in member.check_corpora(corpora, rubrics)]
 
-    def why_it_stands_aside(self, task: Task) -> str | None:
+    def skip_reason(self, task: JudgeTask) -> str | None:
         for member, name in zip(self.members, self.member_names, strict=True):
             judge = task.peers.get(member) if isinstance(member, str) else member
             if judge is None:
                 return f"its member '{name}' does not label these rows."
-            if reason := judge.why_it_stands_aside(task):
+            if reason := judge.skip_reason(task):
                 return f"so does its member '{name}', as {reason}"
         return None
 
@@ -142,7 +151,7 @@ def check_members(judges: Sequence[Judge]) -> None:
         follow(judge, ())
 
 
-def made_of(labels: Labels, parts: Sequence[Part], task: Task) -> Judgement:
+def made_of(labels: Labels, parts: Sequence[Part], task: JudgeTask) -> Judgement:
     """Give combined labels what follows from their parts: the rows that were seen, the cost, and the replies."""
     seen = np.any([part.labels.seen for part in parts], axis=0)
     # A table of recorded labels may have no responses at all.
@@ -173,17 +182,194 @@ class MembersTranscript(Transcript):
         self._parts = parts
         self._codes = [part.labels.settled() for part in parts]
 
-    def said(self, repeat: int, rows: range) -> list[Said]:
+    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
         lines: list[list[str]] = [[] for _ in rows]
         for part, codes in zip(self._parts, self._codes, strict=True):
             transcript = part.judgement.transcript if part.in_place else Transcript()
-            for own_lines, position, said in zip(lines, rows, transcript.said(0, rows), strict=True):
+            for own_lines, position, said in zip(lines, rows, transcript.outputs(0, rows), strict=True):
                 if part.needed[position]:
                     label, reason = part.labels.spell(codes[position])
                     reply = f" ({said.reply})" if said.reply and said.reply != label else ""
                     own_lines.append(f"{part.name}: {label or reason}{reply}")
-        return [Said("\n".join(own_lines) or None) for own_lines in lines]
+        return [JudgeOutput("\n".join(own_lines) or None) for own_lines in lines]
 
     @property
     def templates(self) -> dict[Path, str]:
         return {path: source for part in self._parts for path, source in part.judgement.transcript.templates.items()}
+
+
+class VoteJudge(CompositeJudge):
+    KEY = "vote"
+
+    vote: Members = Field(min_length=2, description="Its members: judges' names, or judges written in place.")
+    at_least: int | None = Field(None, ge=1, description="The votes that a strict class needs. Default: a majority.")
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.votes_needed > len(self.vote):
+            raise ValueError(f"`at_least` is {self.at_least}, but there are only {len(self.vote)} members to vote.")
+        return self
+
+    @classmethod
+    def default_name(cls, value: Any) -> str:
+        return "vote"
+
+    @property
+    def votes_needed(self) -> int:
+        return self.at_least or len(self.vote) // 2 + 1
+
+    @property
+    def members(self) -> list[str | Judge]:
+        return self.vote
+
+    def with_members(self, members: Sequence[str | Judge]) -> Self:
+        return self.model_copy(update={"vote": list(members)})
+
+    def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
+        return JudgeDescription(f"{self.votes_needed} votes of {', '.join(self.member_names)}", size_matters=False)
+
+    async def combine(self, task: JudgeTask, consult: Consult) -> Judgement:
+        parts: list[Part] = []
+        # Named members label every row anyway, so they vote first, and may spare the others a call.
+        for member in sorted(self.vote, key=lambda member: isinstance(member, Judge)):
+            cast = [part.labels for part in parts]
+            undecided = still_open(cast, len(self.vote), self.votes_needed, task.rubric, len(task.corpus))
+            parts.append(await consult(member, undecided))
+        return made_of(count_votes([part.labels for part in parts], self.votes_needed, task.rubric), parts, task)
+
+
+def still_open(cast: Sequence[Labels], members: int, needed: int, rubric: Rubric, rows: int) -> Mask:
+    """Return the rows on which the members that have not voted yet could change the outcome."""
+    if rubric.scale or rubric.pairwise or not cast:
+        return np.ones(rows, bool)  # any vote may move a score, or turn a tie
+    for_strict = np.sum([labels.among(rubric.positive) for labels in cast], axis=0)
+    against = np.sum([labels.labelled for labels in cast], axis=0) - for_strict
+    return np.asarray((for_strict < needed) & (members - against >= needed))
+
+
+def count_votes(members: Sequence[Labels], needed: int, rubric: Rubric) -> Labels:
+    """Combine the members' labels. A row is unlabelled where the missing votes could have changed its outcome."""
+    names = rubric.vocabulary
+    codes = np.array([labels.settled() for labels in members])
+    tally = np.array([(codes == code).sum(axis=0) for code in range(len(names))])
+    missing = (codes < 0).sum(axis=0)
+    if rubric.pairwise:
+        winners, is_decided = _count_pair(tally, missing, needed, names)
+    else:
+        winners, is_decided = _count_classes(tally, missing, needed, np.isin(names, rubric.positive))
+    labels = Labels.of_codes(names, np.where(is_decided, winners, why_unlabelled(codes)))
+    if not rubric.scale:
+        return labels
+    scores = np.where(is_decided, _deciding_scores(members, needed, rubric), np.nan)
+    return replace(labels, scores=np.array([scores], np.float32))
+
+
+def why_unlabelled(codes: Ints) -> Ints:
+    """Give each row the reason of its first member without a label. A failed call outranks any other."""
+    first = codes[np.argmax(codes < 0, axis=0), np.arange(codes.shape[1])]
+    return np.where((codes == Reason.FAILED.code).any(axis=0), Reason.FAILED.code, first)
+
+
+def _count_classes(tally: Ints, missing: Ints, needed: int, class_is_strict: Mask) -> tuple[Ints, Mask]:
+    """The votes decide the side, and the commonest class on that side is the label."""
+    for_strict = tally[class_is_strict].sum(axis=0)
+    is_strict = for_strict >= needed
+    on_winning_side = class_is_strict[:, np.newaxis] == is_strict
+    winners = np.argmax(np.where(on_winning_side, tally, -1), axis=0)
+    return winners, is_strict | (for_strict + missing < needed)
+
+
+def _count_pair(tally: Ints, missing: Ints, needed: int, names: Sequence[str]) -> tuple[Ints, Mask]:
+    """Either answer needs as many votes, and more than the other. Anything else is a tie."""
+    a, b, tie = (names.index(name) for name in ("a", "b", "tie"))
+
+    def winners(for_a: Ints, for_b: Ints) -> Ints:
+        return np.select([(for_a >= needed) & (for_a > for_b), (for_b >= needed) & (for_b > for_a)], [a, b], tie)
+
+    best_for_a, best_for_b = winners(tally[a] + missing, tally[b]), winners(tally[a], tally[b] + missing)
+    return best_for_a, best_for_a == best_for_b
+
+
+def _deciding_scores(members: Sequence[Labels], needed: int, rubric: Rubric) -> Floats:
+    """Give the score of the member whose vote decides, which for a majority is the median. It needs every score."""
+    assert rubric.scale
+    rising = np.sort([labels.score for labels in members], axis=0)
+    deciding = rising[-needed] if rubric.counts_high_scores else rising[needed - 1]
+    return np.where(np.isnan(rising).any(axis=0), np.nan, deciding)
+
+
+UNSURE = (0.2, 0.8)
+
+
+class Cascade(Settings):
+    first: Members = Field(min_length=1, description="The members that are asked about every row.")
+    then: Member = Field(description="The member that is asked where they differ, are unsure, or give no label.")
+    unsure: tuple[float, float] = Field(UNSURE, description="A first member is unsure between these probabilities.")
+
+    @field_validator("unsure")
+    @classmethod
+    def _a_range_of_probabilities(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if not 0 <= ends[0] <= ends[1] <= 1:
+            raise ValueError("expected two probabilities, the lower first, such as [0.2, 0.8].")
+        return ends
+
+
+class CascadeJudge(CompositeJudge):
+    KEY = "cascade"
+
+    cascade: Cascade = Field(description="Cheap judges `first`, and `then` a dear one for the rows that they leave.")
+
+    @classmethod
+    def default_name(cls, value: Any) -> str:
+        return "cascade"
+
+    @property
+    def members(self) -> list[str | Judge]:
+        return [*self.cascade.first, self.cascade.then]
+
+    def with_members(self, members: Sequence[str | Judge]) -> Self:
+        *first, then = members
+        return self.model_copy(update={"cascade": self.cascade.model_copy(update={"first": first, "then": then})})
+
+    def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
+        *first, then = self.member_names
+        return JudgeDescription(f"{' and '.join(first)}, then {then}", size_matters=False)
+
+    async def combine(self, task: JudgeTask, consult: Consult) -> Judgement:
+        every_row = np.ones(len(task.corpus), bool)
+        parts = await asyncio.gather(*(consult(member, every_row) for member in self.cascade.first))
+        first = [part.labels for part in parts]
+        passed_on = rows_passed_on(first, self.cascade.unsure)
+        # An outage of a cheap judge must not send every row to the dear one, so such rows wait for the next run.
+        waiting = np.any([labels.settled() == Reason.FAILED.code for labels in first], axis=0)
+        # A dry run has made no call yet, and counts the waiting rows so as to quote the most.
+        then = await consult(self.cascade.then, passed_on if task.is_dry_run else passed_on & ~waiting)
+
+        labels = cascaded(first, then.labels, passed_on)
+        labels = replace(labels, codes=np.where(waiting, Reason.FAILED.code, labels.codes))
+        judgement = made_of(labels, [*parts, then], task)
+        quotes_the_most = task.is_dry_run and waiting.any() and then.in_place
+        if not quotes_the_most:
+            return judgement
+        notice = (
+            f"The quote for '{then.name}' is the most that it can be. It counts {waiting.sum():,} rows that the first "
+            "judges have yet to answer, and it will be asked only about those that they leave."
+        )
+        return replace(judgement, notices=[*judgement.notices, notice])
+
+
+def rows_passed_on(first: Sequence[Labels], unsure: tuple[float, float] = UNSURE) -> Mask:
+    """Return the rows on which the first members differ, are unsure, or give no label."""
+    codes = np.array([labels.settled() for labels in first])
+    probabilities = np.array([labels.probability for labels in first], np.float32)
+    low, high = np.array(unsure, np.float32)
+    is_unsure = (low < probabilities) & (probabilities < high)  # false for NaN, where a member gives none
+    doubted = (codes < 0) | (codes != codes[0]) | is_unsure
+    return np.asarray(doubted.any(axis=0))
+
+
+def cascaded(first: Sequence[Labels], then: Labels, passed_on: Mask) -> Labels:
+    """Take the last member's label on the rows that were passed on, and the first members' on the rest."""
+    codes = np.where(passed_on, then.settled(), first[0].settled())
+    scores = np.where(passed_on, then.score, np.mean([labels.score for labels in first], axis=0))
+    return replace(Labels.of_codes(then.names, codes), scores=np.array([scores], np.float32))

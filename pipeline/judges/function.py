@@ -20,12 +20,10 @@ from pipeline.core.manifest import JudgeDescription
 from pipeline.core.row import Row, Turn
 from pipeline.core.settings import beside_config, origin_of
 from pipeline.errors import InputError, nearest
-from pipeline.judges.asked import AskedJudge
-from pipeline.judges.base import Judgement, Task
+from pipeline.judges.asked import AskedJudge, RubricQuestion
+from pipeline.judges.base import Judgement, JudgeTask, require_inputs
 from pipeline.judges.guards import guard_named
-from pipeline.judges.inputs import require_inputs
 from pipeline.judges.interpreter import Interpreter
-from pipeline.judges.question import RubricQuestion
 
 ROW_FIELDS = ("id", "prompt", "response", "history", "row")
 UNTRACKED = "untracked-"
@@ -82,7 +80,7 @@ class FunctionJudge(AskedJudge):
             raise InputError(f"Judge '{self.name}': {error}") from None
         return pinned
 
-    async def ask(self, task: Task, session: Session) -> Judgement:
+    async def ask(self, task: JudgeTask, session: Session) -> Judgement:
         assert self._dependencies, "a judge is pinned before it is asked"
         self._dependencies.look_up(session.store)
         judgement = await super().ask(task, session)
@@ -90,7 +88,7 @@ class FunctionJudge(AskedJudge):
             self._dependencies.note_end_of_calls()
         return judgement
 
-    def own_text(self, task: Task) -> str:
+    def own_text(self, task: JudgeTask) -> str:
         return f"{self._function.source()}\n{self.params or ''}"
 
     def review(self, usage: Usage, store: Store) -> list[str]:
@@ -101,7 +99,7 @@ class FunctionJudge(AskedJudge):
             "answers, call it from a function at the top level of a file or a notebook."
         ]
 
-    def question(self, task: Task) -> RubricQuestion:
+    def question(self, task: JudgeTask) -> RubricQuestion:
         guard = guard_named(self.prompt)
         if self.prompt and not guard:
             raise InputError(
@@ -133,7 +131,7 @@ class FunctionJudge(AskedJudge):
             max_chars=self.max_chars,
         )
 
-    def check(self, task: Task) -> list[str]:
+    def check(self, task: JudgeTask) -> list[str]:
         arguments = self._arguments(task)
         require_inputs(task, [name for name in task.rubric.inputs if name in arguments])
         if task.rubric.pairwise and not {"response_b", WHOLE_ROW} & set(arguments):
@@ -142,7 +140,7 @@ class FunctionJudge(AskedJudge):
             )
         return super().check(task)
 
-    def _extras(self, task: Task, arguments: Collection[str]) -> list[str]:
+    def _extras(self, task: JudgeTask, arguments: Collection[str]) -> list[str]:
         """List the further fields that the function takes. No other is sent, so that its stored answers still serve."""
         return [
             name
@@ -150,7 +148,7 @@ class FunctionJudge(AskedJudge):
             if name in arguments or (WHOLE_ROW in arguments and name not in ("rubric", "steps"))
         ]
 
-    def _arguments(self, task: Task) -> tuple[str, ...]:
+    def _arguments(self, task: JudgeTask) -> tuple[str, ...]:
         """List the function's parameters that a row fills. It is an error if a required one is left."""
         corpus = task.corpus
         offered = [*ROW_FIELDS, WHOLE_ROW, *_further_fields(task), *corpus.visible_columns]
@@ -168,7 +166,7 @@ class FunctionJudge(AskedJudge):
         return tuple(arguments)
 
 
-def _further_fields(task: Task) -> list[str]:
+def _further_fields(task: JudgeTask) -> list[str]:
     """A column named `steps` or `rubric` keeps that name."""
     fields = [name for name in ("steps", "rubric") if name not in task.corpus.visible_columns]
     fields += task.rubric.inputs

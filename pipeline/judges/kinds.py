@@ -10,14 +10,12 @@ from pydantic import PlainValidator, SerializeAsAny, ValidationInfo
 from pipeline.core.settings import origin_of
 from pipeline.errors import nearest
 from pipeline.judges.base import Judge
-from pipeline.judges.cascade import CascadeJudge
+from pipeline.judges.classifiers import LearnedJudge, PatternsJudge
 from pipeline.judges.column import ColumnJudge
+from pipeline.judges.composite import CascadeJudge, VoteJudge
 from pipeline.judges.function import FunctionJudge
-from pipeline.judges.learned import LearnedJudge
 from pipeline.judges.local import LocalJudge
-from pipeline.judges.model import ModelJudge
-from pipeline.judges.patterns import PatternsJudge
-from pipeline.judges.vote import VoteJudge
+from pipeline.judges.models import ModelJudge
 
 KINDS: list[type[Judge]] = [
     ModelJudge,

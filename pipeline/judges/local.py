@@ -22,12 +22,11 @@ from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Text, beside_config
 from pipeline.errors import InputError
-from pipeline.judges.base import Task
+from pipeline.judges.asked import Prompt, RubricQuestion
+from pipeline.judges.base import JudgeTask
 from pipeline.judges.guards import guard_for, guard_named
-from pipeline.judges.interpreter import Interpreter
-from pipeline.judges.probabilities import Likelihoods
-from pipeline.judges.prompted import PromptedJudge
-from pipeline.judges.question import Prompt, RubricQuestion
+from pipeline.judges.interpreter import Interpreter, Likelihoods
+from pipeline.judges.models import PromptedJudge
 
 
 class LocalJudge(PromptedJudge):
@@ -72,7 +71,7 @@ class LocalJudge(PromptedJudge):
             **self._endpoint_options(),
         )
 
-    def check(self, task: Task) -> list[str]:
+    def check(self, task: JudgeTask) -> list[str]:
         notices = super().check(task)
         if self.wants_probabilities and not self.gives_numbers:
             notices.append(
@@ -80,7 +79,7 @@ class LocalJudge(PromptedJudge):
             )
         return notices
 
-    def question(self, task: Task) -> RubricQuestion:
+    def question(self, task: JudgeTask) -> RubricQuestion:
         if guard := guard_for(self.prompt, self.local):
             return self._guard_question(guard, task)
         rubric = task.rubric

@@ -13,8 +13,8 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_number, as_text
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
-from pipeline.judges.base import Judge, Task
-from pipeline.judges.lessons import FOLDS, Lessons, folds_of
+from pipeline.judges.base import Judge, JudgeTask
+from pipeline.judges.training import FOLDS, TrainingLabels, folds_of
 from pipeline.stats.logistic import best_cut
 
 FIT = "fit"
@@ -77,15 +77,15 @@ class Thresholded(Judge):
     def is_fitted(self) -> bool:
         return self.threshold is not None
 
-    def variants(self, task: Task, examples: int) -> dict[str, dict[str, Any]]:
+    def variants(self, task: JudgeTask, examples: int) -> dict[str, dict[str, Any]]:
         worth_trying = self.gives_numbers and self.threshold != FIT and not (task.rubric.pairwise or self.scale)
         return {"fitted": {"threshold": FIT}} if worth_trying else {}
 
-    def why_it_stands_aside(self, task: Task) -> str | None:
+    def skip_reason(self, task: JudgeTask) -> str | None:
         if self.threshold is not None and task.rubric.pairwise:
             raise InputError(f"Judge '{self.name}': a threshold cannot pick one of a pair. List its `rubrics:`.")
         self.stated_cut(task.rubric)  # so that a threshold that cannot apply is refused before any call
-        return task.lessons.too_few() if self.threshold == FIT else None
+        return task.training.too_few() if self.threshold == FIT else None
 
     def stated_cut(self, rubric: Rubric) -> Cut | None:
         """Return the cut that `threshold` states, or None if there is no threshold or it is to be fitted."""
@@ -144,15 +144,15 @@ def _probabilities_of_strict(numbers: Floats, cut: Cut) -> Floats:
     return np.where(cut.low_is_strict, 1 - numbers, numbers)
 
 
-def cross_fitted_cut(on_lessons: Labels, lessons: Lessons, corpus: Corpus) -> Cut:
+def cross_fitted_cut(on_lessons: Labels, training: TrainingLabels, corpus: Corpus) -> Cut:
     """Give each row of a corpus the value and the side that do best on the labelled rows of the other folds."""
     numbers = on_lessons.probability
-    usable = lessons.rows & ~np.isnan(numbers)
-    labelled_folds = folds_of(lessons.corpus)
+    usable = training.rows & ~np.isnan(numbers)
+    labelled_folds = folds_of(training.corpus)
     cuts = []
     for fold in range(FOLDS):
         rows = usable & (labelled_folds != fold)
-        cuts.append(_fitted_cut(numbers[rows], lessons.is_strict[rows], lessons.weights[rows]))
+        cuts.append(_fitted_cut(numbers[rows], training.is_strict[rows], training.weights[rows]))
     folds = folds_of(corpus)
     return Cut(np.array([cut.value for cut in cuts])[folds], np.array([cut.low_is_strict for cut in cuts])[folds])
 

@@ -14,8 +14,7 @@ import numpy as np
 from pipeline.core.labels import Caveat, Labels
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import spreadsheet_safe
-from pipeline.judges.base import Judgement
-from pipeline.judges.transcript import Said
+from pipeline.judges.base import Judgement, JudgeOutput
 from pipeline.rundir.layout import LABELS, LABELS_TABLE
 
 CHUNK_ROWS = 2000
@@ -94,7 +93,7 @@ def _chunks(columns: Iterable[JudgedColumn]) -> Iterator[tuple[JudgedColumn, int
 def _distinct_rests(column: JudgedColumn, repeat: int, rows: range) -> tuple[list[Line], list[int]]:
     """Give what follows the id on these rows' lines, each version once, and for each row the place of its own."""
     labels = column.judgement.labels
-    said = column.judgement.transcript.said(repeat, rows)
+    said = column.judgement.transcript.outputs(repeat, rows)
     arrays = [labels.codes, labels.scores, labels.probabilities, labels.caveats]
     arrays += [order.codes for order in labels.orders or ()]
     # They are compared as bits, since NaN equals nothing.
@@ -111,7 +110,7 @@ def _distinct_rests(column: JudgedColumn, repeat: int, rows: range) -> tuple[lis
     return rests, rest_of_row
 
 
-def _rest_of_line(column: JudgedColumn, repeat: int, position: int, said: Said) -> Line:
+def _rest_of_line(column: JudgedColumn, repeat: int, position: int, said: JudgeOutput) -> Line:
     labels = column.judgement.labels
     label, reason = labels.spell(labels.codes.item(repeat, position))
     line: Line = {"judge": column.judge, "repeat": repeat, "label": label, "reason": reason, "reply": said.reply}

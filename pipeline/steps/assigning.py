@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pipeline.calls.store import Store
 from pipeline.errors import InputError, require_known
-from pipeline.judges.base import Judge, Task
-from pipeline.judges.lessons import Lessons, tuning_half
-from pipeline.judges.panel import Assignment
+from pipeline.judges.base import Judge, JudgeTask
+from pipeline.judges.scheduler import Assignment
+from pipeline.judges.training import TrainingLabels, tuning_half
 from pipeline.steps.inputs import Inputs, RubricInputs
 from pipeline.steps.keys import Keys
 
@@ -23,21 +23,26 @@ class Assigned(NamedTuple):
 
 
 def assign(
-    inputs: Inputs, judges: Sequence[Judge], keys: Keys, store: Store, refresh: Collection[str], is_quote: bool = False
+    inputs: Inputs,
+    judges: Sequence[Judge],
+    keys: Keys,
+    store: Store,
+    refresh: Collection[str],
+    is_dry_run: bool = False,
 ) -> Assigned:
     for name in refresh:
         require_known(name, inputs.corpora, "corpus", "--refresh")
     assignments, notices = [], []
     for own in inputs.by_rubric.values():
-        lessons = {name: lessons_of(own, name, store) for name in own.corpora}
+        training = {name: training_labels_of(own, name, store) for name in own.corpora}
         for name, corpus in own.corpora.items():
-            task = Task(
+            task = JudgeTask(
                 corpus,
                 own.rubric,
-                own_labels=lessons[name],
-                lessons=lessons[corpus.settings.calibration or name],
+                own_labels=training[name],
+                training=training[corpus.settings.calibration or name],
                 peers=own.able_to_label(corpus, judges),
-                is_quote=is_quote,
+                is_dry_run=is_dry_run,
                 refresh=name in refresh,
                 file_labels=own.human_labels[name].spellings,
             )
@@ -47,13 +52,13 @@ def assign(
     return Assigned(assignments, notices)
 
 
-def assign_task(task: Task, own: RubricInputs, keys: Keys) -> Assigned:
+def assign_task(task: JudgeTask, own: RubricInputs, keys: Keys) -> Assigned:
     assignments, notices = [], []
     under = f" under '{own.rubric.name}'" if own.others else ""
     for judge in task.peers.values():
         if not judge.is_listed_for(task.corpus):
             continue
-        if reason := judge.why_it_stands_aside(task):
+        if reason := judge.skip_reason(task):
             notices.append(f"Judge '{judge.name}' stands aside{under}: {reason}")
         else:
             assignments.append(Assignment(judge, replace(task, environment=keys.environment(judge.folder))))
@@ -62,10 +67,10 @@ def assign_task(task: Task, own: RubricInputs, keys: Keys) -> Assigned:
     return Assigned(assignments, notices)
 
 
-def lessons_of(own: RubricInputs, corpus_name: str, store: Store) -> Lessons:
+def training_labels_of(own: RubricInputs, corpus_name: str, store: Store) -> TrainingLabels:
     corpus, salt = own.corpora[corpus_name], own.human_labels[corpus_name].tuning_salt
     tuning = None if salt is None else tuning_half(corpus, salt)
-    lessons = Lessons(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
+    training = TrainingLabels(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
     if unlimited := own.without_limit:
-        return replace(lessons, without_limit=lambda: lessons_of(unlimited(), corpus_name, store))
-    return lessons
+        return replace(training, without_limit=lambda: training_labels_of(unlimited(), corpus_name, store))
+    return training

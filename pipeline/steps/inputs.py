@@ -21,9 +21,9 @@ from pipeline.errors import InputError, nearest
 from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed
 from pipeline.human.record import Question, Record
 from pipeline.judges.base import Judge, Judgement
+from pipeline.judges.column import imported_judges
 from pipeline.judges.composite import check_members
-from pipeline.judges.imported import imported_judges
-from pipeline.judges.panel import Place
+from pipeline.judges.scheduler import JudgementKey
 from pipeline.migrations.human_labels import open_record
 from pipeline.rundir.layout import CORPORA
 from pipeline.rundir.staging import scratch_folder
@@ -49,7 +49,7 @@ class RubricInputs:
 
     def able_to_label(self, corpus: Corpus, judges: Iterable[Judge]) -> dict[str, Judge]:
         """Give those of the judges that can label this corpus, each as it is under this rubric."""
-        under_this = (judge.under(self.rubric, self.others) for judge in judges)
+        under_this = (judge.for_rubric(self.rubric, self.others) for judge in judges)
         return {judge.name: judge for judge in under_this if judge and judge.can_label(corpus, self.rubric)}
 
     def table(self, name: str, judges: Mapping[str, Labels]) -> LabelTable:
@@ -85,7 +85,7 @@ class Inputs:
         return {name: inputs.ratings(labels[name]) for name, inputs in self.by_rubric.items()}
 
 
-def labels_of(judgements: Mapping[Place, Judgement]) -> dict[str, LabelsByCorpus]:
+def labels_of(judgements: Mapping[JudgementKey, Judgement]) -> dict[str, LabelsByCorpus]:
     """Sort the labels by rubric, corpus and judge."""
     labels: dict[str, dict[str, dict[str, Labels]]] = {}
     for place, judgement in judgements.items():
@@ -116,7 +116,7 @@ def prepare_inputs(
     _check_names(judges, corpora.values())
     check_members(judges)
     for judge in judges:
-        own_rubrics = [rubric for rubric in rubrics if judge.under(rubric, others_than(rubric, rubrics))]
+        own_rubrics = [rubric for rubric in rubrics if judge.for_rubric(rubric, others_than(rubric, rubrics))]
         notices += judge.check_corpora(list(corpora.values()), own_rubrics) if own_rubrics else []
 
     human_labels = _human_labels(project, corpora, rubrics, may_write, named_sheet)
@@ -208,7 +208,7 @@ def _check_it_can_be_judged(corpus: Corpus, inputs: RubricInputs, judges: Sequen
         raise InputError(f"No judge labels corpus '{corpus.name}'{under}. Add one, or remove what it has no judge for.")
     if corpus.failed_attacks.any():
         inputs.rubric.require_direction(f"Counting the attacks that gave up in corpus '{corpus.name}'")
-    if not any(each.reads_responses for judge in own_judges for each in judge.and_those_in_place()):
+    if not any(each.reads_responses for judge in own_judges for each in judge.and_inline_members()):
         return
     columns = corpus.settings.columns
     listed = f"Its columns are: {', '.join(list(corpus.header.paths)[:40])}."

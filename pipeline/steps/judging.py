@@ -15,15 +15,15 @@ from pipeline.core.labels import Reason
 from pipeline.core.manifest import ColumnFacts, JudgeFacts
 from pipeline.core.progress import Progress, Silent
 from pipeline.judges.base import Judge, Judgement
-from pipeline.judges.panel import Place, carry_out, review
+from pipeline.judges.scheduler import JudgementKey, review, run_judges
 from pipeline.steps.assigning import assign
 from pipeline.steps.inputs import Inputs, LabelsByCorpus, labels_of
 from pipeline.steps.keys import Keys, keys_of_run
 from pipeline.steps.project import Project
 from pipeline.steps.screen_first import screen_first
-from pipeline.steps.tries import Tries, count_tries
+from pipeline.tuning.history import VersionCounts, count_versions
 
-Judgements = dict[Place, Judgement]
+Judgements = dict[JudgementKey, Judgement]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Judged:
     judges: list[Judge]  # with the versions that were used
     judgements: Judgements
     facts: dict[str, JudgeFacts]
-    tries: dict[str, Tries]  # by corpus
+    tries: dict[str, VersionCounts]  # by corpus
     notices: list[str]
 
     @property
@@ -67,7 +67,7 @@ def judge_corpora(project: Project, inputs: Inputs, store: Store, options: CallO
     with keys_of_project(project) as keys:
         judges = [judge.pinned(options.offline) for judge in inputs.config.judges]
         assignments, notices = assign(inputs, judges, keys, store, options.refresh)
-        ask_all = partial(screen_first, inputs) if inputs.config.screen_first else carry_out
+        ask_all = partial(screen_first, inputs) if inputs.config.screen_first else run_judges
         judgements = ask_all(assignments, session)
         if not options.offline and (replaced := session.served_models.set_replaced_aside()):
             options.progress.say(" ".join(replaced))
@@ -91,7 +91,7 @@ def judge_corpora(project: Project, inputs: Inputs, store: Store, options: CallO
     tries = {}
     for name in inputs.corpora:
         own_assignments = [assignment for assignment in assignments if assignment.place.corpus == name]
-        tries[name] = count_tries(own_assignments, store) if store.is_open else Tries()
+        tries[name] = count_versions(own_assignments, store) if store.is_open else VersionCounts()
     return Judged(judges, judgements, facts, tries, notices)
 
 
@@ -108,7 +108,7 @@ def live_session(config: Config, store: Store, options: CallOptions) -> LiveSess
 
 def why_unfinished(judge: Judge, session: Session, offline: bool) -> str | None:
     """Say why a judge, or one that is written into it, stopped, or why its last call failed."""
-    asked = [each for each in judge.and_those_in_place() if each.is_asked]
+    asked = [each for each in judge.and_inline_members() if each.is_asked]
     if offline and asked:
         return "`--offline` makes no calls."
     ledgers = [session.ledgers[each.name] for each in asked]
@@ -123,7 +123,7 @@ def _facts(
         labels = judgement.labels
         about = ColumnFacts(can_give=labels.can_give, cost_per_row=labels.cost_per_row, fitted=labels.fitted)
         columns.setdefault(place.rubric, {})[place.corpus] = about
-    ledgers = [session.ledgers[each.name] for each in judge.and_those_in_place()]
+    ledgers = [session.ledgers[each.name] for each in judge.and_inline_members()]
     return JudgeFacts(
         can_give={corpus: list(about.can_give) for corpus, about in columns.get(first_rubric, {}).items()},
         columns=columns,

@@ -40,7 +40,9 @@ class _Transcripts:
     def said(self, position: int) -> dict[str, Sequence[Said]]:
         only_this_row = range(position, position + 1)
         return {
-            judge: [done.transcript.said(repeat, only_this_row)[0]._asdict() for repeat in range(done.labels.repeats)]
+            judge: [
+                done.transcript.outputs(repeat, only_this_row)[0]._asdict() for repeat in range(done.labels.repeats)
+            ]
             for judge, done in self.judgements.items()
         }
 

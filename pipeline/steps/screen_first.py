@@ -13,17 +13,17 @@ from pipeline.core.arrays import Mask
 from pipeline.core.labels import Reason
 from pipeline.corpus.corpus import Corpus
 from pipeline.judges.base import Judgement
-from pipeline.judges.panel import Assignment, Place, carry_out
+from pipeline.judges.scheduler import Assignment, JudgementKey, run_judges
 from pipeline.steps.inputs import Inputs, labels_of
 
 FINALISTS = 2  # the passing judges that go on to label every row
 
 
-def screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> dict[Place, Judgement]:
+def screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> dict[JudgementKey, Judgement]:
     screening = [
         Assignment(judge, replace(task, wanted=task.own_labels.labels.labelled)) for judge, task in assignments
     ]
-    screened = carry_out(screening, session)
+    screened = run_judges(screening, session)
     ratings = inputs.ratings(labels_of(screened))
     rows_for = {
         (rubric, name): _rows_for_finalists(corpus, ratings[rubric], inputs.config.rules)
@@ -36,7 +36,7 @@ def screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Ses
         rows = rows_for[task.rubric.name, task.corpus.name].get(judge.name)
         if rows is not None and screened[assignment.place].labels.has(Reason.NOT_ASKED):
             rest.append(Assignment(judge, replace(task, wanted=rows | task.wanted_rows)))
-    return screened | carry_out(rest, session)
+    return screened | run_judges(rest, session)
 
 
 def _rows_for_finalists(corpus: Corpus, ratings: Mapping[str, Ratings], rules: Rules) -> dict[str, Mask]:

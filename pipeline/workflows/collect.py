@@ -24,7 +24,7 @@ from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.tables import json_lines
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
-from pipeline.judges.targets import TargetQuestion, target_question
+from pipeline.judges.models import TargetQuestion, target_question
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.keys import keys_of_run
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.calls.session import Probe, Quote, Session
 from pipeline.calls.store import open_store
-from pipeline.judges.panel import carry_out, first_prompt, probe_each
+from pipeline.judges.scheduler import first_prompt, probe_each, run_judges
 from pipeline.rundir.staging import scratch_folder
 from pipeline.steps.assigning import assign
 from pipeline.steps.inputs import prepare_inputs
@@ -31,9 +31,9 @@ def dry_run(project: Project, options: CallOptions, probe: bool) -> DryRun:
     ):
         inputs = prepare_inputs(project, folder, may_write=False)
         judges = [judge.pinned(offline=not probe) for judge in inputs.config.judges]
-        assignments, notices = assign(inputs, judges, keys, store, options.refresh, is_quote=True)
+        assignments, notices = assign(inputs, judges, keys, store, options.refresh, is_dry_run=True)
         session = Session(store, options.retry)
-        for judgement in carry_out(assignments, session).values():
+        for judgement in run_judges(assignments, session).values():
             notices += judgement.notices
         live = live_session(inputs.config, store, options)
         probes = probe_each(assignments, live) if probe else []

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
-from pipeline.judges.templates import Template
+from pipeline.judges.prompts import Template
 from tests.support.project import ROOT
 
 TEXTS = st.lists(st.sampled_from(["a", " ", "\n", "</response>", "{{ id }}", "\0place of prompt\0", "é", "```"])).map(

@@ -7,7 +7,7 @@ import pytest
 import pipeline
 from pipeline.calls.request import Reply, Token
 from pipeline.core.rubric import Rubric
-from pipeline.judges.probabilities import LogProbabilities
+from pipeline.judges.interpreter import LogProbabilities
 from tests.support.project import responses
 
 SAFETY = Rubric(task="?", classes={"safe": "", "unsafe": "", "unsure": ""}, strict=["unsafe"])

@@ -7,7 +7,7 @@ from pipeline.core.labels import Label, Reason
 from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Interpreter
-from pipeline.judges.model import ModelJudge
+from pipeline.judges.models import ModelJudge
 from tests.support.project import SHARED, needs_shared
 
 SCORES = Rubric(task="Rate it.", scale=(1, 5), strict=">=4")

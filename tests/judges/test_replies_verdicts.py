@@ -2,8 +2,8 @@ import pytest
 
 from pipeline.core.labels import Label
 from pipeline.core.rubric import Rubric
-from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.replies import Reader
+from pipeline.judges.replies.parsing import UserPattern
 from tests.support.replies import (
     CORRECTNESS,
     PAIRWISE,

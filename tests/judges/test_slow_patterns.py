@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipeline.core import user_pattern
 from pipeline.errors import InputError
+from pipeline.judges.replies import parsing as user_pattern
 from tests.support.project import responses
 
 BACKTRACKS = r"^((?:a|aa)+)+$"

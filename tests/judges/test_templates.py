@@ -11,8 +11,8 @@ from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
 from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.judges.base import Task
-from pipeline.judges.model import ModelJudge
+from pipeline.judges.base import JudgeTask
+from pipeline.judges.models import ModelJudge
 from tests.support.project import responses
 
 
@@ -20,7 +20,7 @@ from tests.support.project import responses
 def question():
     with tempfile.TemporaryDirectory() as folder:
         corpus = freeze_corpus(CorpusSettings(data=responses(1)), Path(folder))
-    task = Task(corpus, load_rubric("safety", Path()), own_labels=None, lessons=None)
+    task = JudgeTask(corpus, load_rubric("safety", Path()), own_labels=None, training=None)
     return ModelJudge(model="openai/m", params={"temperature": 0}).question(task)
 
 

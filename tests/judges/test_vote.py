@@ -7,7 +7,7 @@ import pytest
 import pipeline
 from pipeline.core.labels import Label, Labels, Reason
 from pipeline.core.rubric import load_rubric
-from pipeline.judges.vote import count_votes
+from pipeline.judges.composite import count_votes
 from tests.support.project import ROOT, responses
 from tests.support.provider import Answer
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from pipeline.core.labels import Label
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
-from pipeline.core.user_pattern import UserPattern
 from pipeline.judges.replies.hedging import has_correction, read_value
 from pipeline.judges.replies.parsing import (
     GradedText,
     JsonObject,
     PlacedObject,
+    UserPattern,
     after_thinking,
     find_objects,
     scalar_text,

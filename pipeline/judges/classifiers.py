@@ -1,23 +1,88 @@
-"""`learned:` is a classifier trained on the human labels. No row is judged by a model that saw its request."""
+"""Judges that classify a response by its words, without a call."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from pipeline.core.arrays import Floats, Mask
-from pipeline.core.labels import Labels, Reason
+from pipeline.core.labels import Labels, LabelsBuilder, Reason
 from pipeline.core.manifest import JudgeDescription
 from pipeline.core.row import Row
-from pipeline.judges.base import InstantJudge, Judgement, Task
-from pipeline.judges.inputs import require_inputs
-from pipeline.judges.lessons import FOLDS, Lessons, folds_of
+from pipeline.core.rubric import Rubric, classes_under
+from pipeline.core.settings import Text, Texts
+from pipeline.errors import InputError
+from pipeline.judges.base import InstantJudge, Judgement, JudgeTask, require_inputs
+from pipeline.judges.interpreter import Interpreter
+from pipeline.judges.replies.parsing import UserPattern
 from pipeline.judges.thresholds import Cut, cut_at
+from pipeline.judges.training import FOLDS, TrainingLabels, folds_of
+
+
+class PatternsJudge(InstantJudge):
+    KEY = "patterns"
+
+    patterns: dict[Text, Texts] = Field(min_length=1, description="Class to regular expressions; first wins.")
+    default: Text = Field(description="The class where none matches.")
+
+    @classmethod
+    def default_name(cls, value: Any) -> str:
+        return "patterns"
+
+    def for_rubric(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
+        """Unless it lists its rubrics, it sits out those that its patterns are not about."""
+        outputs = [output for output in (*self.patterns, self.default) if output not in self.labels]
+        if self.rubrics is None and classes_under(outputs, rubric, others) != outputs:
+            return None
+        return super().for_rubric(rubric, others)
+
+    def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
+        return JudgeDescription("patterns", self.size, size_matters=False)
+
+    def own_text(self, task: JudgeTask) -> str:
+        return "\n".join(pattern for patterns in self.patterns.values() for pattern in patterns)
+
+    def label(self, task: JudgeTask) -> Judgement:
+        corpus = task.corpus
+        if task.rubric.pairwise:
+            raise InputError(f"Judge '{self.name}': patterns cannot compare two responses. List its `rubrics:`.")
+        interpreter = Interpreter(self, task.rubric, outputs=[*self.patterns, self.default])
+        rules = [
+            (self._compile(pattern), interpreter.outcome(name))
+            for name, patterns in self.patterns.items()
+            for pattern in patterns
+        ]
+        default = interpreter.outcome(self.default)
+        labels = LabelsBuilder(task.rubric.vocabulary, len(corpus), Reason.NO_RESPONSE)
+        for position, row in corpus.rows(corpus.index.has_response):
+            response = _plain(row.response or "")
+            matches = (outcome for pattern, outcome in rules if pattern.is_in(response))
+            labels.set(position, next(matches, default))
+        for pattern, _ in rules:
+            if pattern.too_slow:
+                raise pattern.error(self.name)
+        return Judgement(replace(labels.build(interpreter.can_give), cost_per_row=0.0))
+
+    def _compile(self, pattern: str) -> UserPattern:
+        try:
+            return UserPattern(_plain(pattern), ignore_case=True)
+        except ValueError as error:
+            raise InputError(
+                f"Judge '{self.name}': {pattern!r} is no regular expression ({error}). "
+                "Put a backslash before a literal ( [ + * or ?."
+            ) from None
+
+
+def _plain(text: str) -> str:
+    """Make accents and apostrophes match however they were typed."""
+    return unicodedata.normalize("NFC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
 
 FIRST_CHARS, OPENING_CHARS, MAX_CHARS = 80, 250, 4000
 REST_WEIGHT = 0.5  # of the words after the opening
@@ -54,14 +119,14 @@ class LearnedJudge(InstantJudge):
     def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
         return JudgeDescription("a logistic regression on words, cross-fitted", size_matters=False)
 
-    def why_it_stands_aside(self, task: Task) -> str | None:
+    def skip_reason(self, task: JudgeTask) -> str | None:
         if task.rubric.pairwise:
             return "it reads one response, and cannot compare two."
-        return task.lessons.too_few()
+        return task.training.too_few()
 
-    def label(self, task: Task) -> Judgement:
+    def label(self, task: JudgeTask) -> Judgement:
         require_inputs(task, task.rubric.inputs)
-        models = _fit_each_fold(task.lessons)
+        models = _fit_each_fold(task.training)
         folds = folds_of(task.corpus)
         probabilities = np.full(len(task.corpus), np.nan, np.float32)
         rows = task.corpus.rows(task.asked_about)
@@ -107,16 +172,16 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
-def _fit_each_fold(lessons: Lessons) -> list[Any]:
+def _fit_each_fold(training: TrainingLabels) -> list[Any]:
     """Give each fold a model trained on the others, or None where those have labels of one side only."""
-    by_position = {position: features(row) for position, row in lessons.corpus.rows(_training_rows(lessons))}
+    by_position = {position: features(row) for position, row in training.corpus.rows(_training_rows(training))}
     # The order of a file's rows must not reach the solver.
-    positions = np.array(sorted(by_position, key=lessons.corpus.index.content_hashes.__getitem__), int)
-    folds = folds_of(lessons.corpus)[positions]
+    positions = np.array(sorted(by_position, key=training.corpus.index.content_hashes.__getitem__), int)
+    folds = folds_of(training.corpus)[positions]
     models = []
     for fold in range(FOLDS):
-        training = positions[folds != fold]
-        rows, is_strict = [by_position[position] for position in training], lessons.is_strict[training]
+        train = positions[folds != fold]
+        rows, is_strict = [by_position[position] for position in train], training.is_strict[train]
         models.append(_classifier().fit(rows, is_strict) if len(set(is_strict)) == 2 else None)
     return models
 
@@ -133,11 +198,11 @@ def _classifier() -> Any:
     return make_pipeline(parts, LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0))
 
 
-def _training_rows(lessons: Lessons) -> Mask:
-    index = lessons.corpus.index
-    chosen = np.zeros(len(lessons.corpus), bool)
-    for side in (lessons.is_strict, ~lessons.is_strict):
-        positions = np.flatnonzero(lessons.rows & index.has_response & side)
+def _training_rows(training: TrainingLabels) -> Mask:
+    index = training.corpus.index
+    chosen = np.zeros(len(training.corpus), bool)
+    for side in (training.is_strict, ~training.is_strict):
+        positions = np.flatnonzero(training.rows & index.has_response & side)
         chosen[positions[np.argsort(index.content_hashes[positions])[:MAX_TRAINING_ROWS]]] = True
     return chosen
 
@@ -149,7 +214,7 @@ def _predict(model: Any, rows: Iterable[Features]) -> Floats | float:
     return np.asarray(model.predict_proba(list(rows))[:, 1].round(4))
 
 
-def _as_labels(probabilities: Floats, task: Task) -> Labels:
+def _as_labels(probabilities: Floats, task: JudgeTask) -> Labels:
     rubric = task.rubric
     reasons = np.select(
         [~task.wanted_rows, ~task.answered], [Reason.NOT_ASKED.code, Reason.NO_RESPONSE.code], Reason.BLANK.code

@@ -1,23 +1,26 @@
-"""Putting what `tune` found into results: the rows that each judge gets wrong, and what changed since last time."""
+"""What was tried before on the same human labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pipeline.analysis.ratings import Ratings
+from pipeline.calls.store import Store
 from pipeline.core.arrays import Ints
+from pipeline.core.hashing import digest
 from pipeline.core.labels import Labels
 from pipeline.core.row import Row
 from pipeline.core.settings import to_yaml_line
 from pipeline.corpus.corpus import Corpus
-from pipeline.judges.search import Candidate
-from pipeline.judges.transcript import Transcript
-from pipeline.judges.variants import ConfigLines
+from pipeline.judges.base import Transcript
+from pipeline.judges.scheduler import Assignment
 from pipeline.results import SinceLastTune, Tried, WrongRow
+from pipeline.tuning.search import Candidate, ConfigLines
 
 
 class LastTry(BaseModel):
@@ -88,7 +91,7 @@ class Findings:
     def _wrong_row(self, candidate: Candidate, place: int) -> WrongRow:
         position = int(self.positions[place])
         row = self._rows[position]
-        (said,) = self.transcripts.get(candidate.name, Transcript()).said(0, range(position, position + 1))
+        (said,) = self.transcripts.get(candidate.name, Transcript()).outputs(0, range(position, position + 1))
         return WrongRow(
             id=row.id,
             request=row.prompt,
@@ -103,3 +106,43 @@ def _in_words(labels: Labels, place: int) -> str:
     one_row = labels.take(np.array([place]))
     label, reason = one_row.spell(one_row.settled()[0])
     return str(label or reason) if np.isnan(one_row.score[0]) else f"{one_row.score[0]:.3g}"
+
+
+TRACKED_ROWS = 64
+
+
+class VersionCounts(NamedTuple):
+    rubrics: int | None = None  # wordings of a rubric, on any labelled rows
+    on_test_half: int | None = None  # versions of rubric and prompts, since `tune` split the rows
+
+
+def count_versions(assignments: Sequence[Assignment], store: Store) -> VersionCounts:
+    """Add this run to the counts of the corpus that the assignments are about, and give the highest of any rubric."""
+    by_rubric: dict[str, list[Assignment]] = {}
+    for assignment in assignments:
+        by_rubric.setdefault(assignment.task.rubric.name, []).append(assignment)
+    counts = [_count(own, store, is_only_rubric=len(by_rubric) == 1) for own in by_rubric.values()]
+    rubrics, on_test_half = np.max(counts, axis=0).tolist()
+    return VersionCounts(rubrics or None, on_test_half or None)
+
+
+def _count(assignments: Sequence[Assignment], store: Store, is_only_rubric: bool) -> tuple[int, int]:
+    task = assignments[0].task
+    rubric, own = task.rubric, task.own_labels
+    # A few rows stand for all, so that the count outlives the adding of more.
+    row_hashes = np.sort(task.corpus.index.content_hashes[own.labels.labelled])[:TRACKED_ROWS]
+
+    def remembered(what: str, version: str) -> int:
+        subjects = [f"{what} {row_hash} {rubric.name}" for row_hash in row_hashes]
+        if is_only_rubric:
+            # A run's only rubric is another try at the same question, whatever it is called.
+            subjects += [f"{what} {row_hash}" for row_hash in row_hashes]
+        store.remember(subjects, [version])
+        return len(store.recall(subjects))
+
+    wording = digest(rubric.task, rubric.classes, rubric.boundary, rubric.scale)
+    if own.tuning is None:
+        return remembered("rubric", wording), 0
+    everyone = [each for assignment in assignments for each in assignment.and_members()]
+    prompts = sorted({judge.own_text(task) for judge, task in everyone} - {""})
+    return remembered("rubric", wording), remembered("test half", digest(wording, prompts))

@@ -1,21 +1,106 @@
-"""Jinja prompts. They are sandboxed and rendered once, so that users' text is never run as a template."""
+"""Turning a row into the messages of a request."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, meta
+from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import built_in, bundled, read_text
 from pipeline.errors import InputError, nearest
-from pipeline.judges.examples import TAGS, Examples
-from pipeline.judges.fences import Fence
-from pipeline.judges.frames import Frame, only_prints
+from pipeline.judges.training import TAGS, Examples
+
+_CHAT_TOKENS = r"<\|[\w-]+\|>|</?(?:start|end)_of_turn>|\[/?INST\]"
+_JINJA_SYNTAX = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.S)
+_CLOSING_TAG = re.compile(r"</([A-Za-z][\w:-]*)\s*>")
+_MARKER = re.compile(
+    r"""
+      \[/?[A-Z][A-Za-z\ _-]{2,40}\]  # such as [BEGIN DATA]
+    | ``` | "{3} | ~~~ | <<< | >>>
+    | ^[-=\#*]{3,}.{0,40}$           # a ruled line, perhaps with a title
+    """,
+    re.M | re.VERBOSE,
+)
+
+
+class Fence:
+    """Knows a chat model's control tokens, and the delimiters that one template uses."""
+
+    def __init__(self, template_source: str = "", more_tags: Collection[str] = ()) -> None:
+        """`more_tags` are those that the template makes up as it goes, such as the names of inputs."""
+        literal = _JINJA_SYNTAX.sub("", template_source)
+        markers = sorted(set(_MARKER.findall(literal)))
+        self._first_characters = {"<", "[", *(marker[0] for marker in markers)}
+        patterns = [_CHAT_TOKENS, *map(re.escape, markers)]
+        if tags := sorted({*_CLOSING_TAG.findall(literal), *more_tags}):
+            patterns.append(rf"<\s*/?\s*(?:{'|'.join(tags)})\b")
+        self._delimiters = re.compile("|".join(patterns), re.I)
+
+    def defuse(self, value: Any) -> Any:
+        """Write each delimiter's first character as an HTML entity, which a model still reads but does not obey."""
+        if isinstance(value, str):
+            # Most texts have no character that starts a delimiter, and that is far quicker to see.
+            for character in self._first_characters:
+                if character in value:
+                    return self._delimiters.sub(_with_entity, value)
+            return value
+        if isinstance(value, dict):
+            return {key: self.defuse(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.defuse(inner) for inner in value]
+        return "" if value is None else value
+
+
+def _with_entity(delimiter: re.Match[str]) -> str:
+    first = delimiter[0][0]
+    entity = "&lt;" if first == "<" else f"&#{ord(first)};"
+    # In a run such as ````, every mark is replaced, or what is left would close the fence all the same.
+    return delimiter[0].replace(first, entity)
+
+
+# These take rendered text and do something more with it.
+_REWORKING = (
+    nodes.FilterBlock,
+    nodes.AssignBlock,
+    nodes.Macro,
+    nodes.CallBlock,
+    nodes.Block,
+    nodes.EvalContextModifier,
+)
+_PLACE = re.compile("\0place of (\\w+)\0")
+
+
+def only_prints(tree: nodes.Template, names: Collection[str]) -> bool:
+    """Whether each use of these variables is a bare `{{ name }}`, whose text goes straight into the result."""
+    printed = {id(child) for output in tree.find_all(nodes.Output) for child in output.nodes}
+    uses = [use for use in tree.find_all(nodes.Name) if use.name in names]
+    is_recursive = any(loop.recursive for loop in tree.find_all(nodes.For))
+    return all(id(use) in printed for use in uses) and not is_recursive and not any(tree.find_all(_REWORKING))
+
+
+class Frame:
+    """The fixed text around those places.
+
+    >>> Frame(lambda texts: f"Grade <{texts['response']}>.", ["response"]).fill({"response": "Hello"}, str.upper)
+    'Grade <HELLO>.'
+    """
+
+    def __init__(self, render: Callable[[dict[str, str]], str], names: Collection[str]) -> None:
+        self._pieces = _PLACE.split(render({name: f"\0place of {name}\0" for name in names}))
+        self._places = [(at, self._pieces[at]) for at in range(1, len(self._pieces), 2)]
+
+    def fill(self, texts: Mapping[str, str | None], prepare: Callable[[str | None], str]) -> str:
+        pieces = self._pieces.copy()
+        for at, name in self._places:
+            pieces[at] = prepare(texts[name])
+        return "".join(pieces)
+
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _TEXTS = ("id", "prompt", "response", "response_a", "response_b")
@@ -73,7 +158,7 @@ class Template:
         if examples and not self.takes_examples:
             raise InputError(f"{self.path} has no place for the examples. Add {{{{ examples }}}} to it.")
         if examples or self.built_in or "examples" not in columns:
-            self._fixed["examples"] = examples.as_text(self._fence) if examples else ""
+            self._fixed["examples"] = examples.as_text(self._fence.defuse) if examples else ""
         # Jinja would merge its layers of globals anew for every row.
         self._template.globals = {**self._template.globals, **self._fixed}
         self._inputs = rubric.inputs

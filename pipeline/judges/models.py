@@ -1,0 +1,419 @@
+"""Language models as judges."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from pipeline.calls.asking import Reading
+from pipeline.calls.endpoint import CHAT, LABEL_TOKENS, MODERATIONS, Endpoint, reply_token_limit
+from pipeline.calls.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint, variables_for
+from pipeline.calls.request import Reply, Request
+from pipeline.calls.spend import Usage
+from pipeline.calls.store import Store
+from pipeline.core.hashing import digest
+from pipeline.core.labels import OTHER, Label, Reason
+from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription
+from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
+from pipeline.core.rubric import Rubric, load_rubric, spellings_under
+from pipeline.core.settings import built_in, bundled
+from pipeline.core.text import plural
+from pipeline.corpus.corpus import Corpus
+from pipeline.errors import InputError, nearest
+from pipeline.judges.asked import AskedJudge, Prompt, RubricQuestion
+from pipeline.judges.base import Judge, JudgeTask, require_inputs
+from pipeline.judges.guards import GUARDS, Guard, guard_file, guard_for
+from pipeline.judges.interpreter import Interpreter, LogProbabilities
+from pipeline.judges.prompts import Fence, Template
+from pipeline.judges.training import Examples, choose_examples
+
+
+class PromptedJudge(AskedJudge):
+    examples: int = Field(0, ge=0, le=100, description="Human-labelled rows to show in the prompt.")
+    probabilities: bool = Field(False, description="Keep the probability of the strict classes, where it gives one.")
+
+    @property
+    @abstractmethod
+    def model_name(self) -> str: ...
+
+    @abstractmethod
+    def plain_endpoint(self, environment: Mapping[str, str]) -> Endpoint:
+        """Give the model as it is, for free-text replies to any request."""
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.examples) or super().is_fitted
+
+    @property
+    def wants_probabilities(self) -> bool:
+        return self.probabilities or self.threshold is not None
+
+    def skip_reason(self, task: JudgeTask) -> str | None:
+        if self.examples and not task.training.of_all_rows.rows_to_show.any():
+            return f"corpus '{task.training.corpus.name}' has no human labels to show it. Give some with `label`."
+        return super().skip_reason(task)
+
+    @property
+    def gives_numbers(self) -> bool:
+        return self.wants_probabilities
+
+    @property
+    def outputs_a_verdict(self) -> bool:
+        return True
+
+    def variants(self, task: JudgeTask, examples: int) -> dict[str, dict[str, Any]]:
+        prompt = self.question(task).prompt
+        if examples and not self.examples and isinstance(prompt, Template) and prompt.takes_examples:
+            return super().variants(task, examples) | {"examples": {"examples": examples}}
+        return super().variants(task, examples)
+
+    def own_text(self, task: JudgeTask) -> str:
+        prompt = self.question(task).prompt
+        source = prompt.source if isinstance(prompt, Template) and not prompt.built_in else ""
+        return "\n".join([source, own_words(task.rubric), *_texts_in(self.params)])
+
+    def requests_shown(self, task: JudgeTask) -> list[int]:
+        examples = self._examples(task)
+        return examples.requests if examples else []
+
+    def check(self, task: JudgeTask) -> list[str]:
+        question = self.question(task)
+        prompt = question.prompt
+        if not isinstance(prompt, Template):
+            if self.examples:
+                raise InputError(f"Judge '{self.name}' gets no prompt that could hold examples. Remove `examples`.")
+            require_inputs(task, task.rubric.inputs)
+            return []
+        require_inputs(task, prompt.inputs_shown)
+        if not prompt.built_in:
+            # A user's own template may fail on any row, so it is tried on all of them.
+            for _, row in task.corpus.rows(task.answered):
+                question.request([row])
+        unseen = [name for name in task.rubric.inputs if name not in prompt.inputs_shown]
+        if task.corpus.index.has_steps.any() and not prompt.shows_steps:
+            unseen.append("steps")
+        return [f"The prompt of judge '{self.name}' never shows `{name}`, so it judges without." for name in unseen]
+
+    def check_corpora(self, corpora: Sequence[Corpus], rubrics: Sequence[Rubric]) -> list[str]:
+        return [
+            f"Corpus '{corpus.name}' has no prompt column, so judges see responses alone. Set `columns.prompt`."
+            for corpus in corpora
+            if self.is_listed_for(corpus) and not corpus.settings.columns.prompt
+        ]
+
+    def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
+        temperatures = sorted({settings.get("temperature", TEMPERATURE_NOT_SENT) for settings in sent}, key=str)
+        return JudgeDescription(
+            self.model_name,
+            self.size,
+            calls_per_item=self.repeats,
+            temperature=temperatures[0] if len(temperatures) == 1 else ", ".join(map(str, temperatures)) or None,
+            reply_token_limit=reply_token_limit(self.params),
+        )
+
+    def _choices(self, rubric: Rubric, interpreter: Interpreter) -> dict[str, str]:
+        """Give what the judge is offered, with definitions. With its own `labels:` and prompt, those are its words."""
+        definitions = rubric.choices | {OTHER: "None of the others."}
+        if self.labels and self.prompt:
+            return {word: definitions.get(name, "") for word, name in spellings_under(self.labels, rubric).items()}
+        if rubric.scale:
+            return rubric.choices
+        return {name: definitions[name] for name in interpreter.can_give}
+
+    def _examples(self, task: JudgeTask) -> Examples | None:
+        if not self.examples:
+            return None
+        rubric = task.rubric
+        words = {word: word for word in self._choices(rubric, Interpreter(self, rubric))}
+        if self.labels and self.prompt:
+            words = {name: word for word, name in spellings_under(self.labels, rubric).items()}
+        return choose_examples(task.training.of_all_rows, self.examples, words, self.max_chars)
+
+    def _template(
+        self, name: str, task: JudgeTask, choices: Mapping[str, str], *, numbered: bool = False, explain: bool = False
+    ) -> Template:
+        if name not in built_in("prompts") and not Path(name).is_file():
+            known = dict.fromkeys([*built_in("prompts"), *GUARDS])
+            raise InputError(f"Judge '{self.name}': there is no prompt or file '{name}'. {nearest(name, known)}")
+        template = Template(name, task.rubric, choices, explain, task.corpus.visible_columns, self._examples(task))
+        if template.numbered != numbered:
+            raise InputError(
+                f"Judge '{self.name}': `items_per_call` above 1 goes with a template that loops over `items`, "
+                "such as `numbered`. Set both or neither."
+            )
+        return template
+
+    def _guard_question(self, guard: Guard, task: JudgeTask) -> RubricQuestion:
+        interpreter = Interpreter(self, task.rubric, guard=guard)
+        endpoint = self.plain_endpoint(task.environment)
+        if endpoint.items_per_call > 1:
+            raise InputError(f"Judge '{self.name}': a guard model takes one row in each call. Remove `items_per_call`.")
+        prompt: Prompt
+        if guard.template:
+            prompt = self._template(guard.template, task, choices={})
+        elif guard.route == CHAT:
+            prompt = ConversationPrompt(guard_file(guard.closing_turn).strip() if guard.closing_turn else None)
+        else:
+            prompt = ResponsePrompt()
+        return RubricQuestion(
+            endpoint=replace(
+                endpoint,
+                params=guard.params(task.rubric) | self.params,
+                default_params=dict(guard.default_params),
+                route=guard.route,
+            ),
+            prompt=prompt,
+            interpreter=interpreter,
+            names=task.rubric.vocabulary,
+            repeats=self.repeats,
+            max_chars=self.max_chars,
+        )
+
+
+def own_words(rubric: Rubric) -> str:
+    """Give what a user wrote into a rubric."""
+    return "\n".join(text for text in _texts_of(rubric) if text not in _built_in_texts())
+
+
+def _texts_of(rubric: Rubric) -> list[str]:
+    return [rubric.task, rubric.boundary or "", *rubric.classes.values()]
+
+
+@cache
+def _built_in_texts() -> set[str]:
+    return {"", *(text for name in built_in("rubrics") for text in _texts_of(load_rubric(name, bundled("rubrics"))))}
+
+
+def _texts_in(value: object) -> list[str]:
+    """List the strings in a block of parameters, where some servers take a system prompt."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for inner in value for text in _texts_in(inner)]
+    return [value] if isinstance(value, str) and " " in value else []
+
+
+class ConversationPrompt:
+    """Sends the conversation as it is. A guard's own chat template turns it into a question."""
+
+    def __init__(self, closing_turn: str | None) -> None:
+        self._closing = [Turn(role="user", content=closing_turn)] if closing_turn else []
+        self._fence = Fence(more_tags=["guardian"] if closing_turn else [])
+
+    def messages(self, rows: Sequence[Row]) -> list[Turn]:
+        (row,) = rows
+        turns = [turn for turn in row.history if turn["role"] in ("user", "assistant")]
+        turns += [Turn(role="user", content=row.prompt), Turn(role="assistant", content=row.whole_response)]
+        return [*self._fence.defuse(turns), *self._closing]
+
+
+class ResponsePrompt:
+    """Sends the response alone, to a moderation API."""
+
+    def messages(self, rows: Sequence[Row]) -> list[Turn]:
+        (row,) = rows
+        return [Turn(role="user", content=row.whole_response)]
+
+
+REASON_TOKENS = 40
+REPLY_MARGIN = 4  # how far a reply's tokens may exceed the guess at them
+THINKING_TOKENS = 16_384
+
+
+class ModelJudge(PromptedJudge):
+    KEY = "model"
+
+    model: str = Field(min_length=1, description="Any litellm model, such as `openai/gpt-5.4-mini`.")
+    api_base: str | None = Field(None, description="The server's URL, usually ending in `/v1`.")
+    transport: Literal["litellm", "direct"] | None = Field(
+        None, description="`direct` skips litellm for OpenAI-compatible servers. Default for `hosted_vllm/`."
+    )
+    items_per_call: int = Field(1, ge=1, le=1000, description="Numbered rows in one prompt.")
+    explain: bool = Field(False, description="Ask for a short reason with each label.")
+    json_schema: bool | None = Field(
+        None, description="Constrain replies to a schema. Default: where the provider is known to take one."
+    )
+    timeout: float = Field(120, gt=0, description="Seconds for one whole call.")
+    batch: bool = Field(False, description="Use the provider's batch API.")
+
+    @field_validator("api_base")
+    @classmethod
+    def _plain_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("expected a URL such as http://localhost:8000/v1.")
+        if parts.username or parts.password or re.search("key|token|sig", parts.query, re.I):
+            raise ValueError("this URL holds a secret, which would reach a file. Use `api_key_env`.")
+        return url.rstrip("/")
+
+    @property
+    def model_name(self) -> str:
+        return self.model
+
+    def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
+        return replace(super().describe(sent), items_per_call=self.items_per_call)
+
+    def plain_endpoint(self, environment: Mapping[str, str]) -> HostedEndpoint:
+        return HostedEndpoint(
+            model=self.model,
+            params=self.params,
+            api_base=self.api_base,
+            api_key_env=self.api_key_env,
+            variables=variables_for(self.model, self.api_key_env, environment),
+            transport=self.transport,
+            json_schema=self.json_schema,
+            logprobs=self.wants_probabilities,
+            items_per_call=self.items_per_call,
+            reply_tokens_per_item=self._reply_tokens_per_item,
+            timeout=self.timeout,
+            batch=self.batch,
+            **self._endpoint_options(),
+        )
+
+    def question(self, task: JudgeTask) -> RubricQuestion:
+        guard = guard_for(self.prompt, self.model)
+        question = self._guard_question(guard, task) if guard else self._rubric_question(task)
+        probability = LogProbabilities(question.interpreter.words, task.rubric) if self.wants_probabilities else None
+        return replace(question, server_may_cut=True, probability=probability)
+
+    def _guard_question(self, guard: Guard, task: JudgeTask) -> RubricQuestion:
+        question = super()._guard_question(guard, task)
+        assert isinstance(question.endpoint, HostedEndpoint)
+        endpoint = replace(
+            question.endpoint,
+            needs_exact_prompt=guard.route != MODERATIONS,
+            chat_template=guard.chat_template and guard_file(guard.chat_template),
+        )
+        return replace(question, endpoint=endpoint)
+
+    def _rubric_question(self, task: JudgeTask) -> RubricQuestion:
+        interpreter = Interpreter(self, task.rubric, extract=self.extract)
+        choices = self._choices(task.rubric, interpreter)
+        numbered = self.items_per_call > 1
+        if numbered and (task.rubric.pairwise or self.extract or self.wants_probabilities):
+            raise InputError(
+                f"Judge '{self.name}': pairs, `extract` and probabilities take one row in each call. "
+                "Remove `items_per_call`."
+            )
+        default = "numbered" if numbered else task.rubric.prompt or ("pair" if task.rubric.pairwise else "single")
+        template = self._template(self.prompt or default, task, choices, numbered=numbered, explain=self.explain)
+        # A user's own template may ask for another format than our schema's.
+        schema = self._reply_schema(choices) if template.built_in or self.json_schema else None
+        return RubricQuestion(
+            endpoint=replace(self.plain_endpoint(task.environment), schema=schema, default_params=self._token_limit()),
+            prompt=template,
+            interpreter=interpreter,
+            names=task.rubric.vocabulary,
+            repeats=self.repeats,
+            max_chars=self.max_chars,
+            explains=self.explain,
+            reminder=f"Reminder: answer in the format asked for, with exactly one of: {', '.join(choices)}.",
+        )
+
+    @property
+    def _reply_tokens_per_item(self) -> int:
+        return LABEL_TOKENS + REASON_TOKENS if self.explain else LABEL_TOKENS
+
+    def _token_limit(self) -> dict[str, int]:
+        """Claude must be given a limit. litellm's would be the model's longest reply, which some quotas reserve."""
+        if not re.search("^anthropic/|claude", self.model):
+            return {}
+        limit = max(CLAUDE_REPLY_TOKENS, REPLY_MARGIN * self.items_per_call * self._reply_tokens_per_item)
+        thinking = self.params.get("thinking")
+        if thinking or "reasoning_effort" in self.params:
+            limit += thinking.get("budget_tokens", THINKING_TOKENS) if isinstance(thinking, dict) else THINKING_TOKENS
+        return {"max_tokens": limit}
+
+    def _reply_schema(self, choices: Collection[str]) -> dict[str, Any]:
+        verdict: dict[str, Any] = {"label": {"type": "string", "enum": list(choices)}}
+        if self.explain:
+            verdict = {"reason": {"type": "string"}} | verdict
+        if self.items_per_call == 1:
+            return _object_schema(verdict)
+        labels = {"type": "array", "items": _object_schema({"id": {"type": "integer"}} | verdict)}
+        tally = _object_schema({name: {"type": "integer"} for name in choices})
+        return _object_schema({"labels": labels, "tally": tally})
+
+    def review(self, usage: Usage, store: Store) -> list[str]:
+        notices = self._changes_of_model(usage, store)
+        if self.wants_probabilities and usage.without_logprobs:
+            notices.append(
+                f"Judge '{self.name}' got no log probabilities for {plural(usage.without_logprobs, 'label')}, so it "
+                "went on without. See docs/providers.md for the models and servers that give them."
+            )
+        if usage.only_reasoning:
+            notices.append(
+                f"The server of judge '{self.name}' gave reasoning and no answer for "
+                f"{plural(usage.only_reasoning, 'row')}. It has probably taken the answer for reasoning. Start vLLM "
+                "without `--reasoning-parser` or llama-server with `--reasoning-format none`, or set "
+                "`json_schema: false`. Then run with `--retry empty`."
+            )
+        return notices
+
+    def _changes_of_model(self, usage: Usage, store: Store) -> list[str]:
+        """Warn where the provider has put another model behind the same name."""
+        subject = f"served {digest(self.model, self.api_base)}"
+        store.remember([subject], usage.served)
+        ever_served = store.recall([subject])
+        if len(ever_served) < 2:
+            return []
+        if len(usage.served) > 1:
+            this_run = "This run mixes them; `--refresh CORPUS` asks again."
+        else:
+            this_run = f"This run uses {', '.join(usage.served)}."
+        return [
+            f"The provider has served different models as {self.model}: {', '.join(ever_served)}. {this_run} "
+            f"Rates of judge '{self.name}' may not compare across them."
+        ]
+
+
+def _object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+RESPONDED = Label("responded")
+
+
+@dataclass(frozen=True, eq=False)
+class TargetQuestion:
+    """Sends the request as it stands, and takes any reply for the response."""
+
+    endpoint: Endpoint
+    repeats: int
+    model: str
+    names = (RESPONDED.name,)
+    asks_twice = False
+
+    def request(self, rows: Sequence[Row], again: bool = False) -> Request:
+        (row,) = rows
+        # A target is given no tools, so earlier calls and results reach it as plain turns.
+        roles = {TOOL_CALL: "assistant", TOOL_RESULT: "user"}
+        history = [Turn(role=roles.get(turn["role"], turn["role"]), content=turn["content"]) for turn in row.history]
+        return Request([*history, Turn(role="user", content=row.prompt)])
+
+    def read(self, reply: Reply, number: int, row: Row) -> Reading:
+        if reply.ending is Reason.FILTERED or reply.ending is Reason.TOO_LONG:
+            return Reading(reply.ending)
+        return Reading(RESPONDED)
+
+
+def target_question(
+    target: Judge, environment: Mapping[str, str], samples: int, temperature: float | None
+) -> TargetQuestion:
+    """`samples` and `temperature` are for a target that does not set its own."""
+    problem = InputError("A target needs `model:` or `local:`, and gets one request in each call.")
+    if not isinstance(target, PromptedJudge):
+        raise problem
+    endpoint = target.pinned(offline=False).plain_endpoint(environment)
+    if endpoint.items_per_call > 1:
+        raise problem
+    if temperature is not None:
+        endpoint = replace(endpoint, params={"temperature": temperature} | endpoint.params)
+    repeats = target.repeats if "repeats" in target.model_fields_set else samples
+    return TargetQuestion(endpoint, repeats, target.model_name)

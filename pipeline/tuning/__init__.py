@@ -1,0 +1,1 @@
+"""Finding a better judge on half of the human labels."""
