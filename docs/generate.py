@@ -19,12 +19,13 @@ BLOCKS = {
     "CorpusSettings": "corpora",
     "Columns": "corpora: columns",
     "Target": "corpora: target",
-    "HumanLabels": "corpora: human_labels",
+    "HumanLabelSettings": "corpora: human_labels",
     "Screening": "screening",
     "Audit": "audit",
     "Stability": "stability",
     "Gate": "gate",
     "Limits": "gate: rubrics",
+    "MetricLimits": "gate: metrics",
     "Report": "report",
 }
 INTRODUCTION = """# Config reference

@@ -8,6 +8,7 @@ from benchmarks.estimates_worlds import YES_OR_NO, as_labels, flags
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import HumanLabels, Labels, LabelTable, Reason, Strata
+from pipeline.report.explanations import explain_corpora
 from tests.support.project import from_counts, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
@@ -25,7 +26,9 @@ def analysed(human, votes, requests=None, **reference):
     ids = np.arange(len(votes))
     reference = HumanLabels(Labels.of_codes(YES_OR_NO.vocabulary, human), **reference)
     table = LabelTable(ids, ids if requests is None else requests, reference, judges={"j": as_labels(votes)})
-    return analyse_corpus(Ratings.of(table, YES_OR_NO), RULES, {}).result
+    result = analyse_corpus(Ratings.of(table, YES_OR_NO), RULES, {}).result
+    explain_corpora({"main": result}, YES_OR_NO)
+    return result
 
 
 def only(labelled, truth):
