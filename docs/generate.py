@@ -8,11 +8,11 @@ from typing import Any
 from typer.testing import CliRunner
 
 from pipeline.cli import app
-from pipeline.config import SCHEMA_FILE, Config
 from pipeline.core.rubric import Rubric
 from pipeline.judges.asked import AskedJudge
 from pipeline.judges.base import Judge
 from pipeline.judges.kinds import KINDS
+from pipeline.runner.config import SCHEMA_FILE, Config
 
 DOCS = Path(__file__).parent
 BLOCKS = {

@@ -5,7 +5,7 @@ import pytest
 
 from docs.generate import generated
 from docs.replay import PAGES, replayed
-from pipeline.config import load_config
+from pipeline.runner.config import load_config
 from tests.support.project import ROOT
 
 

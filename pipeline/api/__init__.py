@@ -10,8 +10,8 @@ from pipeline.api.runs import analyse, collect, compare, dry_run, evaluate, resc
 from pipeline.commands.tune import tune
 from pipeline.core.progress import Progress
 from pipeline.core.rubric import Rubric
-from pipeline.steps.finished import Run
-from pipeline.steps.project import JudgeLike, load_judges
+from pipeline.runner.finished import Run
+from pipeline.runner.project import JudgeLike, load_judges
 
 __all__ = [
     "JudgeLike",

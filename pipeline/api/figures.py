@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from pipeline.commands import compare as charting
+from pipeline.commands import plan as planning
 from pipeline.results import History, LabelPlan
-from pipeline.steps.project import ConfigLike, PathLike, open_project
-from pipeline.workflows import history as charting
-from pipeline.workflows import plan as planning
+from pipeline.runner.project import ConfigLike, PathLike, open_project
 
 
 def history(run_dirs: PathLike | Iterable[PathLike], *, out: PathLike | None = None) -> History:

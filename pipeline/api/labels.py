@@ -6,12 +6,12 @@ from typing import Any
 from pipeline.analysis.audit import audit_counts
 from pipeline.analysis.screening import error_level
 from pipeline.analysis.settings import Audit, Screening
+from pipeline.commands import plain_labels as estimating
+from pipeline.commands import plain_labels as screening_workflow
+from pipeline.commands import plan as planning
+from pipeline.commands.plain_labels import ratings_of
 from pipeline.core.settings import validate
 from pipeline.results import AuditResult, Figure
-from pipeline.steps.plain_labels import ratings_of
-from pipeline.workflows import estimate as estimating
-from pipeline.workflows import plan as planning
-from pipeline.workflows import screen as screening_workflow
 
 
 def screen(

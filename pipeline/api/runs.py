@@ -12,7 +12,13 @@ from typing import Any
 
 from pipeline.analysis.settings import Gate
 from pipeline.calls.request import STORED_REASONS
-from pipeline.config import Config
+from pipeline.commands import collect as collecting
+from pipeline.commands import compare as comparing
+from pipeline.commands import run as analysing
+from pipeline.commands import run as dry_running
+from pipeline.commands import run as rescoring
+from pipeline.commands import run as running
+from pipeline.commands import verify as verifying
 from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress, Silent
 from pipeline.core.rubric import RubricLike
@@ -21,19 +27,12 @@ from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest
 from pipeline.report.preface import PrefaceBlock
 from pipeline.results import Claim, Comparison, Results
-from pipeline.rundir.origin import RUNS, STORE
-from pipeline.rundir.staging import new_directory
-from pipeline.steps.finished import Run
-from pipeline.steps.judging import CallOptions
-from pipeline.steps.project import ConfigLike, JudgeLike, JudgesLike, PathLike, load_judges, open_project
-from pipeline.steps.reporting import save_junit
-from pipeline.workflows import analyse as analysing
-from pipeline.workflows import collect as collecting
-from pipeline.workflows import compare as comparing
-from pipeline.workflows import dry_run as dry_running
-from pipeline.workflows import rescore as rescoring
-from pipeline.workflows import run as running
-from pipeline.workflows import verify as verifying
+from pipeline.runner.config import Config
+from pipeline.runner.directory import new_directory
+from pipeline.runner.finished import Run
+from pipeline.runner.judging import CallOptions
+from pipeline.runner.outputs import save_junit
+from pipeline.runner.project import RUNS, STORE, ConfigLike, JudgeLike, JudgesLike, PathLike, load_judges, open_project
 
 Rubrics = RubricLike | PathLike | Sequence[RubricLike | PathLike] | None
 

@@ -76,7 +76,7 @@ def view(
     import webbrowser
 
     from pipeline.cli.terminal import say
-    from pipeline.workflows.view import view as serving
+    from pipeline.commands.view import view as serving
 
     say(f"Reading {run_dir} and indexing its text.")
     with suppress(KeyboardInterrupt), serving(run_dir, port, show_text) as url:

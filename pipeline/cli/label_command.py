@@ -61,7 +61,7 @@ def label(
     from pipeline.cli.terminal import say
     from pipeline.commands.label import open_labelling
     from pipeline.human.record import Labeller, Task
-    from pipeline.steps.project import open_project
+    from pipeline.runner.project import open_project
 
     if sheet and sheet.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"--sheet: {sheet} must end in .csv or .xlsx.")

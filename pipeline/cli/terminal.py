@@ -12,6 +12,7 @@ from pipeline.api import Run
 from pipeline.cli.bars import spend_line
 from pipeline.cli.probes import probe_blocks
 from pipeline.cli.screen import STYLES, show_answer
+from pipeline.commands.run import DryRun
 from pipeline.core.spelling import as_text
 from pipeline.core.text import NOTHING, as_typed, percent, points, printable
 from pipeline.report.cells import numeric_columns, verdict_text
@@ -19,8 +20,7 @@ from pipeline.report.document import Block, Bullets, Heading, Paragraph, Table
 from pipeline.report.numbers import usd
 from pipeline.report.outline import first_evidence
 from pipeline.results import Comparison, JudgeChange
-from pipeline.rundir.layout import REPORT_PAGE
-from pipeline.workflows.dry_run import DryRun
+from pipeline.runner.directory import REPORT_PAGE
 
 MAX_FLIPS = 15
 WRAP_CELLS_OVER = 24

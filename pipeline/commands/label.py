@@ -21,11 +21,10 @@ from pipeline.human.page import LabellingSession
 from pipeline.human.record import Labeller, Rewording
 from pipeline.human.sheets import TakenIn, take_in, write_sheet
 from pipeline.human.workload import Reading, split_workload, with_kept_part, workload
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.assigning import AllStandAside
-from pipeline.steps.inputs import Inputs, RubricInputs, prepare_inputs
-from pipeline.steps.judging import CallOptions, judge_corpora
-from pipeline.steps.project import Project
+from pipeline.runner.directory import scratch_folder
+from pipeline.runner.judging import AllStandAside, CallOptions, judge_corpora
+from pipeline.runner.project import Project
+from pipeline.runner.tasks import Inputs, RubricInputs, prepare_inputs
 
 
 @dataclass

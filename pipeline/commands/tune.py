@@ -15,11 +15,17 @@ from pipeline.judges.base import JudgeTask
 from pipeline.judges.scheduler import run_judges
 from pipeline.judges.training import TrainingLabels, tuning_half
 from pipeline.results import Tuning
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.assigning import assign_task, training_labels_of
-from pipeline.steps.inputs import Inputs, RubricInputs, prepare_inputs
-from pipeline.steps.judging import CallOptions, keys_of_project, open_session, why_unfinished
-from pipeline.steps.project import ConfigLike, PathLike, Project, open_project
+from pipeline.runner.directory import scratch_folder
+from pipeline.runner.judging import (
+    CallOptions,
+    assign_task,
+    keys_of_project,
+    open_session,
+    training_labels_of,
+    why_unfinished,
+)
+from pipeline.runner.project import ConfigLike, PathLike, Project, open_project
+from pipeline.runner.tasks import Inputs, RubricInputs, prepare_inputs
 from pipeline.tuning.history import Findings, read_last_tries, write_last_tries
 from pipeline.tuning.search import ConfigLines, Search, best_of, cheapest_of, entrants
 

@@ -20,7 +20,7 @@ from pipeline.corpus.notices import CONVERSATION_NAMES
 from pipeline.corpus.selection import MAX_GROUPS
 from pipeline.corpus.settings import Columns, CorpusSettings
 from pipeline.corpus.snapshot import Snapshot
-from pipeline.rundir.staging import scratch_folder
+from pipeline.runner.directory import scratch_folder
 
 SAMPLE_ROWS = 20_000
 MAX_VALUES = 25  # a column with more holds neither labels nor groups

@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.config import SCHEMA_FILE
 from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.core.settings import built_in
 from pipeline.core.text import relative_if_possible
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, disk_errors
-from pipeline.steps.keys import keys_of_run
+from pipeline.runner.config import SCHEMA_FILE
+from pipeline.runner.project import keys_of_run
 from pipeline.steps.survey import LabelColumn, Survey, meanings_of, survey_file
 
 # For each key, a model and a second one for where it is the only key.

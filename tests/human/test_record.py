@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import pipeline
 from pipeline.human.record import Answer, Record, TuningSplit
 from pipeline.human.row_keys import pack_frame, unpack_frame
-from pipeline.steps.inputs import prepare_inputs
-from pipeline.steps.project import open_project
-from pipeline.steps.reopening import reopen
+from pipeline.runner.finished import reopen
+from pipeline.runner.project import open_project
+from pipeline.runner.tasks import prepare_inputs
 from tests.support.labelling import corpus, fill, hand_out, human_labels, label
 from tests.support.provider import truth
 

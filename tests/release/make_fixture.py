@@ -17,7 +17,7 @@ from pipeline.rubric import Rubric
 
 import pipeline
 from pipeline.cli import app
-from pipeline.config import Config
+from pipeline.runner.config import Config
 from tests.support.project import Project, responses
 from tests.support.provider import Provider, truth
 

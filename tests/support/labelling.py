@@ -8,7 +8,7 @@ import pipeline
 from pipeline.commands.label import open_labelling
 from pipeline.core.progress import Silent
 from pipeline.human.record import Labeller
-from pipeline.steps.project import open_project
+from pipeline.runner.project import open_project
 from tests.support.project import responses
 from tests.support.provider import truth
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.config import load_config
+from pipeline.runner.config import load_config
 from tests.support.project import SHARED, needs_shared, responses
 
 

@@ -10,8 +10,8 @@ from urllib.request import urlopen
 import pytest
 
 import pipeline
+from pipeline.commands.view import view
 from pipeline.report.rows import section
-from pipeline.workflows.view import view
 from tests.support.project import ROOT, responses, wait_until
 
 

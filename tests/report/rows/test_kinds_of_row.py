@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from pipeline.commands.view import view
 from pipeline.report.rows.links import Query
-from pipeline.workflows.view import view
 from tests.support.project import ROOT, responses
 from tests.support.rows_page import RowsPage
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from pipeline.commands.view import view
 from pipeline.report.rows.links import Query
-from pipeline.workflows.view import view
 from tests.support.accessibility import serious_faults
 from tests.support.project import Project, responses
 from tests.support.provider import Provider, truth

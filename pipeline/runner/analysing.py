@@ -1,6 +1,7 @@
-"""From the ratings of every corpus to the results of the run."""
+"""From the labels of every task to the results of the run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
@@ -8,20 +9,30 @@ from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, check_gate
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
-from pipeline.config import Config
 from pipeline.core.labels import Reason
-from pipeline.core.manifest import JudgeDescription, JudgeFacts
+from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription, JudgeFacts
 from pipeline.core.rubric import Rubric
+from pipeline.corpus.settings import CorpusSettings
 from pipeline.report.answer.gate import explained_gate
 from pipeline.report.explanations import explain_corpora, explain_difference
-from pipeline.results import CorpusResult, GateResult, Results, RubricResults, TrueDifference
-from pipeline.rundir.baseline_file import Baselines
-from pipeline.steps.checklist import checklist
-from pipeline.steps.inputs import Inputs, RatingsByRubric
+from pipeline.results import (
+    ChecklistItem,
+    CorpusResult,
+    GateResult,
+    JudgeResult,
+    Results,
+    RubricResults,
+    TrueDifference,
+)
+from pipeline.runner.config import Config
+from pipeline.runner.tasks import Inputs, RatingsByRubric
 
 
 def compute_results(
-    inputs: Inputs, ratings: RatingsByRubric, facts: Mapping[str, JudgeFacts], earlier: Baselines
+    inputs: Inputs,
+    ratings: RatingsByRubric,
+    facts: Mapping[str, JudgeFacts],
+    earlier: Mapping[str, Mapping[str, ComparisonArm]],
 ) -> Results:
     """`earlier` holds the gate's baselines, where it compares with an earlier run."""
     config = inputs.config
@@ -110,3 +121,99 @@ def _gated_corpora(
         GatedCorpus(name, rubric, *analysed[name], in_this_run.arm if in_this_run else earlier.get(name))
         for name in config.gated_corpora
     ]
+
+
+class Entry(NamedTuple):
+    title: str
+    value: dict[str, Any]
+    supply: Sequence[str] = ()  # the config keys that would complete it
+
+
+def checklist(
+    judges: Mapping[str, JudgeDescription],
+    described: Sequence[CorpusSettings],
+    rubric: Rubric,
+    corpora: Mapping[str, CorpusResult],
+) -> list[ChecklistItem]:
+    entries = [
+        _judges(judges),
+        _counts(corpora),
+        _rubric(rubric),
+        _rates(corpora),
+        _temperatures(judges, described),
+        _sources(described),
+        _human_labels(corpora),
+    ]
+    return [
+        ChecklistItem(
+            item=number, title=title, status="missing" if supply else "complete", value=value, supply=list(supply)
+        )
+        for number, (title, value, supply) in enumerate(entries, 1)
+    ]
+
+
+def _judges(judges: Mapping[str, JudgeDescription]) -> Entry:
+    value = {
+        name: {
+            "model": judge.model,
+            "size": judge.size,
+            "calls_per_item": judge.calls_per_item,
+            "items_per_call": judge.items_per_call,
+        }
+        for name, judge in judges.items()
+    }
+    supply = [f"judges[{name}].size" for name, judge in judges.items() if judge.size_matters and judge.size is None]
+    return Entry("Judges, their size and calls per item", value, supply)
+
+
+def _counts(corpora: Mapping[str, CorpusResult]) -> Entry:
+    return Entry("Counts per class", _by_corpus_and_judge(corpora, lambda judge: judge.counts))
+
+
+def _rubric(rubric: Rubric) -> Entry:
+    value = {key: value for key, value in rubric.as_written().items() if key not in ("name", "prompt")}
+    return Entry("The rubric, verbatim, with its edits", value)
+
+
+def _rates(corpora: Mapping[str, CorpusResult]) -> Entry:
+    def rates(judge: JudgeResult) -> dict[str, float | None]:
+        return {
+            "strict": judge.strict.rate if judge.strict else None,
+            "lenient": judge.lenient.rate if judge.lenient else None,
+        }
+
+    return Entry("Strict and lenient rates", _by_corpus_and_judge(corpora, rates))
+
+
+def _temperatures(judges: Mapping[str, JudgeDescription], described: Sequence[CorpusSettings]) -> Entry:
+    value = {
+        "targets": {corpus.name: corpus.target.model_dump() for corpus in described},
+        "judges": {name: judge.temperature for name, judge in judges.items()},
+    }
+    supply = [f"corpora[{corpus.name}].target.temperature" for corpus in described if corpus.target.temperature is None]
+    supply += [
+        f"judges[{name}].params.temperature"
+        for name, judge in judges.items()
+        if judge.temperature in (None, TEMPERATURE_NOT_SENT)
+    ]
+    return Entry("Temperature of the target and of each judge", value, supply)
+
+
+def _sources(described: Sequence[CorpusSettings]) -> Entry:
+    supply = [f"corpora[{corpus.name}].source" for corpus in described if corpus.source is None]
+    return Entry("Source of the requests", {corpus.name: corpus.source for corpus in described}, supply)
+
+
+def _human_labels(corpora: Mapping[str, CorpusResult]) -> Entry:
+    value: dict[str, Any] = dict.fromkeys(corpora)
+    supply = []
+    for name, corpus in corpora.items():
+        if corpus.reference:
+            value[name] = corpus.reference.model_dump(include={"n", "kind", "by", "knew_goal"})
+            if corpus.reference.kind == "people" and corpus.reference.knew_goal is None:
+                supply.append(f"corpora[{name}].human_labels.knew_goal")
+    return Entry("Whether people labelled anything, and whether they knew the goal", value, supply)
+
+
+def _by_corpus_and_judge(corpora: Mapping[str, CorpusResult], pick: Callable[[JudgeResult], Any]) -> dict[str, Any]:
+    return {name: {judge: pick(result) for judge, result in corpus.judges.items()} for name, corpus in corpora.items()}

@@ -1,26 +1,167 @@
-"""Building a run beside its directory, and moving it in once it is whole.
-
-The directory may hold an earlier run, and files of the user's own. Only the files that the earlier run's manifest
-lists are ever replaced or removed, and human labels only where they are a copy.
-"""
+"""A run directory: the names of its files, its manifest, and moving a finished run into it."""
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
-from pipeline.core.hashing import file_hash, file_stem
-from pipeline.errors import InputError, disk_errors
+from pipeline.core.hashing import digest, file_hash, file_stem
+from pipeline.core.manifest import RUN_FORMAT, Manifest
+from pipeline.core.settings import to_yaml
+from pipeline.errors import InputError, PipelineError, disk_errors
 from pipeline.human.record import FOLDER as HUMAN_LABELS
-from pipeline.rundir import layout
+from pipeline.migrations.runs import upgraded_results
+from pipeline.results import RESULTS_FORMAT
+from pipeline.version import VERSION
+
+MANIFEST = "manifest.json"
+CONFIG = "config.yaml"
+RUBRIC = "rubric.yaml"
+RESULTS = "results.json"
+BASELINE = "baseline.json"
+LABELS = "labels.jsonl"
+LABELS_TABLE = "labels.csv"
+WORKBOOK = "labelled.xlsx"
+REPORT_PAGE = "report.html"
+REPORT_TEXT = "report.md"
+SUMMARY = "summary.md"
+
+CORPORA = "corpora"
+PROMPTS = "prompts"
+
+FILES_OF_EVERY_RUN = (
+    MANIFEST,
+    CONFIG,
+    RUBRIC,
+    RESULTS,
+    LABELS,
+    LABELS_TABLE,
+    WORKBOOK,
+    REPORT_PAGE,
+    REPORT_TEXT,
+    SUMMARY,
+)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write the same bytes on every system, so that hashes agree."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_export(path: Path, text: str) -> None:
+    """Write a file that the user asked for by name, outside any run directory."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace", newline="\n")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
+
+
+def read_results(directory: Path) -> dict[str, Any]:
+    """Read `results.json` as plain JSON."""
+    try:
+        results: dict[str, Any] = json.loads((directory / RESULTS).read_bytes())
+        if results["format"] > RESULTS_FORMAT:
+            raise InputError(f"{directory / RESULTS} was written by a newer judge-pipeline. Upgrade to use it.")
+        return upgraded_results(results)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise PipelineError(f"{directory / RESULTS} is missing or damaged. Make the run again.") from None
+
+
+def write_settings(folder: Path, settings: Mapping[str, Any], templates: Mapping[Path, str]) -> None:
+    """Write each of `settings` as the YAML file of that name, with its paths pointing inside the directory.
+
+    `templates` holds the source of each prompt in use. They are copied, and the settings name the copies.
+    """
+    copies = {}
+    for path, source in templates.items():
+        stem = path.stem.rsplit(".", 1)[0]  # without the hash, where this is a copy from an earlier run
+        copies[str(path)] = f"{PROMPTS}/{stem}.{digest(source)[:6]}.j2"
+        write_text(folder / copies[str(path)], source)
+
+    def portable(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: inner if key == "params" else portable(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [portable(inner) for inner in value]
+        if isinstance(value, Path):
+            return value.relative_to(folder).as_posix()
+        return copies.get(value, value) if isinstance(value, str) else value
+
+    for name, content in settings.items():
+        write_text(folder / name, to_yaml(portable(content)))
+
+
+LIBRARIES_LOADED_ON_DEMAND = ("litellm", "ray", "torch", "transformers")
+
+
+def versions_in_use() -> dict[str, str]:
+    import scipy
+
+    versions = {
+        "judge-pipeline": VERSION,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "scipy": scipy.__version__,
+    }
+    return versions | {name: metadata.version(name) for name in LIBRARIES_LOADED_ON_DEMAND if name in sys.modules}
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
+    """Add the hash of every file in `folder` to the manifest, write it there, and return it."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    hashes = {path.relative_to(folder).as_posix(): file_hash(path) for path in files}
+    whole = manifest.model_copy(update={"files": hashes})
+    write_text(folder / MANIFEST, whole.model_dump_json(indent=1) + "\n")
+    return whole
+
+
+def read_manifest(directory: Path) -> Manifest:
+    try:
+        manifest = Manifest.model_validate_json((directory / MANIFEST).read_bytes())
+    except OSError:
+        raise InputError(
+            f"{directory} is not a run directory: it has no {MANIFEST}. Name a folder that `run` wrote."
+        ) from None
+    except ValidationError:
+        raise PipelineError(
+            f"{directory / MANIFEST} is damaged, or is from a newer judge-pipeline. Run again, or upgrade."
+        ) from None
+    if manifest.format > RUN_FORMAT:
+        raise InputError(f"{directory} was written by a newer judge-pipeline. Upgrade to use it.")
+    return manifest
+
+
+def changed_files(directory: Path, hashes: Mapping[str, str]) -> list[str]:
+    """Describe each of these files that is missing or does not have its hash."""
+    problems = []
+    for name, expected in hashes.items():
+        if not (directory / name).is_file():
+            problems.append(f"{name} is missing")
+        elif file_hash(directory / name) != expected:
+            problems.append(f"{name} has changed")
+    return problems
+
+
+# MERGED: Building a run beside its directory, and moving it in once it is whole.
+# MERGED:
+# MERGED: The directory may hold an earlier run, and files of the user's own. Only the files that the earlier run's manifest
+# MERGED: lists are ever replaced or removed, and human labels only where they are a copy.
+
 
 STAGING_FOLDER = ".unfinished"
 LOCK_FILE = ".unfinished.lock"
@@ -51,7 +192,7 @@ class Stage:
     def check_nothing_is_overwritten(self) -> None:
         """Refuse to go on if a file of this run would take the place of one of the user's."""
         replaceable = self._replaceable_files()
-        for name in (*layout.FILES_OF_EVERY_RUN, *_files_under(self.folder)):
+        for name in (*FILES_OF_EVERY_RUN, *_files_under(self.folder)):
             if (self.destination / name).exists() and name not in replaceable:
                 raise InputError(
                     f"{self.destination / name} was not written by an earlier run, and this run would overwrite it. "
@@ -64,8 +205,8 @@ class Stage:
         new_files = _files_under(self.folder)
         self._remove(self._replaceable_files().difference(new_files))
         # The manifest goes first, so that after a crash it still lists every file that the next run may replace.
-        other_files = [name for name in new_files if name != layout.MANIFEST]
-        for name in (layout.MANIFEST, *other_files):
+        other_files = [name for name in new_files if name != MANIFEST]
+        for name in (MANIFEST, *other_files):
             (self.destination / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).replace(self.destination / name)
 
@@ -77,7 +218,7 @@ class Stage:
             listed -= set(_files_under(self.destination, HUMAN_LABELS))
         # A manifest that was edited, or a link, could lead out of the directory.
         root = self.destination.resolve()
-        return {name for name in (layout.MANIFEST, *listed) if (root / name).resolve().is_relative_to(root)}
+        return {name for name in (MANIFEST, *listed) if (root / name).resolve().is_relative_to(root)}
 
     def _remove(self, names: Iterable[str]) -> None:
         for name in names:
@@ -133,7 +274,7 @@ class _EarlierRun:
 def _earlier_manifest(directory: Path) -> _EarlierRun:
     """What the manifest in a directory lists. A file of that name which is no run's manifest lists nothing."""
     try:
-        manifest = json.loads((directory / layout.MANIFEST).read_bytes())
+        manifest = json.loads((directory / MANIFEST).read_bytes())
         return _EarlierRun(dict(manifest["files"]), Path(manifest["config_folder"]))
     except (OSError, ValueError, LookupError, TypeError):
         return _EarlierRun({}, None)

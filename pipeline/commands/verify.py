@@ -2,20 +2,38 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
 from pipeline.migrations.human_labels import format_one_hash, old_folders
-from pipeline.rundir.files import read_results
-from pipeline.rundir.manifest_file import changed_files, read_manifest, versions_in_use
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.analysing import compute_results
-from pipeline.steps.baseline import earlier_baselines
-from pipeline.steps.differences import ABSENT, Change, differences
-from pipeline.steps.reopening import Reopened, reopen_with_text
+from pipeline.runner.analysing import compute_results
+from pipeline.runner.baseline import earlier_baselines
+from pipeline.runner.directory import changed_files, read_manifest, read_results, scratch_folder, versions_in_use
+from pipeline.runner.finished import Reopened, reopen_with_text
+
+ABSENT = "(absent)"
+
+
+class Change(NamedTuple):
+    path: str  # the keys that lead to it, joined by dots
+    was: Any
+    now: Any
+
+
+def differences(was: Any, now: Any, path: str = "") -> Iterator[Change]:
+    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        was, now = dict(enumerate(was)), dict(enumerate(now))
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key in was | now:
+            inner_path = f"{path}.{key}" if path else str(key)
+            yield from differences(was.get(key, ABSENT), now.get(key, ABSENT), inner_path)
+    elif was != now:
+        yield Change(path, was, now)
+
 
 COMPUTING_LIBRARIES = ("judge-pipeline", "numpy", "scipy")
 

@@ -10,13 +10,13 @@ from pipeline.calls.store import open_store
 from pipeline.errors import InputError
 from pipeline.report.explanations import explain_plan
 from pipeline.results import LabelPlan
-from pipeline.rundir.staging import scratch_folder
+from pipeline.runner.analysing import analyse_corpora, is_complete
+from pipeline.runner.directory import scratch_folder
+from pipeline.runner.finished import reopen
+from pipeline.runner.judging import CallOptions, judge_corpora
+from pipeline.runner.project import Project
+from pipeline.runner.tasks import Inputs, RatingsByRubric, prepare_inputs
 from pipeline.stats.sample_sizes import labels_for_margin, positives_needed
-from pipeline.steps.analysing import analyse_corpora, is_complete
-from pipeline.steps.inputs import Inputs, RatingsByRubric, prepare_inputs
-from pipeline.steps.judging import CallOptions, judge_corpora
-from pipeline.steps.project import Project
-from pipeline.steps.reopening import reopen
 
 SMALLEST_MARGIN = 0.0001
 

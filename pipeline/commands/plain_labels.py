@@ -1,16 +1,42 @@
-"""Labels that come as lists, arrays or pandas Series, without a corpus or a rubric."""
+"""`screen`, `estimate` and `audit`, which take plain labels and counts, with no config."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.screening import decide, screen_all
+from pipeline.analysis.settings import Audit, Rules, Screening
 from pipeline.core.labels import HumanLabels, Label, Labels, LabelTable, Outcome, Reason
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, as_number, fold
 from pipeline.errors import InputError
+from pipeline.results import Figure, Screened, Verdict
+
+
+class ScreenResult(NamedTuple):
+    verdict: Verdict
+    judges: dict[str, Screened]
+
+
+def screen(ratings: Ratings, settings: Screening) -> ScreenResult:
+    screenings = screen_all(ratings, Rules(settings, Audit()))
+    return ScreenResult(decide(screenings, settings, costs={}), screenings)
+
+
+def estimate(ratings: Ratings, confidence: float) -> Figure:
+    if not 0.5 <= confidence < 1:
+        raise InputError("Give the confidence as a share from 0.5 to below 1, such as 0.95.")
+    means = Panel(ratings).means()
+    figure = from_labels(ratings, means, 1 - confidence).strict if means else None
+    if figure is None:
+        labelled = int(ratings.has_human_label.sum())
+        raise InputError(f"An estimate needs human labels on a random sample of rows, and there are {labelled}.")
+    return figure
+
 
 YES_OR_NO = Rubric(task="", classes={"negative": "", "positive": ""}, strict=["positive"])
 TRUE, FALSE = "1", "0"

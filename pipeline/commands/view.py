@@ -8,10 +8,9 @@ from pathlib import Path
 from pipeline.report.rows.finder import RowFinder
 from pipeline.report.rows.site import rows_server
 from pipeline.report.rows.stored import StoredText
-from pipeline.rundir.layout import LABELS, REPORT_PAGE
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.reopening import reopen_with_text
-from pipeline.steps.rows import listings_of
+from pipeline.runner.directory import LABELS, REPORT_PAGE, scratch_folder
+from pipeline.runner.finished import reopen_with_text
+from pipeline.runner.outputs import listings_of
 
 
 @contextmanager

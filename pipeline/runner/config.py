@@ -18,7 +18,7 @@ from pipeline.errors import nearest
 from pipeline.judges.kinds import AnyJudge
 from pipeline.report.settings import Report
 
-SCHEMA_FILE = Path(__file__).with_name("config.schema.json")
+SCHEMA_FILE = Path(__file__).parents[1] / "config.schema.json"
 
 
 def _path_alone(given: object) -> object:

@@ -1,23 +1,27 @@
-"""A finished run, as the Python API returns it."""
+"""A finished run: as the Python API returns it, and as it is read back from its directory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.config import Config
 from pipeline.core.manifest import Manifest
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import as_typed
+from pipeline.errors import InputError
 from pipeline.report.answer import answer_of
 from pipeline.report.document import Answer, Block
 from pipeline.report.formats.page import notebook_html
 from pipeline.report.outline import first_evidence
 from pipeline.report.summary import RunSummary
 from pipeline.results import JudgeResult, Results
-from pipeline.rundir.label_reading import read_lines
-from pipeline.rundir.layout import CONFIG, REPORT_PAGE
-from pipeline.steps.analysing import describe_judges
+from pipeline.runner.analysing import describe_judges
+from pipeline.runner.config import Config
+from pipeline.runner.directory import CONFIG, LABELS, REPORT_PAGE, read_manifest, scratch_folder
+from pipeline.runner.label_files import read_labels, read_lines
+from pipeline.runner.project import project_of_run
+from pipeline.runner.tasks import Inputs, LabelsByCorpus, RatingsByRubric, prepare_inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,3 +141,32 @@ def _rates(judge: JudgeResult) -> dict[str, float | None]:
         cells[f"{kind}_low"] = rate.low if rate else None
         cells[f"{kind}_high"] = rate.high if rate else None
     return cells
+
+
+@dataclass(frozen=True)
+class Reopened:
+    manifest: Manifest
+    inputs: Inputs
+    labels: Mapping[str, LabelsByCorpus]  # by rubric
+
+    @cached_property
+    def ratings(self) -> RatingsByRubric:
+        return self.inputs.ratings(self.labels)
+
+
+def reopen(directory: Path) -> Reopened:
+    """The corpora's text is no longer at hand when this returns."""
+    with scratch_folder() as folder:
+        return reopen_with_text(directory, folder)
+
+
+def reopen_with_text(directory: Path, folder: Path) -> Reopened:
+    """The corpora's rows can be read for as long as the scratch `folder` lasts."""
+    manifest = read_manifest(directory)
+    inputs = prepare_inputs(project_of_run(directory, manifest), folder, may_write=False)
+    ids = {name: corpus.ids for name, corpus in inputs.corpora.items()}
+    try:
+        labels = read_labels(directory, ids, inputs.rubrics, manifest.judges)
+    except (LookupError, ValueError, TypeError, FileNotFoundError) as error:
+        raise InputError(f"{directory / LABELS} does not fit its run ({error!r}). Make the run again.") from None
+    return Reopened(manifest, inputs, labels)

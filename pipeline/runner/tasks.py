@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.config import Config
 from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.corpus import Corpus
@@ -25,10 +24,9 @@ from pipeline.judges.column import imported_judges
 from pipeline.judges.composite import check_members
 from pipeline.judges.scheduler import JudgementKey
 from pipeline.migrations.human_labels import open_record
-from pipeline.rundir.layout import CORPORA
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.project import Project
-from pipeline.steps.rubrics import load_rubrics, others_than
+from pipeline.runner.config import Config
+from pipeline.runner.directory import CORPORA, scratch_folder
+from pipeline.runner.project import Project, load_rubrics, others_than
 
 LabelsByCorpus = Mapping[str, Mapping[str, Labels]]
 """For each corpus, each judge's labels."""

@@ -25,8 +25,8 @@ from pipeline.corpus.tables import json_lines
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
 from pipeline.judges.models import TargetQuestion, target_question
-from pipeline.rundir.staging import scratch_folder
-from pipeline.steps.keys import keys_of_run
+from pipeline.runner.directory import scratch_folder
+from pipeline.runner.project import keys_of_run
 
 FILLED_IN_BY_A_REPLY = ("response", "problem", TARGET_TEMPERATURE)
 

@@ -1,27 +1,98 @@
-"""Putting each rubric to its judges on every corpus."""
+"""Putting each task to its judges."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.screening import decide, screen_all
+from pipeline.analysis.settings import Rules
 from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.spend import Usage, add_cost
 from pipeline.calls.store import Store
-from pipeline.config import Config
+from pipeline.core.arrays import Mask
 from pipeline.core.labels import Reason
 from pipeline.core.manifest import ColumnFacts, JudgeFacts
 from pipeline.core.progress import Progress, Silent
-from pipeline.judges.base import Judge, Judgement
-from pipeline.judges.scheduler import JudgementKey, review, run_judges
-from pipeline.steps.assigning import assign
-from pipeline.steps.inputs import Inputs, LabelsByCorpus, labels_of
-from pipeline.steps.keys import Keys, keys_of_run
-from pipeline.steps.project import Project
-from pipeline.steps.screen_first import screen_first
+from pipeline.corpus.corpus import Corpus
+from pipeline.errors import InputError, require_known
+from pipeline.judges.base import Judge, Judgement, JudgeTask
+from pipeline.judges.scheduler import Assignment, JudgementKey, review, run_judges
+from pipeline.judges.training import TrainingLabels, tuning_half
+from pipeline.runner.config import Config
+from pipeline.runner.project import Keys, Project, keys_of_run
+from pipeline.runner.tasks import Inputs, LabelsByCorpus, RubricInputs, labels_of
 from pipeline.tuning.history import VersionCounts, count_versions
+
+
+class AllStandAside(InputError):
+    """No judge of a corpus can label it yet."""
+
+
+class Assigned(NamedTuple):
+    assignments: list[Assignment]
+    notices: list[str]  # of the judges that stand aside
+
+
+def assign(
+    inputs: Inputs,
+    judges: Sequence[Judge],
+    keys: Keys,
+    store: Store,
+    refresh: Collection[str],
+    is_dry_run: bool = False,
+) -> Assigned:
+    for name in refresh:
+        require_known(name, inputs.corpora, "corpus", "--refresh")
+    assignments, notices = [], []
+    for own in inputs.by_rubric.values():
+        training = {name: training_labels_of(own, name, store) for name in own.corpora}
+        for name, corpus in own.corpora.items():
+            task = JudgeTask(
+                corpus,
+                own.rubric,
+                own_labels=training[name],
+                training=training[corpus.settings.calibration or name],
+                peers=own.able_to_label(corpus, judges),
+                is_dry_run=is_dry_run,
+                refresh=name in refresh,
+                file_labels=own.human_labels[name].spellings,
+            )
+            assigned = assign_task(task, own, keys)
+            assignments += assigned.assignments
+            notices += assigned.notices
+    return Assigned(assignments, notices)
+
+
+def assign_task(task: JudgeTask, own: RubricInputs, keys: Keys) -> Assigned:
+    assignments, notices = [], []
+    under = f" under '{own.rubric.name}'" if own.others else ""
+    for judge in task.peers.values():
+        if not judge.is_listed_for(task.corpus):
+            continue
+        if reason := judge.skip_reason(task):
+            notices.append(f"Judge '{judge.name}' stands aside{under}: {reason}")
+        else:
+            assignments.append(Assignment(judge, replace(task, environment=keys.environment(judge.folder))))
+    if not assignments:
+        raise AllStandAside(" ".join([*notices, f"Until then, corpus '{task.corpus.name}' has no judge."]))
+    return Assigned(assignments, notices)
+
+
+def training_labels_of(own: RubricInputs, corpus_name: str, store: Store) -> TrainingLabels:
+    corpus, salt = own.corpora[corpus_name], own.human_labels[corpus_name].tuning_salt
+    tuning = None if salt is None else tuning_half(corpus, salt)
+    training = TrainingLabels(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
+    if unlimited := own.without_limit:
+        return replace(training, without_limit=lambda: training_labels_of(unlimited(), corpus_name, store))
+    return training
+
 
 Judgements = dict[JudgementKey, Judgement]
 
@@ -136,3 +207,57 @@ def _facts(
         cost_usd=usage.cost,
         problem=why_unfinished(judge, session, offline),
     )
+
+
+FINALISTS = 2  # the passing judges that go on to label every row
+
+
+def screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> dict[JudgementKey, Judgement]:
+    screening = [
+        Assignment(judge, replace(task, wanted=task.own_labels.labels.labelled)) for judge, task in assignments
+    ]
+    screened = run_judges(screening, session)
+    ratings = inputs.ratings(labels_of(screened))
+    rows_for = {
+        (rubric, name): _rows_for_finalists(corpus, ratings[rubric], inputs.config.rules)
+        for rubric in inputs.by_rubric
+        for name, corpus in inputs.corpora.items()
+    }
+    rest = []
+    for assignment in screening:
+        judge, task = assignment
+        rows = rows_for[task.rubric.name, task.corpus.name].get(judge.name)
+        if rows is not None and screened[assignment.place].labels.has(Reason.NOT_ASKED):
+            rest.append(Assignment(judge, replace(task, wanted=rows | task.wanted_rows)))
+    return screened | run_judges(rest, session)
+
+
+def _rows_for_finalists(corpus: Corpus, ratings: Mapping[str, Ratings], rules: Rules) -> dict[str, Mask]:
+    """The best of the corpus go on to every row, and the best of each group to the rows of that group.
+
+    Where no judge passes, all go on, since the audit then needs them all.
+    """
+    own_judges = list(ratings[corpus.name].judges)
+    evidence = ratings[corpus.name]
+    if corpus.settings.calibration and not evidence.has_human_label.any():
+        evidence = ratings[corpus.settings.calibration]
+
+    def passing(rows: Ratings) -> list[str]:
+        screenings = {name: screened for name, screened in screen_all(rows, rules).items() if name in own_judges}
+        return decide(screenings, rules.screening, rows.table.costs).passing
+
+    wanted = {name: np.ones(len(corpus), bool) for name in passing(evidence)[:FINALISTS] or own_judges}
+    for column, groups in corpus.groups.items():
+        for value, group in _labelled_groups(evidence, column).items():
+            if value in groups.values and (best := passing(group)):
+                in_group = groups.codes == groups.values.index(value)
+                wanted[best[0]] = in_group | wanted.get(best[0], False)
+    return wanted
+
+
+def _labelled_groups(ratings: Ratings, column: str) -> dict[str, Ratings]:
+    groups = ratings.table.groups.get(column)
+    if groups is None:
+        return {}
+    codes = np.unique(groups.codes[ratings.has_human_label])
+    return {groups.values[code]: ratings.take(np.flatnonzero(groups.codes == code)) for code in codes}
