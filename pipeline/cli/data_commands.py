@@ -22,9 +22,9 @@ def init(
 ) -> None:
     """Write a commented config for your own file."""
     from pipeline.cli.terminal import say
+    from pipeline.commands.init import init as write_config
     from pipeline.core.settings import validate
     from pipeline.corpus.settings import CorpusSettings
-    from pipeline.workflows.init import init as write_config
 
     corpus = validate(CorpusSettings, {"path": file, "sheet": sheet, "encoding": encoding, "format": format}, "init")
     if out is None:

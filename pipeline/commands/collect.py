@@ -16,9 +16,8 @@ from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress
 from pipeline.core.row import Record
-from pipeline.corpus.corpus import Corpus
+from pipeline.corpus.corpus import Corpus, freeze_corpus
 from pipeline.corpus.files import reading
-from pipeline.corpus.freezing import freeze_corpus
 from pipeline.corpus.importers import REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.tables import json_lines

@@ -1,23 +1,63 @@
-"""What is kept in memory of each row, from one pass over a snapshot. The text stays on disk."""
+"""What is kept in memory of each row: its id, hashes, groups and label cells. The text stays on disk."""
 
 import hashlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.core.row import Row
-from pipeline.core.spelling import as_key
-from pipeline.corpus.columns import Getter
-from pipeline.corpus.ids import IdReader, check_unique
-from pipeline.corpus.inputs import read_input
-from pipeline.corpus.layout import RowReader
-from pipeline.corpus.messages import NOT_SHOWN
-from pipeline.corpus.settings import Columns
-from pipeline.corpus.snapshot import Snapshot
+from pipeline.core.labels import Factor
+from pipeline.core.row import Record, Row
+from pipeline.core.spelling import as_key, fold
+from pipeline.corpus.columns import RowReader, read_input
+from pipeline.corpus.conversation import NOT_SHOWN
+from pipeline.corpus.fields import Getter
+from pipeline.corpus.settings import Columns, CorpusSettings
+from pipeline.corpus.source import Snapshot
+from pipeline.errors import InputError, nearest
+
+ID_SEPARATOR = "/"
+
+
+class IdReader:
+    """Joins a record's id columns. Without any, its number among the data rows serves."""
+
+    def __init__(self, snapshot: Snapshot, columns: Sequence[str] | None) -> None:
+        self._snapshot = snapshot
+        self._columns = columns or ()
+        self._getters = [snapshot.header.getter(column) for column in self._columns]
+
+    def read(self, position: int, record: Record) -> str:
+        if not self._getters:
+            return str(position + 1)
+        if len(self._getters) == 1 and (only_part := as_key(self._getters[0](record))):
+            return only_part
+        parts = [as_key(get(record)) for get in self._getters]
+        if not all(parts):
+            raise InputError(
+                f"{self._snapshot.where(position)} has no id in column '{', '.join(self._columns)}'. Fill it in, "
+                "or remove the row if it is not a response."
+            )
+        return ID_SEPARATOR.join(parts)
+
+
+def check_unique(snapshot: Snapshot, ids: Sequence[str], positions: Iterable[int]) -> None:
+    """`positions` says where in the snapshot each id is from."""
+    if len(set(ids)) == len(ids):
+        return
+    first_seen: dict[str, int] = {}
+    for position, row_id in zip(positions, ids, strict=True):
+        if row_id in first_seen:
+            raise InputError(
+                f"The id '{row_id}' is repeated: {snapshot.where(first_seen[row_id])} and {snapshot.where(position)}. "
+                "Remove one, or list columns that are unique together, as in `columns: {id: [file, id]}`."
+            )
+        first_seen[row_id] = position
+
 
 HASH_BYTES = 8
 
@@ -138,3 +178,49 @@ def _hashes(texts: Iterable[str]) -> Ints:
 
 def _as_integers(hashes: bytes | bytearray) -> Ints:
     return np.frombuffer(hashes, "<i8")
+
+
+MAX_GROUPS = 500
+MAX_VALUES_REMEMBERED = 1000  # of a column, to suggest the nearest
+
+
+def rows_wanted(snapshot: Snapshot, where: Mapping[str, Sequence[str]]) -> Mask:
+    """Return which records have, in every column of `where`, one of its values. Letter case does not matter."""
+    wanted = np.ones(len(snapshot), bool)
+    for name, values in where.items():
+        get = snapshot.header.getter(snapshot.header.require(name, "where"))
+        allowed = {fold(as_key(value)) for value in values}
+        matches = np.fromiter((fold(as_key(get(record))) in allowed for record in snapshot), bool, len(snapshot))
+        if not matches.any():
+            present = dict.fromkeys(as_key(get(record)) for record in islice(snapshot, MAX_VALUES_REMEMBERED))
+            first = values[0] if values else ""
+            raise InputError(
+                f"where: no row of {snapshot.source.title} has '{first}' in '{name}'. {nearest(first, present)}"
+            )
+        wanted &= matches
+    if not wanted.any():
+        raise InputError(f"where: no row of {snapshot.source.title} meets all the conditions. Loosen one.")
+    return wanted
+
+
+def groups_of(name: str, cells: Mapping[str, Sequence[str]]) -> Factor:
+    """Group the rows by one column's cells, or by the combinations of several."""
+    factor = Factor.crossed(cells) if len(cells) > 1 else Factor.of(*cells.values())
+    if len(factor.values) > MAX_GROUPS:
+        raise InputError(
+            f"group_by: '{name}' has {len(factor.values):,} values, and the limit is {MAX_GROUPS}. "
+            "Group by a coarser column."
+        )
+    return factor
+
+
+def check_reference_group(settings: CorpusSettings, groups: Mapping[str, Factor]) -> None:
+    def require(value: str, values: Sequence[str]) -> None:
+        if value not in values:
+            raise InputError(f"reference_group: no group of `group_by` is '{value}'. {nearest(value, values)}")
+
+    if isinstance(settings.reference_group, dict):
+        for column, value in settings.reference_group.items():
+            require(value, groups[column].values if column in groups else ())
+    elif settings.reference_group:
+        require(settings.reference_group, [value for factor in groups.values() for value in factor.values])

@@ -9,11 +9,10 @@ from pathlib import Path
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_key, common_start
 from pipeline.core.text import plural
-from pipeline.corpus.columns import USUAL, expected_names
-from pipeline.corpus.ids import ID_SEPARATOR, IdReader, check_unique
+from pipeline.corpus.fields import USUAL, expected_names
+from pipeline.corpus.index import ID_SEPARATOR, IdReader, check_unique
 from pipeline.corpus.settings import FileOptions
-from pipeline.corpus.snapshot import take_snapshot
-from pipeline.corpus.source import FILE_COLUMN, Source
+from pipeline.corpus.source import FILE_COLUMN, Source, take_snapshot
 from pipeline.errors import InputError
 
 MAX_IDS_LISTED = 10

@@ -15,9 +15,8 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.settings import File, Text
 from pipeline.core.spelling import PLACEHOLDER, as_text, column_for, common_start, plain_numbers, plain_scores
 from pipeline.core.text import quoted
-from pipeline.corpus.columns import Header
-from pipeline.corpus.corpus import Corpus
-from pipeline.corpus.freezing import verdict_columns
+from pipeline.corpus.corpus import Corpus, verdict_columns
+from pipeline.corpus.fields import Header
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.joined import JoinedFile
 from pipeline.corpus.settings import FileOptions

@@ -26,9 +26,8 @@ from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.core.settings import Origin, built_in, read_yaml, validate
 from pipeline.core.spelling import as_text, fold
 from pipeline.core.text import plural, relative_if_possible
-from pipeline.corpus.corpus import Corpus
-from pipeline.corpus.freezing import freeze_corpus
-from pipeline.corpus.messages import NOT_SHOWN
+from pipeline.corpus.conversation import NOT_SHOWN
+from pipeline.corpus.corpus import Corpus, freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, PipelineError
 from pipeline.human.record import (

@@ -11,10 +11,8 @@ import numpy as np
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.rubric import Rubric
-from pipeline.corpus.corpus import Corpus
-from pipeline.corpus.freezing import freeze_corpus
-from pipeline.corpus.layout import Needs
-from pipeline.corpus.notices import corpus_notices
+from pipeline.corpus.columns import Needs
+from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest
 from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed

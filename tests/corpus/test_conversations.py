@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pipeline.corpus.freezing import freeze_corpus
-from pipeline.corpus.messages import as_turns
+from pipeline.corpus.conversation import as_turns
+from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.web.rows import sections
 from tests.support.project import SHARED, needs_shared

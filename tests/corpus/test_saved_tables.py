@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.corpus.columns import expected_names
+from pipeline.corpus.fields import expected_names
 from pipeline.corpus.settings import FileOptions
 from pipeline.corpus.source import Source
 from pipeline.errors import InputError

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.row import Row
-from pipeline.corpus.freezing import freeze_corpus
+from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError
 

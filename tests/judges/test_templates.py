@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.calls.store import keys_of
 from pipeline.core.row import Row
 from pipeline.core.rubric import load_rubric
-from pipeline.corpus.freezing import freeze_corpus
+from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.judges.base import JudgeTask
 from pipeline.judges.models import ModelJudge

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipeline.core.row import Record
+from pipeline.corpus.conversation import content_text
 from pipeline.corpus.importers.fields import FAIL, PASS, REQUEST_SOURCE, TARGET_MODEL, verdict_column
-from pipeline.corpus.messages import content_text
 
 SETUP_ENTRY = "start_run setup"
 ATTEMPT_ENTRY = "attempt"

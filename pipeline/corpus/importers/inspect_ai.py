@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_text
+from pipeline.corpus.conversation import content_text
 from pipeline.corpus.files import open_zip
 from pipeline.corpus.importers.fields import (
     FAIL,
@@ -16,7 +17,6 @@ from pipeline.corpus.importers.fields import (
     TARGET_TEMPERATURE,
     verdict_column,
 )
-from pipeline.corpus.messages import content_text
 
 # Inspect stores a long text once among a sample's attachments, and leaves such a link in its place.
 ATTACHMENT_LINK = "attachment://"

@@ -7,20 +7,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, combinations, islice
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.core.row import TOOL_CALL, Record
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, as_number, fold
-from pipeline.corpus.freezing import snapshot_of, verdict_columns
-from pipeline.corpus.inputs import USUAL_INPUTS
-from pipeline.corpus.layout import Needs, RowReader, column_names, find_columns, holds_answers
-from pipeline.corpus.messages import as_turns
-from pipeline.corpus.notices import CONVERSATION_NAMES
-from pipeline.corpus.selection import MAX_GROUPS
+from pipeline.corpus.columns import USUAL_INPUTS, Needs, RowReader, column_names, find_columns, holds_answers
+from pipeline.corpus.conversation import as_turns
+from pipeline.corpus.corpus import CONVERSATION_NAMES, snapshot_of, verdict_columns
+from pipeline.corpus.index import MAX_GROUPS
 from pipeline.corpus.settings import Columns, CorpusSettings
-from pipeline.corpus.snapshot import Snapshot
-from pipeline.runner.directory import scratch_folder
+from pipeline.corpus.source import Snapshot
 
 SAMPLE_ROWS = 20_000
 MAX_VALUES = 25  # a column with more holds neither labels nor groups
@@ -154,12 +152,11 @@ class Survey:
         return sure, possible
 
 
-def survey_file(settings: CorpusSettings) -> Survey:
-    with scratch_folder() as folder:
-        snapshot = snapshot_of(settings, folder / "corpus.jsonl", Needs())
-        records = list(islice(snapshot, SAMPLE_ROWS))
-        columns = _columns(snapshot, settings.columns, records[0])
-        columns = columns.model_copy(update={"id": _unique_ids(snapshot, columns)})
+def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
+    snapshot = snapshot_of(settings, folder / "corpus.jsonl", Needs())
+    records = list(islice(snapshot, SAMPLE_ROWS))
+    columns = _columns(snapshot, settings.columns, records[0])
+    columns = columns.model_copy(update={"id": _unique_ids(snapshot, columns)})
     header = snapshot.header
     reader = RowReader(header, columns, hidden_columns=())
     rows = [reader.read("", record) for record in records]

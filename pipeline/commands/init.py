@@ -13,10 +13,11 @@ from pipeline.core.settings import built_in
 from pipeline.core.text import relative_if_possible
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
+from pipeline.corpus.survey import LabelColumn, Survey, meanings_of, survey_file
 from pipeline.errors import InputError, disk_errors
 from pipeline.runner.config import SCHEMA_FILE
+from pipeline.runner.directory import scratch_folder
 from pipeline.runner.project import keys_of_run
-from pipeline.steps.survey import LabelColumn, Survey, meanings_of, survey_file
 
 # For each key, a model and a second one for where it is the only key.
 HOSTED = {
@@ -48,7 +49,8 @@ def init(corpus: CorpusSettings, out: Path, rubric_name: str | None) -> list[str
     """Write the config, and return what the user must settle before it runs."""
     if out.exists():
         raise InputError(f"{out} exists already, and is left as it is. Name another file with --out.")
-    survey = survey_file(corpus)
+    with scratch_folder() as folder:
+        survey = survey_file(corpus, folder)
     rubric, rubric_section = _rubric(survey, rubric_name, out.parent)
     corpus_section = _corpus(corpus, survey, rubric, out.parent)
     with keys_of_run(out.parent) as keys:
