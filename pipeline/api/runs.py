@@ -25,7 +25,7 @@ from pipeline.core.rubric import RubricLike
 from pipeline.core.settings import validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest
-from pipeline.report.preface import PrefaceBlock
+from pipeline.report.blocks import PrefaceBlock
 from pipeline.results import Claim, Comparison, Results
 from pipeline.runner.config import Config
 from pipeline.runner.directory import new_directory

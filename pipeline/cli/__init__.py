@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from pipeline.cli import analysis_commands, data_commands, label_command, run_commands, tune_command  # noqa: F401
+from pipeline.cli import commands, label, tune  # noqa: F401
 from pipeline.cli.app import app
 from pipeline.core.text import printable
 from pipeline.errors import PipelineError

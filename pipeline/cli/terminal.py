@@ -1,24 +1,24 @@
 """What the terminal shows: results on stdout. Users' text is never taken as markup."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from pipeline.api import Run
-from pipeline.cli.bars import spend_line
-from pipeline.cli.probes import probe_blocks
-from pipeline.cli.screen import STYLES, show_answer
+from pipeline.calls.session import Probe
 from pipeline.commands.run import DryRun
 from pipeline.core.spelling import as_text
-from pipeline.core.text import NOTHING, as_typed, percent, points, printable
+from pipeline.core.text import NOTHING, as_typed, percent, plural, points, printable
+from pipeline.report.blocks import Answer, Block, Bullets, Card, Cell, Heading, Paragraph, Table
 from pipeline.report.cells import numeric_columns, verdict_text
-from pipeline.report.document import Block, Bullets, Heading, Paragraph, Table
-from pipeline.report.numbers import usd
 from pipeline.report.outline import first_evidence
+from pipeline.report.wording import usd
 from pipeline.results import Comparison, JudgeChange
 from pipeline.runner.directory import REPORT_PAGE
 
@@ -158,3 +158,193 @@ def _flipped_rows(change: JudgeChange) -> str:
     if len(change.flipped) > MAX_FLIPS:
         listed += " (--json lists all)"
     return f"{change.judge}: {listed}"
+
+
+MOST_LINES = 24
+USUAL_WIDTH, WIDEST = 80, 110  # a pipe is laid out for the first, and long lines are hard to read beyond the second
+MOST_ROWS, FEWEST_ROWS = 10, 3
+COLUMN_GAP = "  "
+STYLES = {"good": "green", "warning": "yellow", "bad": "red", "note": "dim", "soft": "dim"}
+
+
+def show_answer(answer: Answer, table: Table | None, ending: Sequence[str]) -> None:
+    """Print the fullest layout that fits. `ending` has lines that must stay whole, such as paths."""
+    console = Console()
+    width = min(console.width, WIDEST) if console.is_terminal else USUAL_WIDTH
+    room = MOST_LINES - sum(-(-cell_len(line) // width) for line in ending)
+    for lines in _layouts(answer, table, width):
+        if sum(_height(console, line, width) for line in lines) <= room:
+            break
+    for line in [*lines, *(Text(printable(text), no_wrap=True) for text in ending)]:
+        console.print(line, width=width, soft_wrap=line.no_wrap or not console.is_terminal)
+
+
+def _height(console: Console, line: Text, width: int) -> int:
+    return max(1, -(-line.cell_len // width)) if line.no_wrap else len(line.wrap(console, width))
+
+
+def _layouts(answer: Answer, table: Table | None, width: int) -> Iterator[list[Text]]:
+    """Give ever shorter layouts. Rows of the table give way first, then explanations, and cautions last."""
+    cautions = len(answer.cautions)
+    for rows in range(MOST_ROWS, FEWEST_ROWS - 1, -1):
+        yield _layout(answer, table, width, rows, min(cautions, 3), explained=True)
+    if answer.table is None:
+        table = None  # it was only evidence
+        yield _layout(answer, table, width, 0, min(cautions, 3), explained=True)
+    for shown in range(min(cautions, 2), 0, -1):
+        yield _layout(answer, table, width, FEWEST_ROWS, shown, explained=True)
+    for shown in range(min(cautions, 3), -1, -1):
+        yield _layout(answer, table, width, FEWEST_ROWS, shown, explained=False)
+
+
+def _layout(answer: Answer, table: Table | None, width: int, rows: int, cautions: int, explained: bool) -> list[Text]:
+    lines = [Text(printable(answer.headline), f"bold {STYLES.get(answer.tone, '')}")]
+    if answer.detail:
+        lines.append(Text(printable(answer.detail)))
+    if table:
+        lines += [Text(), *_table_lines(table, width, rows)]
+    lines.append(Text())
+    lines += [Text.assemble(("! ", "bold yellow"), printable(caution)) for caution in answer.cautions[:cautions]]
+    if more := len(answer.cautions) - cautions:
+        lines.append(Text.assemble(("! ", "bold yellow"), f"The report has {more} more to keep in mind."))
+    lines += [_card(card, explained) for card in answer.grounds]
+    if answer.step:
+        lines.append(_card(answer.step, explained=True))
+        if answer.step.command:
+            lines.append(Text(f"  {printable(answer.step.command)}", "cyan", no_wrap=True))
+    return lines
+
+
+def _card(card: Card, explained: bool) -> Text:
+    answer = (f"{printable(card.answer)}.", f"bold {STYLES.get(card.tone, '')}")
+    return Text.assemble(f"{card.question} ", answer, f" {printable(card.detail)}" if explained else "")
+
+
+def _table_lines(table: Table, width: int, most_rows: int) -> Iterator[Text]:
+    """Give a line to each row, with as many of the columns as fit."""
+    # One more row takes no more room than the line that would announce it.
+    rows = table.cells if len(table.rows) <= most_rows + 1 else table.cells[:most_rows]
+    grid = [[Cell(title, tone="note") for title in table.header], *rows]
+    texts = [[" ".join(printable(str(cell)).split()) for cell in row] for row in grid]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    essential = table.plot.column + 1 if table.plot else 2
+    columns = len(widths)
+    while columns > essential and sum(widths[:columns]) + len(COLUMN_GAP) * (columns - 1) > width:
+        columns -= 1
+
+    numeric = numeric_columns(table)
+    for row, words in zip(grid, texts, strict=True):
+        cells = []
+        for at in range(columns):
+            cell = Text(words[at], "" if row[at].span else STYLES.get(row[at].tone, ""))
+            cell.align("right" if numeric[at] else "left", widths[at])
+            cells.append(cell)
+        line = Text(COLUMN_GAP, no_wrap=True).join(cells)
+        line.rstrip()
+        yield line
+    if len(rows) < len(table.rows):
+        yield Text(f"and {len(table.rows) - len(rows):,} more", "dim")
+
+
+SHOWN_CHARS = 200
+
+
+def probe_blocks(probes: Sequence[Probe]) -> Iterator[Block]:
+    if not probes:
+        return
+    yield Heading("One call for each judge")
+    header = ["Judge", "Model served", "Read as", "Log probabilities", "Seconds", "Price"]
+    yield Table("", "", header, [_row(probe) for probe in probes])
+    for probe in probes:
+        name = f"Judge '{probe.judge}'"
+        if probe.problem:
+            yield Paragraph(probe.problem if probe.problem.startswith(name) else f"{name}: {probe.problem}", "bad")
+        elif not probe.ok:
+            said = f"It said: {probe.reply[:SHOWN_CHARS]!r}" if probe.reply else "It has no text."
+            yield Paragraph(f"{name}: its reply gives no label ({probe.reason}). {said}", "bad")
+
+
+def _row(probe: Probe) -> list[str]:
+    if probe.problem:
+        return [probe.judge, NOTHING, "no reply", NOTHING, NOTHING, NOTHING]
+    return [
+        probe.judge,
+        probe.served or NOTHING,
+        probe.label or f"no label ({probe.reason})",
+        "yes" if probe.logprobs else "no",
+        f"{probe.seconds:.2f}",
+        "unknown" if probe.usd is None else f"${probe.usd:.6f}",
+    ]
+
+
+MAX_REDRAWS = 500
+MIN_ROWS_BETWEEN_LINES = 1000
+
+
+def spend_line(calls: int, spent: float | None) -> str:
+    return f"{plural(calls, 'new call')}. Spent: {usd(spent)}."
+
+
+class Bars:
+    """A progress bar for each judge. Where stderr is no terminal, a line for each tenth of a long job.
+
+    It ends with the spend, on the stream that `spend` names. "on error" is for a command whose result has that line.
+    """
+
+    def __init__(self, spend: Literal["stdout", "stderr", "on error"] = "stdout") -> None:
+        self._spend = spend
+        self._spend_line: str | None = None
+        self._live: Any = None
+        self._tasks: dict[str, Any] = {}
+
+    def __enter__(self) -> "Bars":
+        if sys.stderr.isatty():
+            from rich import progress
+
+            name = progress.TextColumn("{task.description}", markup=False)
+            columns = (name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+            # Redirected output would pass through rich, which obeys the escape codes in it.
+            self._live = progress.Progress(
+                *columns,
+                console=Console(stderr=True),
+                refresh_per_second=4,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+        if self._spend_line and (error_type or self._spend != "on error"):
+            print(self._spend_line, file=sys.stderr if self._spend == "stderr" else sys.stdout, flush=True)
+
+    def note_spend(self, calls: int, usd: float | None) -> None:
+        self._spend_line = spend_line(calls, usd)
+
+    def start(self, name: str, total: int) -> Callable[[], None]:
+        if self._live:
+            if name in self._tasks:
+                self._live.remove_task(self._tasks[name])
+            self._tasks[name] = self._live.add_task(printable(name), total=total)
+        step = max(1, total // MAX_REDRAWS) if self._live else max(MIN_ROWS_BETWEEN_LINES, total // 10)
+        done = 0
+
+        def advance() -> None:
+            nonlocal done
+            done += 1
+            if done % step and done < total:
+                return
+            if self._live:
+                self._live.update(self._tasks[name], completed=done)
+            else:
+                self.say(f"{name}: {done:,}/{total:,}")
+
+        return advance
+
+    def say(self, message: str) -> None:
+        if self._live:
+            self._live.console.print(Text(printable(message), "yellow"))
+        else:
+            print(printable(message), file=sys.stderr, flush=True)

@@ -14,8 +14,8 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.text import plural
 from pipeline.errors import InputError
 from pipeline.report.explanations import explain_difference
-from pipeline.report.formats import html
 from pipeline.report.history import history_blocks
+from pipeline.report.pages import html
 from pipeline.results import (
     Comparison,
     Estimate,

@@ -13,7 +13,7 @@ from pipeline.core.rubric import RubricLike
 from pipeline.errors import InputError, disk_errors
 from pipeline.judges.base import Judge
 from pipeline.judges.scheduler import first_prompt, probe_each, run_judges
-from pipeline.report.preface import PrefaceBlock, as_report_blocks
+from pipeline.report.blocks import PrefaceBlock, as_report_blocks
 from pipeline.results import Claim, Results
 from pipeline.runner.analysing import compute_results
 from pipeline.runner.baseline import check_baseline_is_kept, earlier_baselines

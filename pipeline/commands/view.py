@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.report.rows.finder import RowFinder
-from pipeline.report.rows.site import rows_server
-from pipeline.report.rows.stored import StoredText
 from pipeline.runner.directory import LABELS, REPORT_PAGE, scratch_folder
 from pipeline.runner.finished import reopen_with_text
 from pipeline.runner.outputs import listings_of
+from pipeline.viewer.search import RowFinder, StoredText
+from pipeline.viewer.site import rows_server
 
 
 @contextmanager

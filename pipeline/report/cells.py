@@ -5,8 +5,8 @@ import re
 
 from pipeline.core.metric import Metric
 from pipeline.core.text import NOTHING, percent
-from pipeline.report.document import Cell, Span, Table
-from pipeline.report.numbers import qualified, share_range, signed, spoken, usd
+from pipeline.report.blocks import Cell, Span, Table
+from pipeline.report.wording import qualified, share_range, signed, spoken, usd
 from pipeline.results import Estimate, Rank, Rate, Verdict
 
 EMPTY = Cell(NOTHING, tone="soft")

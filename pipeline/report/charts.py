@@ -7,7 +7,7 @@ import unicodedata
 from html import escape
 from typing import NamedTuple
 
-from pipeline.report.document import Cell, Plot, Table
+from pipeline.report.blocks import Cell, Plot, Table
 
 COLOURS = {
     "ink": "#1c1e21", "soft": "#5a5e66", "rule": "#d8d8d2", "accent": "#1f5fa8",

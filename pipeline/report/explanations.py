@@ -9,7 +9,7 @@ from pipeline.analysis.ratings import MIN_GROUP_LABELS
 from pipeline.core.metric import STRICT
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import percent, plural, points_apart
-from pipeline.report.numbers import noun, sentences, signed
+from pipeline.report.wording import noun, sentences, signed
 from pipeline.results import (
     CorpusResult,
     Figure,

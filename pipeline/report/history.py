@@ -5,9 +5,9 @@ from html import escape
 from pathlib import Path
 
 from pipeline.core.text import NOTHING, percent, printable
+from pipeline.report.blocks import Block, Chart, Heading, Paragraph, Table
 from pipeline.report.charts import COLOURS
-from pipeline.report.document import Block, Chart, Heading, Paragraph, Table
-from pipeline.report.numbers import spoken, with_interval
+from pipeline.report.wording import spoken, with_interval
 from pipeline.results import History, PastRun, Series
 
 WIDTH, HEIGHT = 560, 220

@@ -13,8 +13,8 @@ from pipeline.core.labels import Reason
 from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription, JudgeFacts
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.report.answer.gate import explained_gate
 from pipeline.report.explanations import explain_corpora, explain_difference
+from pipeline.report.gate import explained_gate
 from pipeline.results import (
     ChecklistItem,
     CorpusResult,

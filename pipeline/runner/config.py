@@ -16,7 +16,7 @@ from pipeline.core.settings import Origin, Settings, Text, read_yaml, validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import nearest
 from pipeline.judges.kinds import AnyJudge
-from pipeline.report.settings import Report
+from pipeline.report.summary import Report
 
 SCHEMA_FILE = Path(__file__).parents[1] / "config.schema.json"
 

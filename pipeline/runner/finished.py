@@ -11,9 +11,9 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.text import as_typed
 from pipeline.errors import InputError
 from pipeline.report.answer import answer_of
-from pipeline.report.document import Answer, Block
-from pipeline.report.formats.page import notebook_html
+from pipeline.report.blocks import Answer, Block
 from pipeline.report.outline import first_evidence
+from pipeline.report.pages import notebook_html
 from pipeline.report.summary import RunSummary
 from pipeline.results import JudgeResult, Results
 from pipeline.runner.analysing import describe_judges

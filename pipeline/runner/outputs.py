@@ -9,15 +9,11 @@ from pipeline.core.manifest import CorpusFacts, Manifest
 from pipeline.core.row import Row
 from pipeline.core.text import as_typed, command_line, plural, unquoted
 from pipeline.judges.base import Judgement
-from pipeline.report import workbook
-from pipeline.report.formats.files import table_and_chart_files
-from pipeline.report.formats.markdown import markdown, summary
-from pipeline.report.formats.page import html
-from pipeline.report.junit import junit_xml
+from pipeline.report import exports as workbook
+from pipeline.report.exports import table_and_chart_files
+from pipeline.report.gate import junit_xml
 from pipeline.report.outline import outline
-from pipeline.report.rows.entries import Said
-from pipeline.report.rows.listing import Listing
-from pipeline.report.rows.section import RowsSection, Source, make_section
+from pipeline.report.pages import html, markdown, summary
 from pipeline.runner.baseline import Baselines, write_baselines
 from pipeline.runner.config import Config
 from pipeline.runner.directory import (
@@ -40,6 +36,8 @@ from pipeline.runner.judging import Judged
 from pipeline.runner.label_files import JudgedColumn, write_labels
 from pipeline.runner.project import Project
 from pipeline.runner.tasks import Inputs, LabelsByCorpus
+from pipeline.viewer.listing import Listing, Said
+from pipeline.viewer.section import RowsSection, Source, make_section
 
 
 def copy_human_labels(inputs: Inputs, stage: Stage) -> None:

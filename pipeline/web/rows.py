@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from markupsafe import Markup
@@ -195,3 +196,11 @@ def _direction(text: str) -> str | None:
     if not words:
         return None
     return "rtl" if 2 * from_the_right > len(words) else "ltr"
+
+
+STATIC = Path(__file__).with_name("static")
+
+
+def stylesheet(name: str) -> str:
+    """Read one of them, for a page that must be a single file."""
+    return (STATIC / name).read_text(encoding="utf-8")

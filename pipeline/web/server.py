@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pipeline.errors import InputError
-from pipeline.web.styles import STATIC
+from pipeline.web.rows import STATIC
 
 LOOPBACK = "127.0.0.1"
 HEADERS = {

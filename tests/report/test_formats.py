@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.report import cells
-from pipeline.report.document import Plot, Table
-from pipeline.report.formats import html
+from pipeline.report.blocks import Plot, Table
+from pipeline.report.pages import html
 from tests.report.conftest import LONG_NAME
 from tests.support.accessibility import serious_faults
 from tests.support.project import from_counts

@@ -11,7 +11,7 @@ import pytest
 
 import pipeline
 from pipeline.commands.view import view
-from pipeline.report.rows import section
+from pipeline.viewer import section
 from tests.support.project import ROOT, responses, wait_until
 
 

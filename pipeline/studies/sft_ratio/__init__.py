@@ -9,8 +9,7 @@ from typing import Any
 from pipeline import api
 from pipeline.errors import InputError, PipelineError
 from pipeline.studies.download import cache_folder, download, wrong_files
-from pipeline.studies.sft_ratio.claims import claims
-from pipeline.studies.sft_ratio.presentation import preface
+from pipeline.studies.sft_ratio.findings import claims, preface
 from pipeline.studies.sft_ratio.sources import (
     COMMIT,
     EVALUATION,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pipeline.commands.view import view
-from pipeline.report.rows.links import Query
+from pipeline.viewer.listing import Query
 from tests.support.accessibility import serious_faults
 from tests.support.project import Project, responses
 from tests.support.provider import Provider, truth

@@ -6,8 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.report.rows import assets, text_index
-from pipeline.report.rows.folding import fold, search_terms
+from pipeline.viewer import search as text_index
+from pipeline.viewer import section as assets
+from pipeline.viewer.search import fold, search_terms
 
 texts = st.text("aabB  \né.*\\(語\0", max_size=30)
 

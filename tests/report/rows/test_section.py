@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.report.rows import section
-from pipeline.report.rows.links import Query
-from pipeline.report.rows.packing import Pool, unpack
 from pipeline.runner import outputs as rows_step
+from pipeline.viewer import section
+from pipeline.viewer.listing import Query
+from pipeline.viewer.section import Pool, unpack
 from tests.support.project import from_counts, responses
 from tests.support.rows_page import RowsPage
 

@@ -1,0 +1,235 @@
+"""The files of a report, by their paths in the run directory."""
+
+import csv
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipeline.core.hashing import file_stem
+from pipeline.core.labels import Labels, LabelTable
+from pipeline.core.row import Record
+from pipeline.core.spelling import as_text
+from pipeline.core.text import NOTHING, spreadsheet_safe, xlsx_safe
+from pipeline.report.blocks import Block, Cell, Chart, Table, tables_and_charts
+from pipeline.report.cells import numeric_columns
+from pipeline.report.charts import interval_chart
+
+BYTE_ORDER_MARK = "\ufeff"  # by which Excel knows UTF-8
+
+
+def table_and_chart_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
+    for block in tables_and_charts(blocks):
+        if isinstance(block, Chart):
+            yield f"charts/{block.name}.svg", block.svg
+            continue
+        yield f"tables/{block.name}.csv", BYTE_ORDER_MARK + as_csv(block)
+        yield f"tables/{block.name}.tex", latex(block)
+        if block.plot:
+            yield f"charts/{block.name}.svg", interval_chart(block, block.plot)
+
+
+DECIMALS = 6  # as in results.json
+
+
+def as_csv(table: Table) -> str:
+    """Shares run from 0 to 1, and a figure that is withheld leaves its cell blank."""
+    rows = table.cells
+    columns = [column for at, title in enumerate(table.header) for column in _columns(title, [row[at] for row in rows])]
+    text = io.StringIO()
+    csv.writer(text).writerows(zip(*columns, strict=True))
+    return text.getvalue()
+
+
+def _columns(title: str, cells: list[Cell]) -> list[list[str]]:
+    """Give the columns that one of the table's makes, each with its title first."""
+    endings = dict.fromkeys(ending for cell in cells for ending in cell.numbers)
+    columns = [
+        [spreadsheet_safe(f"{title} {ending}".strip()), *(_number(cell.numbers.get(ending)) for cell in cells)]
+        for ending in endings
+    ]
+    words = ["" if cell.numbers or cell.text == NOTHING else spreadsheet_safe(str(cell)) for cell in cells]
+    if any(words) or not endings:
+        columns.append([spreadsheet_safe(f"{title} note" if endings else title), *words])
+    return columns
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else repr(round(value, DECIMALS))
+
+
+# What an article's line holds at the least, from 10 to 12 pt, in ems of each size of type.
+LINE_WIDTHS = {"footnotesize": 36.0, "scriptsize": 42.0}
+COLUMN_GAP, WIDEST_COLUMN = 1.0, 17.5
+MOST_TITLE_LINES = 2.5  # roughly, as words stay whole
+MOST_LINES = 36  # of one tabular, which no page break can split
+
+_MARKS = str.maketrans(
+    {
+        **{mark: "\\" + mark for mark in "&%$#_{}"},
+        "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+        ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "–": "--", "×": r"$\times$",
+        "“": "``", "”": "''", "`": r"\textasciigrave{}", '"': "''",
+    }
+)  # fmt: skip
+# Upper bounds on the widths of Computer Modern's letters, in ems.
+_WIDTHS = {
+    **dict.fromkeys(" '[]ijl-|", 0.34),
+    **dict.fromkeys(",", 0.28),
+    **dict.fromkeys(".:;!()frst", 0.42),
+    **dict.fromkeys("0123456789–/$aceogz", 0.5),
+    **dict.fromkeys("_bdhknpquvxy", 0.56),
+    **dict.fromkeys("MW", 1.04),
+}
+_OTHER_ASCII, _WIDEST = 0.84, 1.04
+
+
+class _Column(NamedTuple):
+    lines: list[list[str]]  # of the title, and then of each cell
+    side: str
+
+    @property
+    def width(self) -> float:
+        return max(_width(line) for cell in self.lines for line in cell)
+
+
+def latex(table: Table) -> str:
+    """Give booktabs tabulars to `\\input`. A wide or long table goes on in further ones, which repeat its names."""
+    columns = [
+        _column(title, [str(row[at]) for row in table.rows], is_numeric)
+        for at, (title, is_numeric) in enumerate(zip(table.header, numeric_columns(table), strict=True))
+    ]
+    size = min(LINE_WIDTHS, key=lambda size: len(list(_side_by_side(columns, LINE_WIDTHS[size]))))
+    tabulars = [tabular for part in _side_by_side(columns, LINE_WIDTHS[size]) for tabular in _tabulars(part)]
+    comments = [f"% {_one_line(text)}" for text in (table.caption, table.note) if text]
+    opening = f"\\begingroup\\{size}\\setlength{{\\tabcolsep}}{{{COLUMN_GAP / 2}em}}"
+    return "\n".join([*comments, opening, "\n\\par\\medskip\n".join(tabulars), r"\par\endgroup", ""])
+
+
+def _column(title: str, cells: Sequence[str], is_numeric: bool) -> _Column:
+    body = [_wrapped(cell, WIDEST_COLUMN) for cell in cells]
+    # A title may wrap between its words, so that it makes the column no wider than it need be.
+    needed = [*(line for cell in body for line in cell), *title.split()]
+    width = min(WIDEST_COLUMN, max([*map(_width, needed), _width(title) / MOST_TITLE_LINES]))
+    return _Column([_wrapped(title, width), *body], "r" if is_numeric else "l")
+
+
+def _wrapped(text: str, width: float) -> list[str]:
+    text = _one_line(text)
+    if _width(text) <= width:
+        return [text]
+    lines = [""]
+    for word in text.split():
+        pieces = [word] if _width(word) <= width else textwrap.wrap(word, int(width / _WIDEST))
+        for piece in pieces:
+            longer = f"{lines[-1]} {piece}".strip()
+            if len(pieces) == 1 and _width(longer) <= width:
+                lines[-1] = longer
+            else:
+                lines.append(piece)
+    return list(filter(None, lines))
+
+
+def _side_by_side(columns: Sequence[_Column], line_width: float) -> Iterator[list[_Column]]:
+    part = list(columns[:1])
+    for column in columns[1:]:
+        if len(part) > 1 and sum(other.width + COLUMN_GAP for other in part) + column.width > line_width:
+            yield part
+            part = [columns[0]]
+        part.append(column)
+    if part:
+        yield part
+
+
+def _tabulars(columns: Sequence[_Column]) -> Iterator[str]:
+    """Each line of a wrapped cell is a line of the tabular. A row is parted only if it is higher than a page."""
+    titles, *rows = zip(*(column.lines for column in columns), strict=True)
+    head = _tabular_lines([title[::-1] for title in titles])[::-1]  # titles stand on the rule
+    room = max(1, MOST_LINES - len(head))
+    pages: list[list[str]] = [[]]
+    for row in map(_tabular_lines, rows):
+        for start in range(0, len(row), room):
+            piece = row[start : start + room]
+            if len(pages[-1]) + len(piece) > room:
+                pages.append([])
+            pages[-1] += piece
+    opening = rf"\noindent\begin{{tabular}}{{@{{}}{''.join(column.side for column in columns)}@{{}}}}"
+    for page in pages:
+        yield "\n".join([opening, r"\toprule", *head, r"\midrule", *page, r"\bottomrule", r"\end{tabular}"])
+
+
+def _tabular_lines(cells: Sequence[Sequence[str]]) -> list[str]:
+    return [" & ".join(text.translate(_MARKS) for text in line) + r" \\" for line in zip_longest(*cells, fillvalue="")]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def _width(text: str) -> float:
+    return sum(_WIDTHS.get(letter, _OTHER_ASCII if letter.isascii() else _WIDEST) for letter in text)
+
+
+MAX_ROWS = 50_000  # beyond this a workbook is slow to write and to open
+MAX_SHEET_NAME = 31
+COLUMN_WIDTH = 22
+
+
+class Worksheet(NamedTuple):
+    columns: Mapping[str, Callable[[Record], object]]  # each title, with the way to get its cell from a record
+    records: Iterable[Record]
+    tables: Mapping[str, LabelTable]  # by rubric
+
+
+def write_workbook(path: Path, sheets: Mapping[str, Worksheet]) -> None:
+    import xlsxwriter
+
+    # XlsxWriter spools the rows to files, which a run that is killed must not leave in the system's temporary folder.
+    options = {"constant_memory": True, "use_zip64": True, "tmpdir": path.parent}
+    with path.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
+        bold = book.add_format({"bold": True})
+        for name, sheet in sheets.items():
+            _fill(book.add_worksheet(file_stem(name)[-MAX_SHEET_NAME:]), sheet, bold)
+
+
+def _fill(page: Any, sheet: Worksheet, bold: Any) -> None:
+    raters = {
+        f"{rubric}: {title}" if len(sheet.tables) > 1 else title: cells
+        for rubric, table in sheet.tables.items()
+        for title, cells in _raters(table).items()
+    }
+    titles = [*sheet.columns, *raters]
+    page.freeze_panes(1, 0)
+    page.set_column(0, len(titles) - 1, COLUMN_WIDTH)
+    page.autofilter(0, 0, max(map(len, raters.values())), len(titles) - 1)
+    for column, title in enumerate(titles):
+        page.write_string(0, column, xlsx_safe(title), bold)
+    for position, record in enumerate(sheet.records):
+        cells = [as_text(get(record)) for get in sheet.columns.values()]
+        cells += [labels[position] for labels in raters.values()]
+        for column, cell in enumerate(cells):
+            if cell:
+                page.write_string(position + 1, column, xlsx_safe(cell))
+
+
+def _raters(table: LabelTable) -> dict[str, list[str]]:
+    raters = {}
+    if table.human_labels.labels.labelled.any():
+        title = "human label" if table.human_labels.kind == "people" else "model-labelled reference"
+        raters[title] = _cells(table.human_labels.labels, show_reasons=False)
+    return raters | {f"{judge} (judge)": _cells(labels, show_reasons=True) for judge, labels in table.judges.items()}
+
+
+def _cells(labels: Labels, show_reasons: bool) -> list[str]:
+    """Give the score where there is one. A reason stands in brackets, so that it cannot be taken for a class."""
+    codes = labels.settled().tolist()
+    words = {}
+    for code in set(codes):
+        label, reason = labels.spell(code)
+        words[code] = label or (f"({reason})" if show_reasons else "")
+    scores = labels.scores.mean(axis=0).tolist()
+    return [words[code] if math.isnan(score) else f"{score:g}" for code, score in zip(codes, scores, strict=True)]

@@ -1,0 +1,267 @@
+"""The words of the release gate: what failed and by how much, or what would decide it."""
+
+from collections.abc import Mapping, Sequence
+from xml.etree import ElementTree
+
+from pipeline.analysis.gate import WORST_FIRST
+from pipeline.core.metric import STRICT, Metric
+from pipeline.core.rubric import Rubric
+from pipeline.core.text import command_line, percent, plural, printable
+from pipeline.report import cells
+from pipeline.report.blocks import Answer, Card, Cell, Plot, Span, Table
+from pipeline.report.grounds import WHAT_NEXT, grounds_of, if_errors_hold, own_step
+from pipeline.report.summary import Part
+from pipeline.report.wording import amount, as_set, by_how_much, capitalised, in_a_sentence, noun, sentences, statement
+from pipeline.results import GateCheck, GateResult
+
+TONES = {"pass": "good", "fail": "bad", "inconclusive": "warning"}
+STATES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
+REASONS = {
+    "near_limit": "The estimate is so near the limit that no practical sample would decide it.",
+    "unknown_rows": "Rows of unknown truth could put it on either side, so they need labels.",
+}
+PLACES = {"corpus": "", "baseline": " in the baseline", "both": " on each side"}
+
+
+def explained_gate(gate: GateResult, rubrics: Mapping[str, Rubric]) -> GateResult:
+    """Return the gate with a sentence on each check, and on itself."""
+    checks = [
+        check.model_copy(update={"explanation": _explanation(check, rubrics.get(check.rubric or ""))})
+        for check in gate.checks
+    ]
+    deciding = min(checks, key=_precedence)
+    opening = {"pass": "The gate passed", "fail": "The gate failed", "inconclusive": "The gate is inconclusive"}
+    where = f" on {deciding.corpus}" + (f", under {deciding.rubric}" if len(rubrics) > 1 else "")
+    explanation = f"{opening[gate.status]}{where if deciding.corpus and not gate.passed else ''}."
+    explanation = explanation if gate.passed else f"{explanation} {deciding.explanation}"
+    return gate.model_copy(update={"checks": checks, "explanation": explanation})
+
+
+def gate_answer(gate: GateResult, parts: Sequence[Part]) -> Answer:
+    """`parts` are those that the gate tests, in a finished run."""
+    by_place = {(part.run.rubric.name, part.name): part for part in parts}
+    in_order = sorted(gate.checks, key=_precedence)
+    checks = [(check, by_place[check.rubric, check.corpus]) for check in in_order if check.rubric and check.corpus]
+    deciding, part = checks[0]
+
+    where = f" for {part.title}" if len(parts) > 1 and not gate.passed else ""
+    finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, part.run.rubric)
+    return Answer(
+        question=f"Release gate on {part.name}" if len({one.name for one in parts}) == 1 else "Release gate",
+        headline=f"Gate {STATES[gate.status]}{where}: {finding}",
+        detail=sentences(*_consequence(gate, deciding, part)),
+        tone=TONES[gate.status],
+        table=_table(checks, name_the_part=len(parts) > 1),
+        terms=part.run.meaning if len({one.run.rubric.name for one in parts}) == 1 else "",
+        grounds=grounds_of(parts),
+        step=_step(deciding, part),
+    )
+
+
+def _precedence(check: GateCheck) -> tuple[int, bool, bool]:
+    """The worst check decides. Among equals, a limit comes before a verdict and the headline before the strict rate."""
+    return WORST_FIRST.index(check.status), check.name == "verdict", check.metric in (STRICT, None)
+
+
+def _metric(check: GateCheck, rubric: Rubric) -> Metric:
+    return rubric.metrics[check.metric or STRICT]
+
+
+def _explanation(check: GateCheck, rubric: Rubric | None) -> str:
+    if rubric is None:
+        return "The run is complete." if check.passed else "The run is unfinished."
+    measured = f"Measured: {_measured(check, rubric)}." if check.low is not None else ""
+    wanted = f"{_wanted(check)}. {_promise(check)}" if check.more_labels or check.more_rows else ""
+    return sentences(f"{capitalised(_finding(check, rubric))}.", measured, REASONS.get(check.reason or ""), wanted)
+
+
+def _finding(check: GateCheck, rubric: Rubric) -> str:
+    if check.name == "verdict":
+        if check.value == "provisional":
+            return "the judges' test is not final"
+        if check.reason == "needs_labels":
+            return "no judge has been tested on these rows"
+        return "a judge has passed its test" if check.passed else "no judge has passed its test"
+
+    metric, limit, is_a_change = _metric(check, rubric), check.limit or 0, check.name == "worsening"
+    subject = f"change in the {noun(metric)}" if is_a_change else noun(metric)
+    allowed = f"the limit of {as_set(limit, metric)}"
+    if is_a_change:
+        allowed = allowed.replace("%", " points")
+    if check.name == "unlabelled":
+        excess = "within" if check.passed else f"{by_how_much((check.estimate or 0) - limit)} over"
+        return f"{percent(check.estimate)} of the rows have no label, {excess} {allowed}"
+    if check.estimate is None:
+        return f"nothing supports a {subject} to test"
+    if check.passed:
+        return f"the {subject} keeps to {allowed}"
+    if check.reason == "needs_labels":
+        return f"{_source(check)}, the {subject} is not shown to break {allowed}"
+    if check.status == "inconclusive":
+        return f"the {subject} may be on either side of {allowed}"
+
+    if is_a_change:
+        broken = f"the {noun(metric)} is {by_how_much(check.estimate, metric)} worse than the baseline, over {allowed}"
+    else:
+        excess = f"{by_how_much(check.estimate - limit, metric)} {'over' if check.side == 'upper' else 'under'}"
+        broken = f"{statement(amount(check.estimate, metric), metric, rubric)}, {excess} {allowed}"
+    return ", ".join(filter(None, [_source(check), broken]))
+
+
+def _source(check: GateCheck) -> str:
+    """Name the evidence, where it is of a kind that can fail a check but not pass it."""
+    sources = {"judge": f"by {check.judge or 'the judges'} alone", "sample": "by the labelled rows"}
+    return sources.get(check.method or "", "")
+
+
+def _consequence(gate: GateResult, deciding: GateCheck, part: Part) -> list[str]:
+    said = []
+    if gate.status == "inconclusive":
+        said += ["That blocks the release, as a failure would." if gate.blocks else "The config lets it through."]
+    if deciding.method == "judge" and deciding.status == "fail":
+        said += ["A judge's raw figure can fail a release. If it is wrong, human labels overrule it."]
+    elif deciding.method == "judge":
+        said += ["Faults that the judges cannot see have not been checked.", if_errors_hold(part)]
+    elif deciding.method == "sample":
+        said += ["That takes the labelled rows for a random sample. If they are one, declare `design: random`."]
+    return said
+
+
+def _table(checks: Sequence[tuple[GateCheck, Part]], name_the_part: bool) -> Table:
+    rows = []
+    for check, part in checks:
+        rubric, tone = part.run.rubric, TONES[check.status]
+        measured = cells.trusted_judge(part.result.verdict) if check.name == "verdict" else _measured(check, rubric)
+        name = Cell(_name(check, rubric), part.title if name_the_part else "")
+        rows.append([name, Cell(STATES[check.status], tone=tone), measured._replace(tone=tone), _limit(check, rubric)])
+    note = (
+        f"Brackets and bars give the {checks[0][1].run.confidence} interval. A limit passes where labels show that all "
+        "of the interval keeps to it, fails where none of it does, and is inconclusive otherwise."
+    )
+    has_limits = any(check.limit is not None for check, _ in checks)
+    header = ["Check", "Result", "Measured", "Limit"]
+    table = Table(
+        "gate", "The gate's checks", header, rows, note=note if has_limits else "", plot=Plot(2, mark="the limit")
+    )
+    return cells.without_empty_columns(table)
+
+
+def _name(check: GateCheck, rubric: Rubric) -> str:
+    metric = _metric(check, rubric)
+    names = {
+        "verdict": "A trusted judge",
+        "rate": metric.title,
+        "unlabelled": "Rows without a label",
+        "worsening": "Worsening, in points" if metric.name == STRICT else f"Worsening of the {in_a_sentence(metric)}",
+    }
+    return names[check.name] + (", raw" if check.method == "judge" else "")
+
+
+def _measured(check: GateCheck, rubric: Rubric) -> Cell:
+    value, low, high, metric = check.estimate, check.low, check.high, _metric(check, rubric)
+    if value is None:
+        return Cell("no figure")
+    if low is None or high is None:
+        return cells.share(value)._replace(span=Span(value, value, value, check.limit))
+    if check.name == "worsening":
+        cell = cells.difference(value, low, high, metric, check.limit or 0)
+    else:
+        cell = cells.interval(value, low, high, check.limit, metric)
+    if check.is_only_a_range:
+        cell = Cell(cell.detail, numbers={**cell.numbers, "": None}, span=Span(None, low, high, check.limit))
+    return cell._replace(span=None) if metric.scale else cell  # the bars share one axis, of percentages
+
+
+def _limit(check: GateCheck, rubric: Rubric) -> Cell:
+    if check.limit is None:
+        return cells.EMPTY
+    limit = as_set(check.limit, _metric(check, rubric))
+    if check.name == "worsening":
+        limit = f"+{limit.removesuffix('%')}"
+    return Cell(f"{'at least' if check.side == 'lower' else 'at most'} {limit}", numbers={"": check.limit})
+
+
+def _step(check: GateCheck, part: Part) -> Card:
+    if check.passed:
+        return Card(WHAT_NEXT, "Release", "Keep the baseline as it is, so that small losses cannot add up.")
+    if check.name == "verdict":
+        return own_step(part)
+    if check.status == "inconclusive":
+        return _to_decide(check, part)
+
+    judge = part.result.verdict.judge if part.result.verdict.status == "selected" else None
+    if check.name == "unlabelled":
+        detail = "The rows without a label may be the worst. Read why they have none, and put that right."
+        link = part.link(judge, "unlabelled")
+    else:
+        too_many = _class_in_excess(check, part.run.rubric)
+        detail = f"To find the cause, read the rows that {f'{judge} marked' if judge else 'are marked'} {too_many}."
+        link = part.link(judge, label=too_many)
+    return Card(WHAT_NEXT, "Hold the release", detail, command=command_line("view", part.run.directory), link=link)
+
+
+def _class_in_excess(check: GateCheck, rubric: Rubric) -> str:
+    if check.name == "worsening":
+        return rubric.bad_class
+    metric = _metric(check, rubric)
+    rises_with_the_strict_rate = rubric.counts_high_scores or not metric.scale
+    return rubric.positive[0] if (check.side == "upper") == rises_with_the_strict_rate else rubric.negative
+
+
+def _wanted(check: GateCheck) -> str:
+    """Say what would decide a check, which must ask for labels or for rows."""
+    place = PLACES[check.more_in or "corpus"]
+    if not check.more_rows:
+        return f"Label about {plural(check.more_labels or 0, 'more row')}{place}"
+    sides = PLACES["both"] if check.name == "worsening" else ""
+    rows = f"Add about {plural(check.more_rows, 'row')}{sides}"
+    if check.more_labels == check.more_rows and place == sides:
+        return f"{rows}, and label them all"
+    return f"{rows}, and {plural(check.more_labels, 'label')}{place}" if check.more_labels else rows
+
+
+def _promise(check: GateCheck) -> str:
+    return "If the estimate holds, that would probably decide it." if check.reason == "too_wide" else "Then run again."
+
+
+def _to_decide(check: GateCheck, part: Part) -> Card:
+    why = REASONS.get(check.reason or "")
+    if not check.more_labels and not check.more_rows:
+        return own_step(part) if check.reason == "unknown_rows" else Card(WHAT_NEXT, "Decide by hand", why or "")
+    baseline = part.run.gate.baseline if part.run.gate else None
+    where = part.beside(baseline) if check.more_in == "baseline" else part
+    # A baseline that is an earlier run has a config of its own, which this run does not know.
+    is_elsewhere = check.more_in == "baseline" and where.name != baseline
+    command = "" if is_elsewhere or check.more_rows else where.command("label", "--n", check.more_labels)
+    return Card(WHAT_NEXT, _wanted(check), sentences(why, _promise(check)), command=command)
+
+
+def junit_xml(name: str, gate: GateResult, inconclusive_blocks: bool) -> str:
+    """Return a test for each check. An inconclusive one is a failure where it blocks a release, and else skipped."""
+    outcomes = {
+        "pass": "system-out",
+        "fail": "failure",
+        "inconclusive": "failure" if inconclusive_blocks else "skipped",
+    }
+    tags = [outcomes[check.status] for check in gate.checks]
+    totals = {"tests": len(tags), "failures": tags.count("failure"), "errors": 0, "skipped": tags.count("skipped")}
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(root, "testsuite", {key: str(n) for key, n in totals.items()}, name=printable(name))
+    for check, tag in zip(gate.checks, tags, strict=True):
+        case = ElementTree.SubElement(suite, "testcase", classname=_subject(check, name), name=_title(check))
+        outcome = ElementTree.SubElement(case, tag)
+        outcome.text = printable(check.explanation)
+        if not check.passed:
+            outcome.set("message", f"{check.status}: {outcome.text}")
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode", xml_declaration=False) + "\n"
+
+
+def _subject(check: GateCheck, run_name: str) -> str:
+    return printable(f"{check.rubric}.{check.corpus}" if check.corpus else run_name)
+
+
+def _title(check: GateCheck) -> str:
+    """A rate can have two limits, and CI services tell tests apart by name."""
+    name = check.name if check.metric in (None, STRICT) else f"{check.name} of {check.metric}"
+    return f"{name} ({check.side} limit)" if check.side else name
