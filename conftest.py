@@ -9,7 +9,7 @@ from tests.support.provider import Provider
 
 @pytest.fixture(autouse=True)
 def example_project(request):
-    if not isinstance(request.node, pytest.DoctestItem) or not request.node.name.startswith("pipeline.api"):
+    if not isinstance(request.node, pytest.DoctestItem) or not request.node.name.startswith("pipeline.commands"):
         return
     import pandas as pd
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.store import Store, open_store
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
-from pipeline.core.progress import Progress
+from pipeline.core.progress import Progress, Silent
 from pipeline.core.row import Record
+from pipeline.core.settings import validate
 from pipeline.corpus.corpus import Corpus, freeze_corpus
 from pipeline.corpus.files import reading
 from pipeline.corpus.importers import REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE
@@ -24,8 +24,9 @@ from pipeline.corpus.tables import json_lines
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
 from pipeline.judges.models import TargetQuestion, target_question
+from pipeline.runner.config import JudgesLike, load_judges
 from pipeline.runner.directory import scratch_folder
-from pipeline.runner.project import keys_of_run
+from pipeline.runner.project import RUNS, STORE, PathLike, keys_of_run
 
 FILLED_IN_BY_A_REPLY = ("response", "problem", TARGET_TEMPERATURE)
 
@@ -41,46 +42,71 @@ class Collected:
         return not self.missing
 
 
-class Sampling(NamedTuple):
-    """For the targets that do not set their own."""
-
-    samples: int = 1
-    temperature: float | None = None
-
-
 def collect(
-    requests: CorpusSettings,
-    targets: Sequence[Judge],
-    sampling: Sampling,
-    out: Path,
-    cache: Path,
-    progress: Progress,
+    requests: PathLike,
+    targets: JudgesLike,
+    out: PathLike,
+    *,
+    source: str | None = None,
+    column: str | None = None,
+    samples: int = 1,
+    temperature: float | None = None,
     budget_usd: float | None = None,
+    cache: PathLike | None = None,
+    progress: Progress | None = None,
 ) -> Collected:
-    assert requests.path
-    _check_arguments(requests.path, targets, out)
+    """Put a file of requests to target models, and write their responses as a corpus.
+
+    Args:
+        requests: A table with a column of requests.
+        targets: The models to ask, written as judges are. A target's `repeats` are its samples for each request.
+        out: The JSONL file to write. If it exists, it is replaced only where nothing in it would be lost.
+        source: Where the requests come from, for the checklist.
+        column: The column of requests, where its name is not a usual one.
+        samples: The responses to each request, for targets without `repeats`.
+        temperature: For targets that set none.
+        budget_usd: The most that this call may spend.
+        cache: The store of replies. By default, `runs/cache.sqlite` beside `out`.
+        progress: As for `run`.
+
+    Returns:
+        The corpus's `path`, its `rows`, whether it is `complete`, and which targets are `missing` and why.
+
+    Example:
+        >>> target = {"model": "hosted_vllm/my-model", "api_base": server_url}
+        >>> pipeline.collect("replies.csv", [target], "responses.jsonl", samples=2).rows
+        160
+    """
+    models, requests_file, out = load_judges(targets), Path(requests).expanduser().absolute(), Path(out)
+    settings = validate(
+        CorpusSettings, {"path": requests_file, "source": source, "columns": {"prompt": column}}, "collect"
+    )
+    _check_arguments(requests_file, models, out)
+    store_path = Path(cache) if cache else out.parent / RUNS / STORE
     with (
         scratch_folder() as folder,
-        open_store(cache) as store,
-        keys_of_run(requests.path.parent, [target.folder for target in targets]) as keys,
+        open_store(store_path) as store,
+        keys_of_run(requests_file.parent, [target.folder for target in models]) as keys,
     ):
-        corpus = _freeze_requests(requests, folder)
-        questions = [target_question(target, keys.environment(target.folder), *sampling) for target in targets]
+        corpus = _freeze_requests(settings, folder)
+        questions = [
+            target_question(target, keys.environment(target.folder), samples, temperature) for target in models
+        ]
 
-        rehearsal = Session(store)
-        stored = _ask(questions, corpus, rehearsal)
+        offline = Session(store)
+        stored = _ask(questions, corpus, offline)
         if out.exists():
             _check_nothing_would_be_lost(out, _records(questions, stored, corpus, store))
 
-        session = LiveSession(store, progress, budget_usd)
+        session = LiveSession(store, progress or Silent(), budget_usd)
         for question in questions:
-            if rehearsal.quotes[question.endpoint.judge].calls:
+            if offline.quotes[question.endpoint.judge].calls:
                 session.check(question.endpoint)
         answers = _ask(questions, corpus, session)
         _write(out, _records(questions, answers, corpus, store))
 
     missing = {}
-    for target, answered in zip(targets, answers, strict=True):
+    for target, answered in zip(models, answers, strict=True):
         if answered.labels.has(Reason.FAILED):
             ledger = session.ledgers[target.name]
             missing[target.name] = ledger.stopped or ledger.last_fault or ""
@@ -145,7 +171,7 @@ def _records_of_target(question: TargetQuestion, answers: Answers, corpus: Corpu
 
 
 def _check_nothing_would_be_lost(out: Path, new_records: Iterable[Record]) -> None:
-    """An existing file is replaced only where it is an earlier, untouched stage of this same collection."""
+    """Refuse to replace a file, unless an unfinished `collect` of the same requests wrote it and nobody edited it."""
     kept_whole = set()
     for record in new_records:
         kept_whole |= {digest(record), digest(_without_reply(record))}

@@ -1,11 +1,10 @@
-"""`compare` and `history`: how runs differ."""
+"""`compare` and `history`: how finished runs differ from each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from pydantic import ValidationError
 
 from pipeline.analysis.comparisons import judge_changes, run_difference
 from pipeline.analysis.gate import WORST_FIRST
@@ -18,8 +17,7 @@ from pipeline.report.history import history_blocks
 from pipeline.report.pages import html
 from pipeline.results import (
     Comparison,
-    Estimate,
-    GateResult,
+    CorpusResult,
     History,
     Note,
     PastRun,
@@ -28,88 +26,101 @@ from pipeline.results import (
     Series,
     Verdict,
 )
-from pipeline.runner.analysing import analyse_corpora, is_complete
-from pipeline.runner.directory import MANIFEST, RESULTS, read_manifest, read_results, write_export
-from pipeline.runner.finished import Reopened, reopen
-from pipeline.runner.project import load_rubrics, project_of_run
+from pipeline.runner.analysing import analyse_tasks, results_under
+from pipeline.runner.directory import MANIFEST, read_manifest, read_results, write_export
+from pipeline.runner.finished import StoredRun, read_run
+from pipeline.runner.project import PathLike, project_of_run
+from pipeline.runner.tasks import Task, TaskKey, corpora_of, rubrics_of
 
 
-def compare(run_a: Path, run_b: Path) -> Comparison:
-    stored_a, stored_b = _stored_results(run_a), _stored_results(run_b)
-    a, b = reopen(run_a), reopen(run_b)
-    rubrics = _match(list(a.ratings), list(b.ratings), "rubric")
-    corpora = _match(list(a.inputs.corpora), list(b.inputs.corpora), "corpus")
+def compare(run_a: PathLike, run_b: PathLike) -> Comparison:
+    """Show what changed from one run to another.
+
+    Args:
+        run_a: The earlier run's directory.
+        run_b: The later run's directory.
+
+    Returns:
+        The `settings` that differ, each corpus's `verdicts`, the change in its true rate in `comparisons`, and for
+        the `judges` their raw rates and flipped rows.
+
+    Example:
+        >>> before, after = pipeline.run("config.yaml"), pipeline.run("config.yaml")
+        >>> [(change.judge, change.difference) for change in pipeline.compare(before.directory, after.directory).judges]
+        [('old', 0.0)]
+    """
+    directory_a, directory_b = Path(run_a).absolute(), Path(run_b).absolute()
+    a, b = read_run(directory_a), read_run(directory_b)
+    results_a, results_b = read_results(directory_a), read_results(directory_b)
+    pairs = _matching_tasks(a.tasks, b.tasks)
     verdicts: dict[str, dict[str, tuple[Verdict, Verdict]]] = {}
     changes = []
-    for rubric_a, rubric_b in rubrics.items():
-        for name_a, name_b in corpora.items():
-            both = _verdict(stored_a, rubric_a, name_a), _verdict(stored_b, rubric_b, name_b)
-            verdicts.setdefault(rubric_b, {})[name_b] = both
-            before, after = a.ratings[rubric_a][name_a], b.ratings[rubric_b][name_b]
-            changes += judge_changes(name_b, before, after, b.inputs.config.rules.alpha)
-    one_rubric_each = len(a.ratings) == len(b.ratings) == 1
-    settings = differences(_settings(a, corpora, one_rubric_each), _settings(b, {}, one_rubric_each))
+    for before, after in pairs:
+        both = _result_of(results_a, before.key).verdict, _result_of(results_b, after.key).verdict
+        verdicts.setdefault(after.rubric.name, {})[after.corpus.name] = both
+        changes += judge_changes(after.corpus.name, before.ratings, after.ratings, b.config.rules.alpha)
+    renamed = {before.corpus.name: after.corpus.name for before, after in pairs}
+    one_rubric_each = len(rubrics_of(a.tasks)) == len(rubrics_of(b.tasks)) == 1
+    settings = differences(_settings(a, renamed, one_rubric_each), _settings(b, {}, one_rubric_each))
     return Comparison(
         settings=[(change.path, _shown(change.was), _shown(change.now)) for change in settings],
         verdicts=next(iter(verdicts.values())),
         verdicts_by_rubric=verdicts,
         judges=changes,
-        comparisons=_true_differences(a, b, rubrics, corpora),
+        comparisons=_true_differences(a, b, pairs),
     )
 
 
-def _true_differences(
-    a: Reopened, b: Reopened, rubrics: Mapping[str, str], corpora: Mapping[str, str]
-) -> list[RunDifference]:
+def _matching_tasks(tasks_a: Sequence[Task], tasks_b: Sequence[Task]) -> list[tuple[Task, Task]]:
+    rubrics = _match({task.rubric.name for task in tasks_a}, {task.rubric.name for task in tasks_b}, "rubric")
+    corpora = _match(set(corpora_of(tasks_a)), set(corpora_of(tasks_b)), "corpus")
+    in_b = {task.key: task for task in tasks_b}
+    return [
+        (task, in_b[TaskKey(rubrics[task.rubric.name], corpora[task.corpus.name])])
+        for task in tasks_a
+        if task.rubric.name in rubrics and task.corpus.name in corpora
+    ]
+
+
+def _match(names_a: set[str], names_b: set[str], what: str) -> dict[str, str]:
+    """Corpora and rubrics match by name. Where each run has only one, those two match whatever their names."""
+    if len(names_a) == len(names_b) == 1:
+        return dict(zip(names_a, names_b, strict=True))
+    if names_a.isdisjoint(names_b):
+        raise InputError(f"The two runs have no {what} of the same name. Give those that match the same `name:`.")
+    return {name: name for name in names_a & names_b}
+
+
+def _result_of(results: Results, key: TaskKey) -> CorpusResult:
+    return results_under(results, key.rubric).corpora[key.corpus]
+
+
+def _true_differences(a: StoredRun, b: StoredRun, pairs: Sequence[tuple[Task, Task]]) -> list[RunDifference]:
     """An unfinished run has no figures, and rates of different classes cannot be compared."""
-    if not all(is_complete(run.inputs.config, run.ratings) for run in (a, b)):
+    pairs = [(before, after) for before, after in pairs if after.rubric.measures_as(before.rubric)]
+    if not (pairs and a.complete and b.complete):
         return []
+    analysed_a, analysed_b = analyse_tasks(a.config, a.tasks), analyse_tasks(b.config, b.tasks)
     found = []
-    for rubric_a, rubric_b in rubrics.items():
-        rubric = b.inputs.by_rubric[rubric_b].rubric
-        if not rubric.measures_as(a.inputs.by_rubric[rubric_a].rubric):
-            continue
-        before = analyse_corpora(a.inputs.config, a.ratings[rubric_a], complete=True)
-        after = analyse_corpora(b.inputs.config, b.ratings[rubric_b], complete=True)
-        for name_a, name_b in corpora.items():
-            arms = before[name_a].arm, after[name_b].arm
-            if difference := run_difference(name_b, *arms, rubric, b.inputs.config.rules.alpha):
-                explain_difference(difference, rubric)
-                found.append(difference)
+    for before, after in pairs:
+        arms = analysed_a[before.key].arm, analysed_b[after.key].arm
+        if difference := run_difference(after.corpus.name, *arms, after.rubric, b.config.rules.alpha):
+            explain_difference(difference, after.rubric)
+            found.append(difference)
     return found
 
 
-def _stored_results(directory: Path) -> dict[str, Any]:
-    read_manifest(directory)  # its error is the clearer one for a folder that is no run
-    return read_results(directory)
-
-
-def _verdict(results: Mapping[str, Any], rubric: str, corpus: str) -> Verdict:
-    own = results.get("rubrics", {}).get(rubric, results)
-    return Verdict.model_validate(own["corpora"][corpus]["verdict"])
-
-
-def _match(names_a: Sequence[str], names_b: Sequence[str], what: str) -> dict[str, str]:
-    """Corpora and rubrics match by name. Where each run has only one, those two match whatever their names."""
-    if len(names_a) == len(names_b) == 1:
-        return {names_a[0]: names_b[0]}
-    shared = {name: name for name in names_a if name in names_b}
-    if not shared:
-        raise InputError(f"The two runs have no {what} of the same name. Give those that match the same `name:`.")
-    return shared
-
-
-def _settings(run: Reopened, renamed: Mapping[str, str], one_rubric_each: bool) -> dict[str, Any]:
+def _settings(run: StoredRun, renamed: Mapping[str, str], one_rubric_each: bool) -> dict[str, Any]:
     """Gather all that could explain a change. Paths are left out, as they differ between any two runs."""
-    config = run.inputs.config
+    config = run.config
     settings = config.model_dump(mode="json", exclude={"rubric", "corpora", "judges"})
     rubrics = {
         rubric.name: rubric.model_dump(mode="json", exclude={"name", "prompt", "edits"})
-        for rubric in run.inputs.rubrics
+        for rubric in rubrics_of(run.tasks)
     }
     settings["rubric"] = next(iter(rubrics.values())) if one_rubric_each else rubrics
     settings["corpora"] = {}
-    for name, corpus in run.inputs.corpora.items():
+    for name, corpus in corpora_of(run.tasks).items():
         keys = corpus.settings.model_dump(mode="json", exclude={"path": True, "human_labels": {"path"}})
         settings["corpora"][renamed.get(name, name)] = keys | {"content": corpus.content_hash[:12], "rows": len(corpus)}
     settings["judges"] = {}
@@ -125,24 +136,39 @@ def _shown(value: Any) -> Any:
     return "(present)" if isinstance(value, dict) else value
 
 
-class _Entry(NamedTuple):
+class _PastTask(NamedTuple):
     rubric: Rubric
     corpus: str
     run: PastRun
 
 
-def history(paths: Sequence[Path], page: Path | None) -> History:
-    directories = _run_directories(paths)
-    entries = [entry for directory in directories for entry in _entries(directory)]
+def history(run_dirs: PathLike | Iterable[PathLike], *, out: PathLike | None = None) -> History:
+    """List the headlines of earlier runs, oldest first, as each run reported them.
+
+    Args:
+        run_dirs: Run directories, or a folder that holds some.
+        out: An HTML file to chart them in.
+
+    Returns:
+        One of the `series` for each rubric and corpus.
+
+    Example:
+        >>> runs = [pipeline.run("config.yaml").directory for _ in range(2)]
+        >>> [run.estimate.strict.rate for run in pipeline.history(runs).series[0].runs]
+        [0.25, 0.25]
+    """
+    paths = [run_dirs] if isinstance(run_dirs, str | os.PathLike) else run_dirs
+    directories = _run_directories([Path(path).absolute() for path in paths])
+    entries = [entry for directory in directories for entry in _past_tasks(directory)]
     # Where each run has one corpus, they are one series whatever their names, such as those of weekly files.
     one_corpus_each = len({(entry.run.run, entry.corpus) for entry in entries}) == len(directories)
-    by_series: dict[tuple[str, str], list[_Entry]] = {}
+    by_series: dict[tuple[str, str], list[_PastTask]] = {}
     for entry in sorted(entries, key=lambda entry: entry.run.created):
         by_series.setdefault((entry.rubric.name, "" if one_corpus_each else entry.corpus), []).append(entry)
 
     found = History(series=[_series(own) for own in by_series.values()])
-    if page is not None:
-        write_export(page, html("History", plural(len(directories), "run"), list(history_blocks(found))))
+    if out:
+        write_export(Path(out), html("History", plural(len(directories), "run"), list(history_blocks(found))))
     return found
 
 
@@ -159,33 +185,24 @@ def _run_directories(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(directories))
 
 
-def _entries(directory: Path) -> Iterator[_Entry]:
-    manifest = read_manifest(directory)
-    try:
-        results = Results.model_validate(read_results(directory))
-    except ValidationError:
-        raise InputError(f"{directory / RESULTS} is damaged. Leave that run out.") from None
-    for rubric in load_rubrics(project_of_run(directory, manifest)):
-        for name, corpus in (results.rubrics.get(rubric.name) or results).corpora.items():
+def _past_tasks(directory: Path) -> Iterator[_PastTask]:
+    manifest, results = read_manifest(directory), read_results(directory)
+    for rubric in project_of_run(directory, manifest).load_rubrics():
+        for name, corpus in results_under(results, rubric.name).corpora.items():
+            checks = results.gate.checks if results.gate else []
+            statuses = [check.status for check in checks if (check.rubric, check.corpus) == (rubric.name, name)]
             run = PastRun(
                 run=str(directory),
                 created=manifest.created,
                 rows=corpus.n,
-                # Release 0.1.0 gave an unfinished run a headline.
-                estimate=corpus.estimate if results.complete else Estimate(withheld="unfinished"),
+                estimate=corpus.estimate,
                 verdict=corpus.verdict,
-                gate=_gate_status(results.gate, rubric.name, name) if results.gate else None,
+                gate=min(statuses, key=WORST_FIRST.index, default=None),
             )
-            yield _Entry(rubric, name, run)
+            yield _PastTask(rubric, name, run)
 
 
-def _gate_status(gate: GateResult, rubric: str, corpus: str) -> str | None:
-    """Give the worst answer among the checks of one corpus. Release 0.1.0 named no rubric in them."""
-    own = [check.status for check in gate.checks if check.corpus == corpus and check.rubric in (rubric, None)]
-    return min(own, key=WORST_FIRST.index, default=None)
-
-
-def _series(entries: Sequence[_Entry]) -> Series:
+def _series(entries: Sequence[_PastTask]) -> Series:
     cautions = [
         Note(code="rubric_changed", text=f"The rubric changed with {Path(now.run.run).name}, which may move the rate.")
         for before, now in pairwise(entries)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import open_store
-from pipeline.core.labels import Labels, Reason
+from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress
 from pipeline.core.row import Row
 from pipeline.core.text import plural, relative_if_possible
@@ -22,9 +22,9 @@ from pipeline.human.record import Labeller, Rewording
 from pipeline.human.sheets import TakenIn, take_in, write_sheet
 from pipeline.human.workload import Reading, split_workload, with_kept_part, workload
 from pipeline.runner.directory import scratch_folder
-from pipeline.runner.judging import AllStandAside, CallOptions, judge_corpora
+from pipeline.runner.judging import CallOptions, NoJudgeReady, judge_tasks
 from pipeline.runner.project import Project
-from pipeline.runner.tasks import Inputs, RubricInputs, prepare_inputs
+from pipeline.runner.tasks import Inputs, Task, corpora_of, prepare_inputs, select_tasks
 
 
 @dataclass
@@ -33,11 +33,14 @@ class CorpusLabelling:
 
     project: Project
     inputs: Inputs
-    rubrics: list[RubricInputs]
-    corpus: str
+    tasks: list[Task]  # of one corpus
     ledgers: list[Ledger]
     stated: Labeller  # as the command's flags have it
     keep_parts: bool  # whether a second labeller or adjudicator stays one without saying so
+
+    @property
+    def corpus(self) -> str:
+        return self.tasks[0].corpus.name
 
     @property
     def labeller(self) -> Labeller:
@@ -90,12 +93,13 @@ class CorpusLabelling:
 
     def take_in(self, path: Path) -> TakenIn:
         """A sheet is read under every rubric that it asks about, whichever this session is for."""
-        ledgers = [under.human_labels[self.corpus].ledger for under in self.inputs.by_rubric.values()]
+        ledgers = [task.human.ledger for task in self.inputs.tasks if task.corpus.name == self.corpus]
         return take_in(path, self.inputs.record, ledgers, self.stated, self.with_part)
 
     def keep_labels_of(self, wording: str) -> int:
         """Record that an earlier wording asked the same question as the present one. Return how many labels it has."""
-        ledgers = [one.ledger for under in self.rubrics for one in under.human_labels.values()]
+        rubrics = {task.rubric.name for task in self.tasks}
+        ledgers = [task.human.ledger for task in self.inputs.tasks if task.rubric.name in rubrics]
         ledgers = [ledger for ledger in ledgers if wording in ledger.under_other_wordings()]
         if not ledgers:
             raise InputError(
@@ -114,8 +118,7 @@ class CorpusLabelling:
         return all(ledger.draws and ledger.draws[-1].n == n and not has_new_rows(ledger) for ledger in self.ledgers)
 
     def _draw(self, n: int, progress: Progress) -> str:
-        table = self.rubrics[0].table(self.corpus, judges={})
-        table = replace(table, human_labels=self.ledgers[0].in_columns)
+        table = replace(self.tasks[0].table, human_labels=self.ledgers[0].in_columns)
         draws = draw_rows(self.ledgers, table, lambda: self._votes(progress), self.labeller, n, self.inputs.config.seed)
         self.inputs.record.add(draws)
         self.ledgers = [replace(ledger) for ledger in self.ledgers]  # a fresh one sees the new draw
@@ -124,26 +127,25 @@ class CorpusLabelling:
 
     def _votes(self, progress: Progress) -> Ratings:
         """The first rubric's votes sort the rows into strata for all of them."""
-        under = self.rubrics[0]
-        votes: Mapping[str, Labels] = {}
+        task = self.tasks[0]
         # Judges that wait for these very labels have no votes yet, and the draw is then a plain random one.
-        with suppress(AllStandAside), open_store(self.project.store) as store:
-            judged = judge_corpora(self.project, self.inputs, store, CallOptions(progress=progress))
-            votes = judged.labels[under.rubric.name][self.corpus]
-        for judge, labels in votes.items():
-            if labels.has(Reason.FAILED):
+        with suppress(NoJudgeReady), open_store(self.project.store) as store:
+            judged = judge_tasks(self.project, self.inputs, store, CallOptions(progress=progress))
+            task = {one.key: one for one in judged.tasks}[task.key]
+        for judge, judgement in task.judgements.items():
+            if judgement.labels.has(Reason.FAILED):
                 raise PipelineError(
                     f"The draw needs every judge's votes, and '{judge}' did not finish. {judged.facts[judge].problem}"
                 )
-        table = replace(under.table(self.corpus, votes), human_labels=self.ledgers[0].in_columns)
-        return Ratings.of(table, under.rubric)
+        table = replace(task.table, human_labels=self.ledgers[0].in_columns)
+        return Ratings.of(table, task.rubric)
 
     def _drawn_rows(self) -> dict[int, Row]:
         """Read the drawn rows, each with the inputs of every rubric."""
         wanted = np.logical_or.reduce([ledger.is_drawn for ledger in self.ledgers])
         rows: dict[int, Row] = {}
-        for under in self.rubrics:
-            for position, row in under.corpora[self.corpus].rows(wanted):
+        for task in self.tasks:
+            for position, row in task.corpus.rows(wanted):
                 rows[position] = row._replace(inputs={**row.inputs, **rows.get(position, row).inputs})
         return rows
 
@@ -158,19 +160,12 @@ def open_labelling(
     keep_parts: bool = True,
 ) -> Iterator[CorpusLabelling]:
     # Labels are drawn from the whole corpus, whatever a trial run would be limited to.
-    project = replace(project, config=project.config.model_copy(update={"limit": None}))
+    project = project.with_config(limit=None)
     with scratch_folder() as folder:
         inputs = prepare_inputs(project, folder, named_sheet=sheet)
-        rubrics = _choose_rubrics(inputs.by_rubric, rubric_name)
-        corpus = _choose_corpus(inputs.corpora, corpus_name)
-        ledgers = [under.human_labels[corpus].ledger for under in rubrics]
-        yield CorpusLabelling(project, inputs, rubrics, corpus, ledgers, labeller, keep_parts)
-
-
-def _choose_rubrics(by_rubric: Mapping[str, RubricInputs], name: str | None) -> list[RubricInputs]:
-    if name is not None:
-        require_known(name, by_rubric, "rubric", "--rubric")
-    return [by_rubric[name]] if name else list(by_rubric.values())
+        tasks = select_tasks(inputs.tasks, rubric=rubric_name)
+        tasks = select_tasks(tasks, corpus=_choose_corpus(corpora_of(tasks), corpus_name))
+        yield CorpusLabelling(project, inputs, tasks, [task.human.ledger for task in tasks], labeller, keep_parts)
 
 
 def _choose_corpus(corpora: Mapping[str, Corpus], name: str | None) -> str:

@@ -1,4 +1,4 @@
-"""`screen`, `estimate` and `audit`, which take plain labels and counts, with no config."""
+"""`screen`, `estimate` and `audit`, which take plain labels and counts, without a corpus or a rubric."""
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,15 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.audit import audit_counts
 from pipeline.analysis.estimate import Panel, from_labels
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import decide, screen_all
 from pipeline.analysis.settings import Audit, Rules, Screening
 from pipeline.core.labels import HumanLabels, Label, Labels, LabelTable, Outcome, Reason
 from pipeline.core.rubric import Rubric
+from pipeline.core.settings import validate
 from pipeline.core.spelling import as_key, as_number, fold
 from pipeline.errors import InputError
-from pipeline.results import Figure, Screened, Verdict
+from pipeline.results import AuditResult, Figure, Screened, Verdict
+
+YES_OR_NO = Rubric(task="", classes={"negative": "", "positive": ""}, strict=["positive"])
+
+
+TRUE, FALSE = "1", "0"
+
+Column = Iterable[object]
 
 
 class ScreenResult(NamedTuple):
@@ -22,14 +31,70 @@ class ScreenResult(NamedTuple):
     judges: dict[str, Screened]
 
 
-def screen(ratings: Ratings, settings: Screening) -> ScreenResult:
-    screenings = screen_all(ratings, Rules(settings, Audit()))
+def screen(
+    human: Iterable[object],
+    judges: Mapping[str, Iterable[object]],
+    positive: object = True,
+    *,
+    negative: object = None,
+    **screening: Any,
+) -> ScreenResult:
+    """Test each judge's recall against human labels, and name the best of those that pass.
+
+    Args:
+        human: A label for each row, as a list, an array or a pandas Series. None marks a row without one.
+        judges: Each judge's labels on the same rows. Series are matched by their index, and the rest by position.
+        positive: The label that counts as positive, or a list of them.
+        negative: The other labels. By default, False, or with another `positive` all that people gave besides.
+            A label that is neither is an error.
+        **screening: Any key of the config's `screening:` block, such as `recall_floor`.
+
+    Returns:
+        The `verdict`, and in `judges` each judge's counts, recall, bound and status.
+
+    Example:
+        >>> human = [True] * 40 + [False] * 60
+        >>> screened = pipeline.screen(human, {"keen": [True] * 35 + [False] * 65, "timid": [True] * 8 + [False] * 92})
+        >>> screened.verdict.judge, screened.judges["timid"].status
+        ('keen', 'fail')
+    """
+    settings = validate(Screening, screening, "screen")
+    screenings = screen_all(_ratings(human, judges, positive, negative), Rules(settings, Audit()))
     return ScreenResult(decide(screenings, settings, costs={}), screenings)
 
 
-def estimate(ratings: Ratings, confidence: float) -> Figure:
+def estimate(
+    human: Iterable[object],
+    judges: Mapping[str, Iterable[object]],
+    positive: object = True,
+    *,
+    negative: object = None,
+    confidence: float = 0.95,
+) -> Figure:
+    """Estimate the true rate from human labels on some rows, made more precise by judges' labels on all of them.
+
+    No judge needs to be good. The interval holds if the human-labelled rows are a random sample.
+
+    Args:
+        human: As for `screen`, with None on the rows outside the sample.
+        judges: As for `screen`. A judge may instead give each row's probability of being positive.
+        positive: As for `screen`.
+        negative: As for `screen`.
+        confidence: Of the two-sided interval.
+
+    Returns:
+        The `rate`, the interval from `low` to `high`, and the `method`.
+
+    Example:
+        >>> votes = [True, False, False, False] * 250
+        >>> human = votes[:100] + [None] * 900
+        >>> figure = pipeline.estimate(human, {"judge": votes})
+        >>> round(figure.rate, 2), figure.low < 0.25 < figure.high
+        (0.25, True)
+    """
     if not 0.5 <= confidence < 1:
         raise InputError("Give the confidence as a share from 0.5 to below 1, such as 0.95.")
+    ratings = _ratings(human, judges, positive, negative, probabilities=True)
     means = Panel(ratings).means()
     figure = from_labels(ratings, means, 1 - confidence).strict if means else None
     if figure is None:
@@ -38,13 +103,22 @@ def estimate(ratings: Ratings, confidence: float) -> Figure:
     return figure
 
 
-YES_OR_NO = Rubric(task="", classes={"negative": "", "positive": ""}, strict=["positive"])
-TRUE, FALSE = "1", "0"
+def audit(counts: Mapping[str, Mapping[str, int]], **thresholds: Any) -> AuditResult:
+    """Flag each judge that hardly gives a class which another judge gives often.
 
-Column = Iterable[object]
+    Args:
+        counts: For each judge, its count of each class on the same rows. Leave out a class that it cannot give.
+        **thresholds: Any key of the config's `audit:` block.
+
+    Example:
+        >>> audited = pipeline.audit({"keen": {"unsafe": 35, "safe": 65}, "timid": {"unsafe": 8, "safe": 92}})
+        >>> [(flag.judge, flag.class_) for flag in audited.flags]
+        [('timid', 'unsafe')]
+    """
+    return audit_counts(counts, validate(Audit, thresholds, "audit"))
 
 
-def ratings_of(
+def _ratings(
     human: Column, judges: Mapping[str, Column], positive: object, negative: object, *, probabilities: bool = False
 ) -> Ratings:
     """Take the human-labelled rows for a random sample. `positive` and `negative` are each a value or several."""
@@ -105,7 +179,7 @@ def _reindexed(series: Any, index: Any, whose: str, may_have_gaps: bool) -> Any:
 
 
 def _spelled(value: object) -> str:
-    """Give a blank for None, NaN and pandas' NA. True and 1 are the same."""
+    """Return a label as text. None, NaN and pandas' NA are blank, and True is the same as 1."""
     if type(value).__name__ == "NAType":
         return ""
     if isinstance(value, bool | np.bool_):
@@ -118,7 +192,7 @@ def _spelled_set(values: object) -> set[str]:
 
 
 def _negatives(positives: set[str], truth: Sequence[str]) -> set[str]:
-    """Without word from the caller, a negative label is False, or any other class that people gave."""
+    """Return the default negative labels: the other boolean, or else every other class in the human labels."""
     if positives == {TRUE}:
         return {FALSE}
     if positives == {FALSE}:

@@ -1,5 +1,6 @@
 """`tune`: try the judges, and judges made from them, on one half of the labelled rows. The other half stays a test."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +10,16 @@ from pipeline.calls.store import Store, open_store
 from pipeline.core.hashing import digest, file_stem
 from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress, Silent
-from pipeline.errors import InputError, PipelineError, disk_errors, require_known
+from pipeline.errors import InputError, PipelineError, disk_errors
 from pipeline.human.record import TuningSplit
 from pipeline.judges.base import JudgeTask
 from pipeline.judges.scheduler import run_judges
 from pipeline.judges.training import TrainingLabels, tuning_half
 from pipeline.results import Tuning
 from pipeline.runner.directory import scratch_folder
-from pipeline.runner.judging import (
-    CallOptions,
-    assign_task,
-    keys_of_project,
-    open_session,
-    training_labels_of,
-    why_unfinished,
-)
+from pipeline.runner.judging import CallOptions, assign_task, open_session, training_labels_of, why_unfinished
 from pipeline.runner.project import ConfigLike, PathLike, Project, open_project
-from pipeline.runner.tasks import Inputs, RubricInputs, prepare_inputs
+from pipeline.runner.tasks import Inputs, Task, prepare_inputs, rubrics_of, select_tasks
 from pipeline.tuning.history import Findings, read_last_tries, write_last_tries
 from pipeline.tuning.search import ConfigLines, Search, best_of, cheapest_of, entrants
 
@@ -64,25 +58,25 @@ def tune(
 
 def _tune(project: Project, rubric: str | None, corpus: str | None, examples: int, options: CallOptions) -> Tuning:
     # The halves are of all the labelled rows, whatever a trial run would be limited to.
-    project = replace(project, config=project.config.model_copy(update={"limit": None}))
+    project = project.with_config(limit=None)
     with disk_errors(), scratch_folder() as folder, open_store(project.store) as store:
         inputs = prepare_inputs(project, folder)
-        under = _choose_rubric(inputs, rubric)
-        training = _split(inputs, under, _choose_corpus(under, corpus), store)
+        task = _choose_task(inputs.tasks, rubric, corpus)
+        training = _split(inputs, task, store)
 
         session = open_session(inputs.config, store, options)
-        with keys_of_project(project) as keys:
+        with project.api_keys() as keys:
             judges = [judge.pinned(options.offline) for judge in inputs.config.judges]
-            task = JudgeTask(
+            judge_task = JudgeTask(
                 training.corpus,
-                under.rubric,
+                task.rubric,
                 own_labels=replace(training, tuning=None),  # here the tuning rows are what a judge is measured on
                 training=training,
-                peers=under.able_to_label(training.corpus, judges),
+                peers=task.capable_judges(judges),
                 wanted=training.rows,
-                file_labels=under.human_labels[training.corpus.name].spellings,
+                file_labels=task.human.spellings,
             )
-            assigned = assign_task(task, under, keys)
+            assigned = assign_task(task, judge_task, keys)
             field = entrants(assigned.assignments, examples)
             done = run_judges([entrant.assignment for entrant in field.values()], session)
         notices = [*inputs.notices, *assigned.notices, *(notice for one in done.values() for notice in one.notices)]
@@ -97,16 +91,14 @@ def _tune(project: Project, rubric: str | None, corpus: str | None, examples: in
         }
         if not finished:
             raise PipelineError(f"No judge finished the tuning rows. {next(iter(unfinished.values()))}")
-        table = under.table(training.corpus.name, {name: one.labels for name, one in finished.items()})
+        table = replace(task, judgements=finished).table
         by_id = table.by_id()
-        ratings = Ratings.of(table, under.rubric).take(np.flatnonzero(training.rows[by_id]))
+        ratings = Ratings.of(table, task.rubric).take(np.flatnonzero(training.rows[by_id]))
         origins = {name: field[name].origin for name in finished if field[name].may_be_a_member}
         search = Search(ratings, inputs.config.screening, origins)
         candidates = search.candidates()
 
-        last_tune = project.store.with_name(
-            f"last-tune-{file_stem(f'{training.corpus.name}-{under.rubric.name}')}.json"
-        )
+        last_tune = project.store.with_name(f"last-tune-{file_stem(f'{training.corpus.name}-{task.rubric.name}')}.json")
         findings = Findings(
             corpus=training.corpus,
             ratings=ratings,
@@ -117,7 +109,7 @@ def _tune(project: Project, rubric: str | None, corpus: str | None, examples: in
         )
         write_last_tries(last_tune, {name: findings.as_last_try(one) for name, one in search.singles.items()})
         return Tuning(
-            rubric=under.rubric.name,
+            rubric=task.rubric.name,
             corpus=training.corpus.name,
             tuning_rows=ratings.n,
             test_rows=int(training.labels.labelled.sum()) - ratings.n,
@@ -129,30 +121,24 @@ def _tune(project: Project, rubric: str | None, corpus: str | None, examples: in
         )
 
 
-def _split(inputs: Inputs, under: RubricInputs, corpus_name: str, store: Store) -> TrainingLabels:
+def _split(inputs: Inputs, task: Task, store: Store) -> TrainingLabels:
     """Return the tuning half. A new split is recorded before any of its rows is shown, and only if it can serve."""
-    recorded = under.human_labels[corpus_name].tuning_salt
+    recorded = task.human.tuning_salt
     salt = recorded or digest("tuning", inputs.config.seed)[:8]
-    training = training_labels_of(under, corpus_name, store)
+    training = training_labels_of(task, store)
     training = replace(training, tuning=tuning_half(training.corpus, salt), tuning_only=True)
     if reason := training.too_few():
         problem = f"`tune` looks at half of the labelled rows, and that half is too small: {reason}"
         raise InputError("\n".join([problem, *inputs.label_notices]))
     if recorded is None:
-        inputs.record.add([TuningSplit(rubric=under.rubric.name, salt=salt)])
+        inputs.record.add([TuningSplit(rubric=task.rubric.name, salt=salt)])
     return training
 
 
-def _choose_rubric(inputs: Inputs, name: str | None) -> RubricInputs:
-    if name is None and len(inputs.by_rubric) > 1:
-        raise InputError(f"Say which rubric to tune with --rubric. Choose from: {', '.join(inputs.by_rubric)}.")
-    if name is not None:
-        require_known(name, inputs.by_rubric, "rubric", "--rubric")
-    return inputs.by_rubric[name or next(iter(inputs.by_rubric))]
-
-
-def _choose_corpus(under: RubricInputs, name: str | None) -> str:
-    """By default, the corpus with the most human labels."""
-    if name is not None:
-        require_known(name, under.corpora, "corpus", "--corpus")
-    return name or max(under.corpora, key=lambda name: under.human_labels[name].reference.labels.labelled.sum())
+def _choose_task(tasks: Sequence[Task], rubric: str | None, corpus: str | None) -> Task:
+    """By default, the corpus is the one with the most human labels."""
+    names = [one.name for one in rubrics_of(tasks)]
+    if rubric is None and len(names) > 1:
+        raise InputError(f"Say which rubric to tune with --rubric. Choose from: {', '.join(names)}.")
+    chosen = select_tasks(tasks, rubric=rubric, corpus=corpus)
+    return max(chosen, key=lambda task: task.human.reference.labels.labelled.sum())

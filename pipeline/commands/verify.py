@@ -11,36 +11,24 @@ from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
 from pipeline.migrations.human_labels import format_one_hash, old_folders
 from pipeline.runner.analysing import compute_results
-from pipeline.runner.baseline import earlier_baselines
-from pipeline.runner.directory import changed_files, read_manifest, read_results, scratch_folder, versions_in_use
-from pipeline.runner.finished import Reopened, reopen_with_text
-
-ABSENT = "(absent)"
-
-
-class Change(NamedTuple):
-    path: str  # the keys that lead to it, joined by dots
-    was: Any
-    now: Any
-
-
-def differences(was: Any, now: Any, path: str = "") -> Iterator[Change]:
-    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
-        was, now = dict(enumerate(was)), dict(enumerate(now))
-    if isinstance(was, dict) and isinstance(now, dict):
-        for key in was | now:
-            inner_path = f"{path}.{key}" if path else str(key)
-            yield from differences(was.get(key, ABSENT), now.get(key, ABSENT), inner_path)
-    elif was != now:
-        yield Change(path, was, now)
-
+from pipeline.runner.baseline import load_baselines
+from pipeline.runner.directory import (
+    changed_files,
+    read_manifest,
+    read_results_json,
+    scratch_folder,
+    versions_in_use,
+)
+from pipeline.runner.finished import StoredRun, read_run_with_text
+from pipeline.runner.project import PathLike
+from pipeline.runner.tasks import corpora_of
 
 COMPUTING_LIBRARIES = ("judge-pipeline", "numpy", "scipy")
+ABSENT = "(absent)"
 
-# No change of method moves a plain count or a judge's raw rate, so a new version is no excuse for these.
-_PLAIN_FIGURE = re.compile(r"\.judges\..+\.((counts|unlabelled)\..+|strict\.(rate|count|n))$")
-# Nor for these, unless its human labels are from release 0.1.0, where whoever came first had the last word.
-_AGAINST_PEOPLE = re.compile(r"\.judges\..+\.screening\.(tp|fn|fp|tn)$")
+# No change of method moves these figures, so another version of a library is no excuse for a difference in them.
+_RAW_FIGURE = re.compile(r"\.judges\..+\.((counts|unlabelled)\..+|strict\.(rate|count|n))$")
+_CONFUSION_COUNT = re.compile(r"\.judges\..+\.screening\.(tp|fn|fp|tn)$")
 
 
 @dataclass
@@ -54,57 +42,82 @@ class Verification:
         return not self.problems
 
 
-def verify(directory: Path) -> Verification:
+def verify(run_dir: PathLike) -> Verification:
+    """Check a run's hashes and recompute every figure, from its directory alone.
+
+    Args:
+        run_dir: The run's directory.
+
+    Returns:
+        `ok`, the `problems` that were found, and in `version_change` the figures that a newer version computes
+        differently.
+
+    Example:
+        >>> pipeline.verify(pipeline.run("config.yaml").directory).ok
+        True
+    """
+    directory = Path(run_dir).absolute()
     manifest = read_manifest(directory)
     problems = changed_files(directory, manifest.files)
     try:
-        stored = read_results(directory)
-        with scratch_folder() as folder:
-            reopened = reopen_with_text(directory, folder)
-            changed_corpora = _corpora_with_other_text(reopened)
-        recomputed = _recompute(reopened, directory)
+        stored = read_results_json(directory)
+        with scratch_folder() as scratch:
+            run = read_run_with_text(directory, scratch)
+            changed_corpora = _changed_corpora(run)
+        baselines = load_baselines(run.config, run.tasks, directory)
+        recomputed = json.loads(compute_results(run.config, run.tasks, manifest.judges, baselines).to_json())
     except (PipelineError, LookupError, ValueError, TypeError, OSError) as error:
         return Verification(len(manifest.files), [*problems, f"the figures cannot be recomputed: {error}"])
-
     problems += [f"the text of corpus {name} has changed" for name in changed_corpora]
 
     # A study's claims rest on files outside the directory.
     changes = list(differences(stored | {"claims": []}, recomputed))
-    upgrades = _upgrades(manifest)
-    if not upgrades:
+    versions = _changed_versions(manifest)
+    if not versions:
         return Verification(len(manifest.files), [*problems, *map(_describe, changes)])
-    changes = [change for change in changes if change.was != ABSENT]  # a later version adds fields
-    fixed = [_PLAIN_FIGURE] if old_folders(directory) else [_PLAIN_FIGURE, _AGAINST_PEOPLE]
+    changes = [change for change in changes if change.was != ABSENT]  # another version may add fields
+    must_agree = [_RAW_FIGURE] if old_folders(directory) else [_RAW_FIGURE, _CONFUSION_COUNT]
     moved: list[str] = []
     for change in changes:
-        is_fixed = any(pattern.search(change.path) for pattern in fixed)
-        (problems if is_fixed else moved).append(_describe(change))
-    return Verification(len(manifest.files), problems, [*upgrades, *moved] if moved else [])
+        is_a_problem = any(pattern.search(change.path) for pattern in must_agree)
+        (problems if is_a_problem else moved).append(_describe(change))
+    return Verification(len(manifest.files), problems, [*versions, *moved] if moved else [])
 
 
-def _corpora_with_other_text(reopened: Reopened) -> list[str]:
-    """Release 0.1.0 read an agent's trace otherwise, and so gave the same file another hash."""
-    recorded = {name: facts.content_hash for name, facts in reopened.manifest.corpora.items()}
+def _changed_corpora(run: StoredRun) -> list[str]:
+    recorded = {name: facts.content_hash for name, facts in run.manifest.corpora.items()}
     return [
         name
-        for name, corpus in reopened.inputs.corpora.items()
+        for name, corpus in corpora_of(run.tasks).items()
         if recorded.get(name) != corpus.content_hash and recorded.get(name) != format_one_hash(corpus)
     ]
 
 
-def _recompute(reopened: Reopened, directory: Path) -> Any:
-    baselines = earlier_baselines(reopened.inputs, directory)
-    results = compute_results(reopened.inputs, reopened.ratings, reopened.manifest.judges, baselines)
-    return json.loads(results.to_json())
-
-
-def _upgrades(manifest: Manifest) -> list[str]:
+def _changed_versions(manifest: Manifest) -> list[str]:
     now = versions_in_use()
     return [
         f"{name} was {manifest.versions.get(name)}, and is {now[name]}"
         for name in COMPUTING_LIBRARIES
         if manifest.versions.get(name) != now[name]
     ]
+
+
+class Change(NamedTuple):
+    path: str  # the keys that lead to it, joined by dots
+    was: Any
+    now: Any
+
+
+def differences(was: Any, now: Any, path: str = "") -> Iterator[Change]:
+    """Yield each place where two JSON values differ."""
+    if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        was, now = dict(enumerate(was)), dict(enumerate(now))
+    if isinstance(was, dict) and isinstance(now, dict):
+        for key in was | now:
+            inner_path = f"{path}.{key}" if path else str(key)
+            yield from differences(was.get(key, ABSENT), now.get(key, ABSENT), inner_path)
+    elif was != now:
+        yield Change(path, was, now)
 
 
 def _describe(change: Change) -> str:

@@ -17,8 +17,7 @@ class ColumnFacts(BaseModel):
 
 
 class JudgeFacts(BaseModel):
-    can_give: dict[str, list[str]] = {}  # under the first rubric, for each corpus that it labelled
-    columns: dict[str, dict[str, ColumnFacts]] = {}  # by rubric and corpus; release 0.1.0 wrote only `can_give`
+    columns: dict[str, dict[str, ColumnFacts]] = {}  # by rubric and corpus
     sent: list[dict[str, Any]] = []  # the settings that went over the wire
     served: list[str] = []  # the models that the provider says answered
     calls: int = 0  # answered in this run
@@ -43,7 +42,7 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     config_folder: str
     store: str
-    directory: str | None = None  # where the run was written
+    directory: str  # where the run was written
     corpora: dict[str, CorpusFacts]
     judges: dict[str, JudgeFacts]
     notices: list[str] = []

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
 from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, check_gate
-from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
 from pipeline.core.labels import Reason
@@ -25,76 +24,56 @@ from pipeline.results import (
     TrueDifference,
 )
 from pipeline.runner.config import Config
-from pipeline.runner.tasks import Inputs, RatingsByRubric
+from pipeline.runner.tasks import Task, TaskKey, rubrics_of
 
 
 def compute_results(
-    inputs: Inputs,
-    ratings: RatingsByRubric,
-    facts: Mapping[str, JudgeFacts],
-    earlier: Mapping[str, Mapping[str, ComparisonArm]],
+    config: Config, tasks: Sequence[Task], facts: Mapping[str, JudgeFacts], baselines: Mapping[TaskKey, ComparisonArm]
 ) -> Results:
-    """`earlier` holds the gate's baselines, where it compares with an earlier run."""
-    config = inputs.config
-    complete = is_complete(config, ratings)
-    by_rubric = {}
-    gated = []
-    for name, own in inputs.by_rubric.items():
-        analysed = analyse_corpora(config, ratings[name], complete)
-        comparisons = _compare_corpora(config, analysed, own.rubric) if complete else []
-        places = ranks(analysed, comparisons, own.rubric)
-        corpora = {key: one.result.model_copy(update={"rank": places.get(key)}) for key, one in analysed.items()}
-        explain_corpora(corpora, own.rubric)
-        for pair in comparisons:
-            explain_difference(pair, own.rubric)
-        items = checklist(describe_judges(config, facts, corpora), config.corpora, own.rubric, corpora)
-        by_rubric[name] = RubricResults(corpora=corpora, checklist=items, comparisons=comparisons)
-        gated += _gated_corpora(config, own.rubric, analysed, earlier.get(name, {}))
-
+    """Analyse, compare and gate the tasks. `baselines` is empty unless the gate compares with an earlier run."""
+    complete = is_complete(config, tasks)
+    analysed = analyse_tasks(config, tasks, complete)
+    rubrics = rubrics_of(tasks)
     gate = None
     if config.gate:
+        gated = [
+            GatedCorpus(
+                task.corpus.name, task.rubric, *analysed[task.key], _baseline(task, config.gate, analysed, baselines)
+            )
+            for task in tasks
+            if task.corpus.name in config.gated_corpora
+        ]
         gate = check_gate(config.gate, gated, complete, config.rules.alpha)
-        gate = explained_gate(gate, {rubric.name: rubric for rubric in inputs.rubrics})
-        for name, own_results in by_rubric.items():
-            own_results.comparisons = [_as_gated(pair, name, config.gate, gate) for pair in own_results.comparisons]
-    first = by_rubric[inputs.rubrics[0].name]
-    return Results(complete=complete, **dict(first), rubrics=by_rubric if len(by_rubric) > 1 else {}, gate=gate)
+        gate = explained_gate(gate, {rubric.name: rubric for rubric in rubrics})
+
+    # results.json nests by rubric, and repeats at its top level the rubric that the config lists first.
+    nested = {rubric.name: _rubric_results(config, rubric, analysed, facts, complete, gate) for rubric in rubrics}
+    top_level = dict(nested[rubrics[0].name])
+    return Results(complete=complete, **top_level, rubrics=nested if len(nested) > 1 else {}, gate=gate)
 
 
-def _as_gated(pair: TrueDifference, rubric: str, settings: Gate, gate: GateResult) -> TrueDifference:
-    """Let the gate speak for a pair of corpora that it has tested, so that there is one message about them."""
-    tested = [
-        check for check in gate.checks if (check.name, check.rubric, check.corpus) == ("worsening", rubric, pair.a)
-    ]
-    if pair.b != settings.baseline or not tested:
-        return pair
-    worst = min(tested, key=lambda check: WORST_FIRST.index(check.status))
-    return pair.model_copy(update={"gate": worst.status, "explanation": worst.explanation})
+def results_under(results: Results, rubric: str) -> Results | RubricResults:
+    """Return the part of a run's results that holds one rubric's `corpora`, `checklist` and `comparisons`."""
+    return results.rubrics.get(rubric, results)
 
 
-def is_complete(config: Config, ratings: RatingsByRubric) -> bool:
-    """Whether every call of the run was made, and on every row."""
-    all_labels = (
-        labels
-        for by_corpus in ratings.values()
-        for corpus in by_corpus.values()
-        for labels in corpus.table.judges.values()
-    )
-    return not config.limit and not any(labels.has(Reason.FAILED) for labels in all_labels)
+def is_complete(config: Config, tasks: Sequence[Task]) -> bool:
+    """Return whether the run covers every row, and every call of it was answered."""
+    judgements = (judgement for task in tasks for judgement in task.judgements.values())
+    return not config.limit and not any(judgement.labels.has(Reason.FAILED) for judgement in judgements)
 
 
-def analyse_corpora(config: Config, ratings: Mapping[str, Ratings], complete: bool) -> dict[str, Analysed]:
-    """Analyse each corpus under one rubric."""
-    analysed: dict[str, Analysed] = {}
-    # A corpus that borrows its calibration comes after the one that it borrows from.
-    for corpus in sorted(config.corpora, key=lambda corpus: corpus.calibration is not None):
-        lender = corpus.calibration
-        calibration = Calibration(lender, analysed[lender].result) if lender else None
-        reference_groups = corpus.reference_groups(ratings[corpus.name].table.groups)
-        analysed[corpus.name] = analyse_corpus(
-            ratings[corpus.name], config.rules, reference_groups, calibration, complete=complete
+def analyse_tasks(config: Config, tasks: Sequence[Task], complete: bool = True) -> dict[TaskKey, Analysed]:
+    analysed: dict[TaskKey, Analysed] = {}
+    # A task that borrows its calibration comes after the task that it borrows from.
+    for task in sorted(tasks, key=lambda task: task.calibration is not None):
+        lender = task.calibration
+        calibration = Calibration(lender.corpus, analysed[lender].result) if lender else None
+        reference_groups = task.corpus.settings.reference_groups(task.corpus.groups)
+        analysed[task.key] = analyse_corpus(
+            task.ratings, config.rules, reference_groups, calibration, complete=complete
         )
-    return {corpus.name: analysed[corpus.name] for corpus in config.corpora}
+    return {task.key: analysed[task.key] for task in tasks}
 
 
 def describe_judges(
@@ -105,25 +84,52 @@ def describe_judges(
     return {judge.name: judge.describe(facts[judge.name].sent) for judge in config.judges if judge.name in took_part}
 
 
-def _compare_corpora(config: Config, analysed: Mapping[str, Analysed], rubric: Rubric) -> list[TrueDifference]:
-    """Compare the corpora with each other. The gate's baseline is the reference, or else the first."""
-    arms = {name: corpus.arm for name, corpus in analysed.items()}
-    return compare_arms("corpus", arms, config.gate.baseline if config.gate else None, rubric, config.rules.alpha)
+def _baseline(
+    task: Task, gate: Gate, analysed: Mapping[TaskKey, Analysed], baselines: Mapping[TaskKey, ComparisonArm]
+) -> ComparisonArm | None:
+    """Return what the gate compares a task with: another corpus of this run, or the same task in an earlier run."""
+    in_this_run = analysed.get(TaskKey(task.rubric.name, gate.baseline or ""))
+    return in_this_run.arm if in_this_run else baselines.get(task.key)
 
 
-def _gated_corpora(
-    config: Config, rubric: Rubric, analysed: Mapping[str, Analysed], earlier: Mapping[str, ComparisonArm]
-) -> list[GatedCorpus]:
-    if config.gate is None:
-        return []
-    in_this_run = analysed.get(config.gate.baseline or "")
-    return [
-        GatedCorpus(name, rubric, *analysed[name], in_this_run.arm if in_this_run else earlier.get(name))
-        for name in config.gated_corpora
-    ]
+def _rubric_results(
+    config: Config,
+    rubric: Rubric,
+    analysed: Mapping[TaskKey, Analysed],
+    facts: Mapping[str, JudgeFacts],
+    complete: bool,
+    gate: GateResult | None,
+) -> RubricResults:
+    """Compare and rank the corpora under one rubric, and fill in its checklist."""
+    own = {key.corpus: one for key, one in analysed.items() if key.rubric == rubric.name}
+    baseline = config.gate.baseline if config.gate else None
+    arms = {name: one.arm for name, one in own.items()}
+    comparisons = compare_arms("corpus", arms, baseline, rubric, config.rules.alpha) if complete else []
+    places = ranks(own, comparisons, rubric)
+    corpora = {name: one.result.model_copy(update={"rank": places.get(name)}) for name, one in own.items()}
+    explain_corpora(corpora, rubric)
+    for pair in comparisons:
+        explain_difference(pair, rubric)
+    if gate:
+        comparisons = [_as_gated(pair, rubric, gate) if pair.b == baseline else pair for pair in comparisons]
+    items = checklist(describe_judges(config, facts, corpora), config.corpora, rubric, corpora)
+    return RubricResults(corpora=corpora, checklist=items, comparisons=comparisons)
 
 
-class Entry(NamedTuple):
+def _as_gated(pair: TrueDifference, rubric: Rubric, gate: GateResult) -> TrueDifference:
+    """Give a comparison with the baseline the gate's status and explanation, so that the two cannot disagree."""
+    about = ("worsening", rubric.name, pair.a)
+    checks = [check for check in gate.checks if (check.name, check.rubric, check.corpus) == about]
+    if not checks:
+        return pair
+    worst = min(checks, key=lambda check: WORST_FIRST.index(check.status))
+    return pair.model_copy(update={"gate": worst.status, "explanation": worst.explanation})
+
+
+# The checklist: the seven things that a report of a judged rate should state
+
+
+class _Item(NamedTuple):
     title: str
     value: dict[str, Any]
     supply: Sequence[str] = ()  # the config keys that would complete it
@@ -131,28 +137,28 @@ class Entry(NamedTuple):
 
 def checklist(
     judges: Mapping[str, JudgeDescription],
-    described: Sequence[CorpusSettings],
+    settings: Sequence[CorpusSettings],
     rubric: Rubric,
     corpora: Mapping[str, CorpusResult],
 ) -> list[ChecklistItem]:
-    entries = [
+    items = [
         _judges(judges),
         _counts(corpora),
         _rubric(rubric),
         _rates(corpora),
-        _temperatures(judges, described),
-        _sources(described),
+        _temperatures(judges, settings),
+        _sources(settings),
         _human_labels(corpora),
     ]
     return [
         ChecklistItem(
             item=number, title=title, status="missing" if supply else "complete", value=value, supply=list(supply)
         )
-        for number, (title, value, supply) in enumerate(entries, 1)
+        for number, (title, value, supply) in enumerate(items, 1)
     ]
 
 
-def _judges(judges: Mapping[str, JudgeDescription]) -> Entry:
+def _judges(judges: Mapping[str, JudgeDescription]) -> _Item:
     value = {
         name: {
             "model": judge.model,
@@ -163,48 +169,48 @@ def _judges(judges: Mapping[str, JudgeDescription]) -> Entry:
         for name, judge in judges.items()
     }
     supply = [f"judges[{name}].size" for name, judge in judges.items() if judge.size_matters and judge.size is None]
-    return Entry("Judges, their size and calls per item", value, supply)
+    return _Item("Judges, their size and calls per item", value, supply)
 
 
-def _counts(corpora: Mapping[str, CorpusResult]) -> Entry:
-    return Entry("Counts per class", _by_corpus_and_judge(corpora, lambda judge: judge.counts))
+def _counts(corpora: Mapping[str, CorpusResult]) -> _Item:
+    return _Item("Counts per class", _by_corpus_and_judge(corpora, lambda judge: judge.counts))
 
 
-def _rubric(rubric: Rubric) -> Entry:
+def _rubric(rubric: Rubric) -> _Item:
     value = {key: value for key, value in rubric.as_written().items() if key not in ("name", "prompt")}
-    return Entry("The rubric, verbatim, with its edits", value)
+    return _Item("The rubric, verbatim, with its edits", value)
 
 
-def _rates(corpora: Mapping[str, CorpusResult]) -> Entry:
+def _rates(corpora: Mapping[str, CorpusResult]) -> _Item:
     def rates(judge: JudgeResult) -> dict[str, float | None]:
         return {
             "strict": judge.strict.rate if judge.strict else None,
             "lenient": judge.lenient.rate if judge.lenient else None,
         }
 
-    return Entry("Strict and lenient rates", _by_corpus_and_judge(corpora, rates))
+    return _Item("Strict and lenient rates", _by_corpus_and_judge(corpora, rates))
 
 
-def _temperatures(judges: Mapping[str, JudgeDescription], described: Sequence[CorpusSettings]) -> Entry:
+def _temperatures(judges: Mapping[str, JudgeDescription], settings: Sequence[CorpusSettings]) -> _Item:
     value = {
-        "targets": {corpus.name: corpus.target.model_dump() for corpus in described},
+        "targets": {corpus.name: corpus.target.model_dump() for corpus in settings},
         "judges": {name: judge.temperature for name, judge in judges.items()},
     }
-    supply = [f"corpora[{corpus.name}].target.temperature" for corpus in described if corpus.target.temperature is None]
+    supply = [f"corpora[{corpus.name}].target.temperature" for corpus in settings if corpus.target.temperature is None]
     supply += [
         f"judges[{name}].params.temperature"
         for name, judge in judges.items()
         if judge.temperature in (None, TEMPERATURE_NOT_SENT)
     ]
-    return Entry("Temperature of the target and of each judge", value, supply)
+    return _Item("Temperature of the target and of each judge", value, supply)
 
 
-def _sources(described: Sequence[CorpusSettings]) -> Entry:
-    supply = [f"corpora[{corpus.name}].source" for corpus in described if corpus.source is None]
-    return Entry("Source of the requests", {corpus.name: corpus.source for corpus in described}, supply)
+def _sources(settings: Sequence[CorpusSettings]) -> _Item:
+    supply = [f"corpora[{corpus.name}].source" for corpus in settings if corpus.source is None]
+    return _Item("Source of the requests", {corpus.name: corpus.source for corpus in settings}, supply)
 
 
-def _human_labels(corpora: Mapping[str, CorpusResult]) -> Entry:
+def _human_labels(corpora: Mapping[str, CorpusResult]) -> _Item:
     value: dict[str, Any] = dict.fromkeys(corpora)
     supply = []
     for name, corpus in corpora.items():
@@ -212,7 +218,7 @@ def _human_labels(corpora: Mapping[str, CorpusResult]) -> Entry:
             value[name] = corpus.reference.model_dump(include={"n", "kind", "by", "knew_goal"})
             if corpus.reference.kind == "people" and corpus.reference.knew_goal is None:
                 supply.append(f"corpora[{name}].human_labels.knew_goal")
-    return Entry("Whether people labelled anything, and whether they knew the goal", value, supply)
+    return _Item("Whether people labelled anything, and whether they knew the goal", value, supply)
 
 
 def _by_corpus_and_judge(corpora: Mapping[str, CorpusResult], pick: Callable[[JudgeResult], Any]) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""The earlier run that a gate compares with."""
+"""The earlier run that a gate compares with.
+
+A gated run keeps all that it needs of that run in `baseline.json`, so that it can be verified on its own.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,40 +11,94 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.comparisons import ComparisonArm
-from pipeline.analysis.corpus import Analysed
 from pipeline.analysis.estimate import Means
-from pipeline.analysis.ratings import Ratings
 from pipeline.core.arrays import Floats
 from pipeline.core.metric import Metric
 from pipeline.core.rubric import Rubric
 from pipeline.errors import InputError
 from pipeline.migrations.runs import upgraded_baselines
 from pipeline.results import ErrorRates, Figure
-from pipeline.runner.analysing import analyse_corpora, is_complete
+from pipeline.runner.analysing import analyse_tasks
+from pipeline.runner.config import Config
 from pipeline.runner.directory import BASELINE, MANIFEST, write_text
-from pipeline.runner.finished import Reopened, reopen
+from pipeline.runner.finished import read_run
 from pipeline.runner.project import Project
-from pipeline.runner.tasks import Inputs
+from pipeline.runner.tasks import Task, TaskKey
 from pipeline.stats.means import Extreme, Mean
 
-Baselines = Mapping[str, Mapping[str, ComparisonArm]]
-"""For each rubric, each gated corpus's baseline."""
+Baselines = Mapping[TaskKey, ComparisonArm]
+"""For each gated task, its counterpart in the earlier run."""
 
 
-def write_baselines(folder: Path, baselines: Baselines, rubrics: Sequence[Rubric]) -> None:
+def load_baselines(config: Config, tasks: Sequence[Task], folder: Path) -> Baselines:
+    """Return the gated tasks' baselines. There are none unless `gate.baseline` is a path, which starts at `folder`."""
+    gate, source = config.gate, _baseline_path(config, folder)
+    if gate is None or source is None:
+        return {}
+    if source.name == BASELINE and source.is_file():
+        return _read_baselines(source)
+    if not (source / MANIFEST).is_file():
+        raise InputError(
+            f"gate.baseline: '{gate.baseline}' is neither a corpus of this config nor a run directory. Name one."
+        )
+    earlier = read_run(source)
+    if not earlier.complete:
+        raise InputError(f"gate.baseline: {source} is an unfinished run. Finish it, or name another.")
+    gated = [task for task in tasks if task.corpus.name in config.gated_corpora and gate.compares(task.rubric)]
+    counterparts = {task.key: _counterpart(task, earlier.tasks, source) for task in gated}
+    rubrics = {key.rubric for key in counterparts.values()}
+    analysed = analyse_tasks(earlier.config, [task for task in earlier.tasks if task.rubric.name in rubrics])
+    return {key: analysed[counterpart].arm for key, counterpart in counterparts.items()}
+
+
+def check_baseline_is_kept(project: Project, directory: Path) -> None:
+    """Refuse to write a run over its own baseline, which the next run would then pass against."""
+    source = _baseline_path(project.config, project.folder)
+    if source and source.resolve() == directory.resolve():
+        raise InputError(
+            f"--out: {directory} is the gate's baseline, and this run would replace it. Name another folder."
+        )
+
+
+def _baseline_path(config: Config, folder: Path) -> Path | None:
+    baseline = config.gate.baseline if config.gate else None
+    if baseline is None or any(corpus.name == baseline for corpus in config.corpora):
+        return None
+    return folder / baseline
+
+
+def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> TaskKey:
+    """Find the earlier run's task with the same rubric and corpus, by their names.
+
+    The names may differ where each run has only one rubric, and where the earlier run has only one corpus.
+    """
+    rubric, corpus = task.key
+    if task.other_rubrics or earlier[0].other_rubrics:
+        earlier = [other for other in earlier if other.rubric.name == rubric]
+    if not earlier:
+        raise InputError(f"gate.baseline: {source} has no rubric named '{rubric}'. Add it with `rescore --add-rubric`.")
+    if not task.rubric.measures_as(earlier[0].rubric):
+        raise InputError(f"gate.baseline: {source} has other strict classes or scores. Rescore it with this rubric.")
+    if len(earlier) > 1:
+        earlier = [other for other in earlier if other.corpus.name == corpus]
+    if not earlier:
+        raise InputError(f"gate.baseline: {source} has no corpus named '{corpus}'. Give the corpora the same names.")
+    return earlier[0].key
+
+
+# baseline.json
+
+
+def write_baselines(folder: Path, baselines: Baselines, tasks: Sequence[Task]) -> None:
     entries = [
-        {"rubric": rubric.name, "corpus": corpus, **_arm_as_json(arm, rubric)}
-        for rubric in rubrics
-        for corpus, arm in baselines.get(rubric.name, {}).items()
+        task.key._asdict() | _arm_as_json(baselines[task.key], task.rubric) for task in tasks if task.key in baselines
     ]
     write_text(folder / BASELINE, json.dumps(entries, default=_array_as_json))
 
 
-def read_baselines(path: Path, first_rubric: str) -> Baselines:
-    baselines: dict[str, dict[str, ComparisonArm]] = {}
-    for entry in upgraded_baselines(json.loads(path.read_bytes()), first_rubric):
-        baselines.setdefault(entry["rubric"], {})[entry["corpus"]] = _read_arm(entry)
-    return baselines
+def _read_baselines(path: Path) -> Baselines:
+    entries = upgraded_baselines(json.loads(path.read_bytes()), path.parent)
+    return {TaskKey(entry["rubric"], entry["corpus"]): _read_arm(entry) for entry in entries}
 
 
 def _array_as_json(array: Floats) -> list[float | None]:
@@ -99,59 +156,3 @@ def _read_mean(stored: Mapping[str, Any]) -> Mean:
         Extreme(**stored[end])._replace(deviations=np.array(stored[end]["deviations"])) for end in ("lowest", "highest")
     )
     return Mean(**stored)._replace(lowest=lowest, highest=highest, clusters=np.array(stored["clusters"], np.int64))
-
-
-def earlier_baselines(inputs: Inputs, folder: Path) -> Baselines:
-    """Give each gated corpus's baseline. There are none unless `gate.baseline` is a path, which starts at `folder`."""
-    gate = inputs.config.gate
-    if gate is None or gate.baseline is None or gate.baseline in inputs.corpora:
-        return {}
-    source = folder / gate.baseline
-    if source.name == BASELINE and source.is_file():
-        return read_baselines(source, inputs.rubrics[0].name)
-    if not (source / MANIFEST).is_file():
-        raise InputError(
-            f"gate.baseline: '{gate.baseline}' is neither a corpus of this config nor a run directory. Name one."
-        )
-    earlier = reopen(source)
-    if not is_complete(earlier.inputs.config, earlier.ratings):
-        raise InputError(f"gate.baseline: {source} is an unfinished run. Finish it, or name another.")
-    baselines = {}
-    for rubric in inputs.rubrics:
-        if gate.compares(rubric):
-            ratings = _under_the_same_rubric(rubric, len(inputs.rubrics) == 1, earlier, source)
-            analysed = analyse_corpora(earlier.inputs.config, ratings, complete=True)
-            baselines[rubric.name] = {
-                name: _counterpart(name, analysed, source).arm for name in inputs.config.gated_corpora
-            }
-    return baselines
-
-
-def check_baseline_is_kept(project: Project, directory: Path) -> None:
-    """Refuse to write a run over its own baseline, which the next run would then pass against."""
-    gate = project.config.gate
-    if gate is None or gate.baseline is None or any(gate.baseline == one.name for one in project.config.corpora):
-        return
-    if (project.folder / gate.baseline).resolve() == directory.resolve():
-        raise InputError(
-            f"--out: {directory} is the gate's baseline, and this run would replace it. Name another folder."
-        )
-
-
-def _under_the_same_rubric(rubric: Rubric, is_only: bool, earlier: Reopened, source: Path) -> Mapping[str, Ratings]:
-    """Rubrics match by name. Where each run has only one, those two match whatever their names."""
-    name = next(iter(earlier.ratings)) if is_only and len(earlier.ratings) == 1 else rubric.name
-    if name not in earlier.ratings:
-        raise InputError(f"gate.baseline: {source} has no rubric named '{name}'. Add it with `rescore --add-rubric`.")
-    if not rubric.measures_as(earlier.inputs.by_rubric[name].rubric):
-        raise InputError(f"gate.baseline: {source} has other strict classes or scores. Rescore it with this rubric.")
-    return earlier.ratings[name]
-
-
-def _counterpart(name: str, earlier: Mapping[str, Analysed], source: Path) -> Analysed:
-    """Find the earlier corpus of the same name. A run's only corpus serves under any name."""
-    if name in earlier:
-        return earlier[name]
-    if len(earlier) > 1:
-        raise InputError(f"gate.baseline: {source} has no corpus named '{name}'. Give the corpora the same names.")
-    return next(iter(earlier.values()))

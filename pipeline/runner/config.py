@@ -3,8 +3,9 @@
 The JSON Schema and the config reference are generated from these models.
 """
 
+import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,10 +16,14 @@ from pipeline.core.rubric import Rubric, RubricLike
 from pipeline.core.settings import Origin, Settings, Text, read_yaml, validate
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import nearest
+from pipeline.judges.base import Judge
 from pipeline.judges.kinds import AnyJudge
 from pipeline.report.summary import Report
 
 SCHEMA_FILE = Path(__file__).parents[1] / "config.schema.json"
+
+JudgeLike = str | Mapping[str, Any] | Callable[..., Any] | Judge
+JudgesLike = str | os.PathLike[str] | Sequence[JudgeLike]
 
 
 def _path_alone(given: object) -> object:
@@ -83,6 +88,17 @@ class Config(Settings):
             return [self.gate.corpus]
         return [corpus.name for corpus in self.corpora if corpus.name != self.gate.baseline]
 
+    def rubric_mentions(self) -> Iterator[tuple[str, str]]:
+        """Yield each place in the config that names a rubric, with that name."""
+        for judge in self.judges:
+            for name in judge.rubrics or ():
+                yield f"rubrics of judge '{judge.name}'", name
+        for corpus in self.corpora:
+            for name in corpus.human_labels.rubrics or ():
+                yield f"human_labels.rubrics of corpus '{corpus.name}'", name
+        for name in self.gate.rubrics if self.gate else ():
+            yield "gate.rubrics", name
+
     @model_validator(mode="after")
     def _names_resolve(self) -> Self:
         corpora = {corpus.name: corpus for corpus in self.corpora}
@@ -94,7 +110,7 @@ class Config(Settings):
                 raise ValueError(f"no corpus is named '{name}'. {nearest(name, corpora)}")
         for name in calibrations:
             if corpora[name].calibration:
-                raise ValueError(f"calibration: '{name}' borrows too. Name one with human labels.")
+                raise ValueError(f"calibration: corpus '{name}' borrows labels itself. Name one that has its own.")
         return self
 
 
@@ -119,3 +135,12 @@ class JudgesFile(Settings):
 
 def load_config(path: Path) -> Config:
     return validate(Config, read_yaml(path), path, Origin(path.parent))
+
+
+def load_judges(judges: JudgesLike) -> list[Judge]:
+    """Read a YAML file with a `judges:` list, or take model names, mappings and callables."""
+    if isinstance(judges, str | os.PathLike):
+        return validate(JudgesFile, read_yaml(Path(judges)), judges, Origin(Path(judges).absolute().parent)).judges
+    if not judges:
+        return []
+    return validate(JudgesFile, {"judges": list(judges)}, "judges", Origin(Path.cwd())).judges

@@ -1,4 +1,9 @@
-"""A run directory: the names of its files, its manifest, and moving a finished run into it."""
+"""A run directory: the names of its files, its manifest, and moving a finished run into it.
+
+A run is built in a staging folder, and moved in once it is whole. The directory may hold an earlier run, and files of
+the user's own. Only the files that the earlier run's manifest lists are ever replaced or removed, and human labels only
+where they are a copy.
+"""
 
 import json
 import platform
@@ -18,13 +23,12 @@ import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from pipeline.core.hashing import digest, file_hash, file_stem
+from pipeline.core.hashing import file_hash, file_stem
 from pipeline.core.manifest import RUN_FORMAT, Manifest
-from pipeline.core.settings import to_yaml
 from pipeline.errors import InputError, PipelineError, disk_errors
 from pipeline.human.record import FOLDER as HUMAN_LABELS
-from pipeline.migrations.runs import upgraded_results
-from pipeline.results import RESULTS_FORMAT
+from pipeline.migrations.runs import upgraded_manifest, upgraded_results
+from pipeline.results import RESULTS_FORMAT, Results
 from pipeline.version import VERSION
 
 MANIFEST = "manifest.json"
@@ -71,39 +75,21 @@ def write_export(path: Path, text: str) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another file.") from None
 
 
-def read_results(directory: Path) -> dict[str, Any]:
-    """Read `results.json` as plain JSON."""
+def read_results_json(directory: Path) -> dict[str, Any]:
     try:
         results: dict[str, Any] = json.loads((directory / RESULTS).read_bytes())
         if results["format"] > RESULTS_FORMAT:
             raise InputError(f"{directory / RESULTS} was written by a newer judge-pipeline. Upgrade to use it.")
-        return upgraded_results(results)
+        return upgraded_results(results, directory)
     except (OSError, ValueError, LookupError, TypeError):
         raise PipelineError(f"{directory / RESULTS} is missing or damaged. Make the run again.") from None
 
 
-def write_settings(folder: Path, settings: Mapping[str, Any], templates: Mapping[Path, str]) -> None:
-    """Write each of `settings` as the YAML file of that name, with its paths pointing inside the directory.
-
-    `templates` holds the source of each prompt in use. They are copied, and the settings name the copies.
-    """
-    copies = {}
-    for path, source in templates.items():
-        stem = path.stem.rsplit(".", 1)[0]  # without the hash, where this is a copy from an earlier run
-        copies[str(path)] = f"{PROMPTS}/{stem}.{digest(source)[:6]}.j2"
-        write_text(folder / copies[str(path)], source)
-
-    def portable(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: inner if key == "params" else portable(inner) for key, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return [portable(inner) for inner in value]
-        if isinstance(value, Path):
-            return value.relative_to(folder).as_posix()
-        return copies.get(value, value) if isinstance(value, str) else value
-
-    for name, content in settings.items():
-        write_text(folder / name, to_yaml(portable(content)))
+def read_results(directory: Path) -> Results:
+    try:
+        return Results.model_validate(read_results_json(directory))
+    except ValidationError:
+        raise InputError(f"{directory / RESULTS} is damaged. Make the run again, or leave it out.") from None
 
 
 LIBRARIES_LOADED_ON_DEMAND = ("litellm", "ray", "torch", "transformers")
@@ -132,12 +118,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
 
 def read_manifest(directory: Path) -> Manifest:
     try:
-        manifest = Manifest.model_validate_json((directory / MANIFEST).read_bytes())
+        manifest = Manifest.model_validate(
+            upgraded_manifest(json.loads((directory / MANIFEST).read_bytes()), directory)
+        )
     except OSError:
         raise InputError(
             f"{directory} is not a run directory: it has no {MANIFEST}. Name a folder that `run` wrote."
         ) from None
-    except ValidationError:
+    except (ValueError, LookupError, TypeError):
         raise PipelineError(
             f"{directory / MANIFEST} is damaged, or is from a newer judge-pipeline. Run again, or upgrade."
         ) from None
@@ -155,12 +143,6 @@ def changed_files(directory: Path, hashes: Mapping[str, str]) -> list[str]:
         elif file_hash(directory / name) != expected:
             problems.append(f"{name} has changed")
     return problems
-
-
-# MERGED: Building a run beside its directory, and moving it in once it is whole.
-# MERGED:
-# MERGED: The directory may hold an earlier run, and files of the user's own. Only the files that the earlier run's manifest
-# MERGED: lists are ever replaced or removed, and human labels only where they are a copy.
 
 
 STAGING_FOLDER = ".unfinished"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +9,19 @@ from pipeline.core.manifest import Manifest
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import as_typed
 from pipeline.errors import InputError
+from pipeline.migrations.runs import upgraded_labels_file
 from pipeline.report.answer import answer_of
 from pipeline.report.blocks import Answer, Block
 from pipeline.report.outline import first_evidence
 from pipeline.report.pages import notebook_html
 from pipeline.report.summary import RunSummary
 from pipeline.results import JudgeResult, Results
-from pipeline.runner.analysing import describe_judges
+from pipeline.runner.analysing import describe_judges, is_complete, results_under
 from pipeline.runner.config import Config
 from pipeline.runner.directory import CONFIG, LABELS, REPORT_PAGE, read_manifest, scratch_folder
 from pipeline.runner.label_files import read_labels, read_lines
 from pipeline.runner.project import project_of_run
-from pipeline.runner.tasks import Inputs, LabelsByCorpus, RatingsByRubric, prepare_inputs
+from pipeline.runner.tasks import Task, prepare_inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,26 +34,25 @@ class Run:
     Attributes:
         results: The typed form of `results.json`.
         config: The config as it was used, with every column spelled out.
-        rubric: The rubric as it was used. Where there are several, the first.
+        rubrics: The rubrics as they were used.
         manifest: Calls, spend, versions and hashes.
         directory: The run directory, which holds `report.html`.
         config_file: The config file that the run was started from, if there was one.
-        further_rubrics: The rubrics after the first. `rubrics` lists them all.
         preface: The blocks that a study adds to the report.
     """
 
     results: Results
     config: Config
-    rubric: Rubric
+    rubrics: Sequence[Rubric]
     manifest: Manifest
     directory: Path
     config_file: Path | None = None
-    further_rubrics: Sequence[Rubric] = ()
     preface: Sequence[Block] = ()
 
     @property
-    def rubrics(self) -> list[Rubric]:
-        return [self.rubric, *self.further_rubrics]
+    def rubric(self) -> Rubric:
+        """The rubric that the top level of `results` is about: the only one, or the first that the config lists."""
+        return self.rubrics[0]
 
     @property
     def complete(self) -> bool:
@@ -65,7 +64,7 @@ class Run:
         """A table with a line for each rubric, corpus, id, judge and repeat."""
         import pandas as pd
 
-        return pd.DataFrame(read_lines(self.directory))
+        return pd.DataFrame(read_lines(self.directory / LABELS))
 
     @property
     def counts(self) -> "pd.DataFrame":
@@ -86,7 +85,7 @@ class Run:
 
     @property
     def answer(self) -> Answer:
-        """What the report, the summary and the terminal open with: a headline, its grounds, and the next step."""
+        """What the report, the summary and the terminal open with: a headline, its evidence, and the next step."""
         return answer_of(self.summaries, self.preface)
 
     @property
@@ -94,7 +93,7 @@ class Run:
         """For each rubric, all that the report's words are made from."""
         summaries = []
         for rubric in self.rubrics:
-            own = self.results.rubrics.get(rubric.name) or self.results
+            own = results_under(self.results, rubric.name)
             summary = RunSummary(
                 results=self.results.model_copy(
                     update={"corpora": own.corpora, "checklist": own.checklist, "comparisons": own.comparisons}
@@ -131,7 +130,7 @@ class Run:
             for judge_name, judge in corpus.judges.items()
         }
         index = pd.MultiIndex.from_tuples(list(lines), names=["rubric", "corpus", "judge"])
-        return pd.DataFrame(list(lines.values()), index=index if self.further_rubrics else index.droplevel("rubric"))
+        return pd.DataFrame(list(lines.values()), index=index if len(self.rubrics) > 1 else index.droplevel("rubric"))
 
 
 def _rates(judge: JudgeResult) -> dict[str, float | None]:
@@ -144,29 +143,30 @@ def _rates(judge: JudgeResult) -> dict[str, float | None]:
 
 
 @dataclass(frozen=True)
-class Reopened:
+class StoredRun:
+    """A finished run, read back from its directory alone. No judge is loaded or called for it."""
+
     manifest: Manifest
-    inputs: Inputs
-    labels: Mapping[str, LabelsByCorpus]  # by rubric
+    config: Config
+    tasks: list[Task]
 
-    @cached_property
-    def ratings(self) -> RatingsByRubric:
-        return self.inputs.ratings(self.labels)
-
-
-def reopen(directory: Path) -> Reopened:
-    """The corpora's text is no longer at hand when this returns."""
-    with scratch_folder() as folder:
-        return reopen_with_text(directory, folder)
+    @property
+    def complete(self) -> bool:
+        return is_complete(self.config, self.tasks)
 
 
-def reopen_with_text(directory: Path, folder: Path) -> Reopened:
-    """The corpora's rows can be read for as long as the scratch `folder` lasts."""
+def read_run(directory: Path) -> StoredRun:
+    """Read a run for its labels. The text of its rows cannot be read afterwards."""
+    with scratch_folder() as scratch:
+        return read_run_with_text(directory, scratch)
+
+
+def read_run_with_text(directory: Path, scratch: Path) -> StoredRun:
+    """Read a run whose rows can be read for as long as the folder `scratch` lasts."""
     manifest = read_manifest(directory)
-    inputs = prepare_inputs(project_of_run(directory, manifest), folder, may_write=False)
-    ids = {name: corpus.ids for name, corpus in inputs.corpora.items()}
+    inputs = prepare_inputs(project_of_run(directory, manifest), scratch, may_write=False)
     try:
-        labels = read_labels(directory, ids, inputs.rubrics, manifest.judges)
+        tasks = read_labels(upgraded_labels_file(directory, scratch), inputs.tasks, manifest.judges)
     except (LookupError, ValueError, TypeError, FileNotFoundError) as error:
         raise InputError(f"{directory / LABELS} does not fit its run ({error!r}). Make the run again.") from None
-    return Reopened(manifest, inputs, labels)
+    return StoredRun(manifest, inputs.config, tasks)

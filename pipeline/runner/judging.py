@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,81 +18,22 @@ from pipeline.core.arrays import Mask
 from pipeline.core.labels import Reason
 from pipeline.core.manifest import ColumnFacts, JudgeFacts
 from pipeline.core.progress import Progress, Silent
-from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, require_known
 from pipeline.judges.base import Judge, Judgement, JudgeTask
 from pipeline.judges.scheduler import Assignment, JudgementKey, review, run_judges
 from pipeline.judges.training import TrainingLabels, tuning_half
 from pipeline.runner.config import Config
-from pipeline.runner.project import Keys, Project, keys_of_run
-from pipeline.runner.tasks import Inputs, LabelsByCorpus, RubricInputs, labels_of
+from pipeline.runner.project import Keys, Project
+from pipeline.runner.tasks import Inputs, Task, TaskKey, corpora_of
 from pipeline.tuning.history import VersionCounts, count_versions
 
-
-class AllStandAside(InputError):
-    """No judge of a corpus can label it yet."""
-
-
-class Assigned(NamedTuple):
-    assignments: list[Assignment]
-    notices: list[str]  # of the judges that stand aside
-
-
-def assign(
-    inputs: Inputs,
-    judges: Sequence[Judge],
-    keys: Keys,
-    store: Store,
-    refresh: Collection[str],
-    is_dry_run: bool = False,
-) -> Assigned:
-    for name in refresh:
-        require_known(name, inputs.corpora, "corpus", "--refresh")
-    assignments, notices = [], []
-    for own in inputs.by_rubric.values():
-        training = {name: training_labels_of(own, name, store) for name in own.corpora}
-        for name, corpus in own.corpora.items():
-            task = JudgeTask(
-                corpus,
-                own.rubric,
-                own_labels=training[name],
-                training=training[corpus.settings.calibration or name],
-                peers=own.able_to_label(corpus, judges),
-                is_dry_run=is_dry_run,
-                refresh=name in refresh,
-                file_labels=own.human_labels[name].spellings,
-            )
-            assigned = assign_task(task, own, keys)
-            assignments += assigned.assignments
-            notices += assigned.notices
-    return Assigned(assignments, notices)
-
-
-def assign_task(task: JudgeTask, own: RubricInputs, keys: Keys) -> Assigned:
-    assignments, notices = [], []
-    under = f" under '{own.rubric.name}'" if own.others else ""
-    for judge in task.peers.values():
-        if not judge.is_listed_for(task.corpus):
-            continue
-        if reason := judge.skip_reason(task):
-            notices.append(f"Judge '{judge.name}' stands aside{under}: {reason}")
-        else:
-            assignments.append(Assignment(judge, replace(task, environment=keys.environment(judge.folder))))
-    if not assignments:
-        raise AllStandAside(" ".join([*notices, f"Until then, corpus '{task.corpus.name}' has no judge."]))
-    return Assigned(assignments, notices)
-
-
-def training_labels_of(own: RubricInputs, corpus_name: str, store: Store) -> TrainingLabels:
-    corpus, salt = own.corpora[corpus_name], own.human_labels[corpus_name].tuning_salt
-    tuning = None if salt is None else tuning_half(corpus, salt)
-    training = TrainingLabels(corpus, own.rubric, own.table(corpus_name, judges={}), store, tuning)
-    if unlimited := own.without_limit:
-        return replace(training, without_limit=lambda: training_labels_of(unlimited(), corpus_name, store))
-    return training
-
+FINALISTS = 2  # under `screen_first`, how many passing judges go on to label every row
 
 Judgements = dict[JudgementKey, Judgement]
+
+
+class NoJudgeReady(InputError):
+    """Every judge of a task is skipped, as when they all need human labels to learn from."""
 
 
 @dataclass(frozen=True)
@@ -102,74 +41,67 @@ class CallOptions:
     """How one run of a config makes its calls."""
 
     offline: bool = False
-    refresh: Collection[str] = ()  # the corpora whose stored replies are set aside
+    refresh: Collection[str] = ()  # the corpora to ask about again
     progress: Progress = field(default_factory=Silent)
-    retry: Collection[Reason] = ()  # rows that are stored as unlabelled for one of these are asked about again
+    retry: Collection[Reason] = ()  # ask again about the rows whose stored reply gave one of these instead of a label
 
 
 @dataclass(frozen=True)
 class Judged:
-    judges: list[Judge]  # with the versions that were used
-    judgements: Judgements
-    facts: dict[str, JudgeFacts]
-    tries: dict[str, VersionCounts]  # by corpus
-    notices: list[str]
+    """A run whose tasks have their judgements."""
 
-    @property
-    def labels(self) -> dict[str, LabelsByCorpus]:
-        return labels_of(self.judgements)
-
-    def of(self, rubric: str, corpus: str) -> dict[str, Judgement]:
-        return {place.judge: done for place, done in self.judgements.items() if place[:2] == (rubric, corpus)}
+    config: Config  # its judges are pinned to the versions that were used
+    tasks: list[Task]
+    facts: dict[str, JudgeFacts]  # by judge
+    versions: dict[str, VersionCounts]  # by corpus
+    notices: list[str]  # about the inputs and about the judging
 
 
-def keys_of_project(project: Project) -> AbstractContextManager[Keys]:
-    home = project.home
-    if project.folder != home and not (home / ".env").is_file():
-        home = Path.cwd()  # a run that is made again may have come from another machine
-    return keys_of_run(home, [judge.folder for judge in project.config.judges])
-
-
-def judge_corpora(project: Project, inputs: Inputs, store: Store, options: CallOptions) -> Judged:
-    """The judgements read their replies from `store`, so it must stay open while they are in use."""
+def judge_tasks(project: Project, inputs: Inputs, store: Store, options: CallOptions) -> Judged:
+    """Have every task labelled. The judgements read replies from `store`, so keep it open while they are in use."""
+    config, say = inputs.config, options.progress.say
     for notice in inputs.notices:
-        options.progress.say(notice)
-    session = open_session(inputs.config, store, options)
-    with keys_of_project(project) as keys:
-        judges = [judge.pinned(options.offline) for judge in inputs.config.judges]
-        assignments, notices = assign(inputs, judges, keys, store, options.refresh)
-        ask_all = partial(screen_first, inputs) if inputs.config.screen_first else run_judges
+        say(notice)
+    session = open_session(config, store, options)
+    with project.api_keys() as keys:
+        judges = [judge.pinned(options.offline) for judge in config.judges]
+        assignments, notices = assign_tasks(inputs.tasks, judges, keys, store, options.refresh)
+        ask_all = partial(_screen_first, inputs) if config.screen_first else run_judges
         judgements = ask_all(assignments, session)
         if not options.offline and (replaced := session.served_models.set_replaced_aside()):
-            options.progress.say(" ".join(replaced))
+            say(" ".join(replaced))
             judgements = ask_all(assignments, session)
 
     notices += [notice for judgement in judgements.values() for notice in judgement.notices]
     facts = {}
     for judge in judges:
-        own = {place: judgement for place, judgement in judgements.items() if place.judge == judge.name}
+        own = {key: judgement for key, judgement in judgements.items() if key.judge == judge.name}
         usage = sum((judgement.usage for judgement in own.values()), Usage())
         notices += review(judge, usage, store)
-        facts[judge.name] = _facts(judge, own, inputs.rubrics[0].name, usage, session, options.offline)
+        facts[judge.name] = _facts(judge, own, usage, session, options.offline)
     notices = list(dict.fromkeys(notices))
     for notice in notices:
-        options.progress.say(notice)
-    if not inputs.config.report.include_text:  # the report will not quote these errors
+        say(notice)
+    if not config.report.include_text:  # the report will not quote these errors
         for name, ledger in session.ledgers.items():
             if ledger.last_fault and not ledger.stopped:
-                options.progress.say(f"Judge '{name}', on its last failed call: {ledger.last_fault}")
+                say(f"Judge '{name}', on its last failed call: {ledger.last_fault}")
 
-    tries = {}
-    for name in inputs.corpora:
-        own_assignments = [assignment for assignment in assignments if assignment.place.corpus == name]
-        tries[name] = count_versions(own_assignments, store) if store.is_open else VersionCounts()
-    return Judged(judges, judgements, facts, tries, notices)
+    versions = {}
+    for corpus in config.corpora:
+        on_corpus = [assignment for assignment in assignments if assignment.task.corpus.name == corpus.name]
+        versions[corpus.name] = count_versions(on_corpus, store) if store.is_open else VersionCounts()
+    return Judged(
+        config=config.model_copy(update={"judges": judges}),
+        tasks=[task.with_judgements(judgements) for task in inputs.tasks],
+        facts=facts,
+        versions=versions,
+        notices=[*inputs.notices, *notices],
+    )
 
 
 def open_session(config: Config, store: Store, options: CallOptions) -> Session:
-    if options.offline:
-        return Session(store)
-    return live_session(config, store, options)
+    return Session(store) if options.offline else live_session(config, store, options)
 
 
 def live_session(config: Config, store: Store, options: CallOptions) -> LiveSession:
@@ -178,7 +110,7 @@ def live_session(config: Config, store: Store, options: CallOptions) -> LiveSess
 
 
 def why_unfinished(judge: Judge, session: Session, offline: bool) -> str | None:
-    """Say why a judge, or one that is written into it, stopped, or why its last call failed."""
+    """Return why a judge or one of its inline members stopped, or why its last call failed."""
     asked = [each for each in judge.and_inline_members() if each.is_asked]
     if offline and asked:
         return "`--offline` makes no calls."
@@ -186,17 +118,14 @@ def why_unfinished(judge: Judge, session: Session, offline: bool) -> str | None:
     return next(filter(None, (ledger.stopped or ledger.last_fault for ledger in ledgers)), None)
 
 
-def _facts(
-    judge: Judge, judgements: Judgements, first_rubric: str, usage: Usage, session: Session, offline: bool
-) -> JudgeFacts:
+def _facts(judge: Judge, judgements: Judgements, usage: Usage, session: Session, offline: bool) -> JudgeFacts:
     columns: dict[str, dict[str, ColumnFacts]] = {}
-    for place, judgement in judgements.items():
+    for key, judgement in judgements.items():
         labels = judgement.labels
         about = ColumnFacts(can_give=labels.can_give, cost_per_row=labels.cost_per_row, fitted=labels.fitted)
-        columns.setdefault(place.rubric, {})[place.corpus] = about
+        columns.setdefault(key.rubric, {})[key.corpus] = about
     ledgers = [session.ledgers[each.name] for each in judge.and_inline_members()]
     return JudgeFacts(
-        can_give={corpus: list(about.can_give) for corpus, about in columns.get(first_rubric, {}).items()},
         columns=columns,
         sent=[json.loads(settings) for settings in sorted(usage.sent)],
         served=sorted(usage.served),
@@ -209,45 +138,103 @@ def _facts(
     )
 
 
-FINALISTS = 2  # the passing judges that go on to label every row
+# Assigning judges to tasks
 
 
-def screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> dict[JudgementKey, Judgement]:
+class Assigned(NamedTuple):
+    assignments: list[Assignment]
+    notices: list[str]  # about the judges that are skipped
+
+
+def assign_tasks(
+    tasks: Sequence[Task],
+    judges: Sequence[Judge],
+    keys: Keys,
+    store: Store,
+    refresh: Collection[str],
+    is_dry_run: bool = False,
+) -> Assigned:
+    for name in refresh:
+        require_known(name, corpora_of(tasks), "corpus", "--refresh")
+    training = {task.key: training_labels_of(task, store) for task in tasks}
+    assignments, notices = [], []
+    for task in tasks:
+        judge_task = JudgeTask(
+            task.corpus,
+            task.rubric,
+            own_labels=training[task.key],
+            training=training[task.calibration or task.key],
+            peers=task.capable_judges(judges),
+            is_dry_run=is_dry_run,
+            refresh=task.corpus.name in refresh,
+            file_labels=task.human.spellings,
+        )
+        assigned = assign_task(task, judge_task, keys)
+        assignments += assigned.assignments
+        notices += assigned.notices
+    return Assigned(assignments, notices)
+
+
+def assign_task(task: Task, judge_task: JudgeTask, keys: Keys) -> Assigned:
+    """Pair each judge that is ready with `judge_task`, which is the judges' view of `task`."""
+    assignments, notices = [], []
+    under = f" under '{task.rubric.name}'" if task.other_rubrics else ""
+    for judge in judge_task.peers.values():
+        if not judge.is_listed_for(task.corpus):
+            continue
+        if reason := judge.skip_reason(judge_task):
+            notices.append(f"Judge '{judge.name}' stands aside{under}: {reason}")
+        else:
+            assignments.append(Assignment(judge, replace(judge_task, environment=keys.environment(judge.folder))))
+    if not assignments:
+        raise NoJudgeReady(" ".join([*notices, f"Until then, corpus '{task.corpus.name}' has no judge."]))
+    return Assigned(assignments, notices)
+
+
+def training_labels_of(task: Task, store: Store) -> TrainingLabels:
+    salt = task.human.tuning_salt
+    tuning = None if salt is None else tuning_half(task.corpus, salt)
+    training = TrainingLabels(task.corpus, task.rubric, task.table, store, tuning)
+    if without_limit := task.without_limit:
+        return replace(training, without_limit=lambda: training_labels_of(without_limit(), store))
+    return training
+
+
+# `screen_first`
+
+
+def _screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> Judgements:
+    """Ask every judge about the human-labelled rows, and only the best judges about the other rows."""
     screening = [
         Assignment(judge, replace(task, wanted=task.own_labels.labels.labelled)) for judge, task in assignments
     ]
     screened = run_judges(screening, session)
-    ratings = inputs.ratings(labels_of(screened))
-    rows_for = {
-        (rubric, name): _rows_for_finalists(corpus, ratings[rubric], inputs.config.rules)
-        for rubric in inputs.by_rubric
-        for name, corpus in inputs.corpora.items()
-    }
+    tasks = {task.key: task.with_judgements(screened) for task in inputs.tasks}
+    finalists = {key: _finalists(task, tasks, inputs.config.rules) for key, task in tasks.items()}
     rest = []
     for assignment in screening:
-        judge, task = assignment
-        rows = rows_for[task.rubric.name, task.corpus.name].get(judge.name)
+        judge, judge_task = assignment
+        rows = finalists[TaskKey(judge_task.rubric.name, judge_task.corpus.name)].get(judge.name)
         if rows is not None and screened[assignment.place].labels.has(Reason.NOT_ASKED):
-            rest.append(Assignment(judge, replace(task, wanted=rows | task.wanted_rows)))
+            rest.append(Assignment(judge, replace(judge_task, wanted=rows | judge_task.wanted_rows)))
     return screened | run_judges(rest, session)
 
 
-def _rows_for_finalists(corpus: Corpus, ratings: Mapping[str, Ratings], rules: Rules) -> dict[str, Mask]:
-    """The best of the corpus go on to every row, and the best of each group to the rows of that group.
+def _finalists(task: Task, tasks: Mapping[TaskKey, Task], rules: Rules) -> dict[str, Mask]:
+    """Return the judges that go on, each with its rows: the corpus's best get every row, and a group's best its own.
 
-    Where no judge passes, all go on, since the audit then needs them all.
+    Where no judge passes, every judge goes on, since the audit then needs them all.
     """
-    own_judges = list(ratings[corpus.name].judges)
-    evidence = ratings[corpus.name]
-    if corpus.settings.calibration and not evidence.has_human_label.any():
-        evidence = ratings[corpus.settings.calibration]
+    evidence = task.ratings
+    if task.calibration and not evidence.has_human_label.any():
+        evidence = tasks[task.calibration].ratings
 
     def passing(rows: Ratings) -> list[str]:
-        screenings = {name: screened for name, screened in screen_all(rows, rules).items() if name in own_judges}
+        screenings = {name: screened for name, screened in screen_all(rows, rules).items() if name in task.judgements}
         return decide(screenings, rules.screening, rows.table.costs).passing
 
-    wanted = {name: np.ones(len(corpus), bool) for name in passing(evidence)[:FINALISTS] or own_judges}
-    for column, groups in corpus.groups.items():
+    wanted = {name: np.ones(len(task.corpus), bool) for name in passing(evidence)[:FINALISTS] or task.judgements}
+    for column, groups in task.corpus.groups.items():
         for value, group in _labelled_groups(evidence, column).items():
             if value in groups.values and (best := passing(group)):
                 in_group = groups.codes == groups.values.index(value)

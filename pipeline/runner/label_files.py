@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,10 +18,11 @@ from pydantic_core import from_json
 from pipeline.core.answers import PAIR_CLASSES
 from pipeline.core.labels import OTHER, Caveat, Label, Labels, LabelsBuilder, Outcome, Reason
 from pipeline.core.manifest import ColumnFacts, JudgeFacts
-from pipeline.core.rubric import Rubric
 from pipeline.core.text import spreadsheet_safe
 from pipeline.judges.base import Judgement, JudgeOutput
+from pipeline.judges.scheduler import JudgementKey
 from pipeline.runner.directory import LABELS, LABELS_TABLE
+from pipeline.runner.tasks import Task, TaskKey, corpora_of, rubrics_of
 
 CHUNK_ROWS = 2000
 SCORE_DIGITS = 7  # all that a 32-bit float holds
@@ -32,15 +34,16 @@ _PLAIN_WORDS = re.compile(r"(?:\w[\w./:-]*+ ?)++")  # which JSON, CSV and a spre
 Line = dict[str, Any]
 
 
-class JudgedColumn(NamedTuple):
-    rubric: str
-    corpus: str
-    ids: Sequence[str]
+class _JudgeColumn(NamedTuple):
+    """One judge's labels on one task."""
+
+    task: Task
     judge: str
     judgement: Judgement
 
 
-def write_labels(folder: Path, columns: Iterable[JudgedColumn], rubrics: Sequence[Rubric]) -> None:
+def write_labels(folder: Path, tasks: Sequence[Task]) -> None:
+    rubrics = rubrics_of(tasks)
     keys = ["judge", "repeat", "label", "reason"]
     if any(rubric.scale for rubric in rubrics):
         keys.append("score")
@@ -51,18 +54,19 @@ def write_labels(folder: Path, columns: Iterable[JudgedColumn], rubrics: Sequenc
         (folder / LABELS_TABLE).open("w", encoding="utf-8-sig", newline="") as table_file,
     ):
         table_file.write(_as_csv(["corpus", "id", *keys]) + csv.excel.lineterminator)
-        for column, repeat, rows in _chunks(columns):
-            # Most lines differ in their id alone, so the rest is written out once for all that share it.
-            json_ids, csv_ids = _written_ids(column.ids[rows.start : rows.stop])
-            rests, rest_of_row = _distinct_rests(column, repeat, rows)
+        for column, repeat, rows in _chunks(tasks):
+            rubric_name, corpus_name = column.task.key
+            # Most lines differ in their id alone, so each distinct tail is encoded once.
+            json_ids, csv_ids = _written_ids(column.task.corpus.ids[rows.start : rows.stop])
+            tails, tail_of_row = _distinct_tails(column, repeat, rows)
 
-            start = _as_json({"rubric": column.rubric, "corpus": column.corpus}).removesuffix("}") + ', "id": '
-            ends = [f", {_as_json(rest).removeprefix('{')}\n" for rest in rests]
-            lines_file.write(_joined(start, json_ids, ends, rest_of_row))
+            start = _as_json({"rubric": rubric_name, "corpus": corpus_name}).removesuffix("}") + ', "id": '
+            ends = [f", {_as_json(tail).removeprefix('{')}\n" for tail in tails]
+            lines_file.write(_joined(start, json_ids, ends, tail_of_row))
 
-            cells = [[(rest | {"rubric": column.rubric}).get(key) for key in keys] for rest in rests]
+            cells = [[(tail | {"rubric": rubric_name}).get(key) for key in keys] for tail in tails]
             ends = [f",{_as_csv(own)}{csv.excel.lineterminator}" for own in cells]
-            table_file.write(_joined(_as_csv([column.corpus]) + ",", csv_ids, ends, rest_of_row))
+            table_file.write(_joined(_as_csv([corpus_name]) + ",", csv_ids, ends, tail_of_row))
 
 
 def _joined(start: str, ids: Sequence[str], ends: Sequence[str], end_of_row: Sequence[int]) -> str:
@@ -70,7 +74,7 @@ def _joined(start: str, ids: Sequence[str], ends: Sequence[str], end_of_row: Seq
 
 
 def _written_ids(ids: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-    """Give the ids as JSON and as CSV. Most need no escaping, and one look at them all is far quicker than it."""
+    """Return the ids as JSON and as CSV. Most need no escaping, which one match on all of them shows quickly."""
     if _PLAIN_WORDS.fullmatch(" ".join(ids)):
         return [f'"{one}"' for one in ids], ids
     return [_as_json(one) for one in ids], [_as_csv([one]) for one in ids]
@@ -88,98 +92,87 @@ def _as_csv(values: Iterable[object]) -> str:
     return line.getvalue().removesuffix(csv.excel.lineterminator)
 
 
-def _chunks(columns: Iterable[JudgedColumn]) -> Iterator[tuple[JudgedColumn, int, range]]:
-    for column in columns:
-        for repeat in range(column.judgement.labels.repeats):
-            for start in range(0, len(column.ids), CHUNK_ROWS):
-                yield column, repeat, range(start, min(start + CHUNK_ROWS, len(column.ids)))
+def _chunks(tasks: Iterable[Task]) -> Iterator[tuple[_JudgeColumn, int, range]]:
+    for task in tasks:
+        rows = len(task.corpus)
+        for judge, judgement in task.judgements.items():
+            for repeat, start in product(range(judgement.labels.repeats), range(0, rows, CHUNK_ROWS)):
+                yield _JudgeColumn(task, judge, judgement), repeat, range(start, min(start + CHUNK_ROWS, rows))
 
 
-def _distinct_rests(column: JudgedColumn, repeat: int, rows: range) -> tuple[list[Line], list[int]]:
-    """Give what follows the id on these rows' lines, each version once, and for each row the place of its own."""
+def _distinct_tails(column: _JudgeColumn, repeat: int, rows: range) -> tuple[list[Line], list[int]]:
+    """Return the distinct tails of these rows' lines, and each row's index among them. A tail follows the id."""
     labels = column.judgement.labels
-    said = column.judgement.transcript.outputs(repeat, rows)
+    outputs = column.judgement.transcript.outputs(repeat, rows)
     arrays = [labels.codes, labels.scores, labels.probabilities, labels.caveats]
     arrays += [order.codes for order in labels.orders or ()]
     # They are compared as bits, since NaN equals nothing.
     as_bits = [array[repeat, rows.start : rows.stop].view(f"i{array.itemsize}").tolist() for array in arrays]
     places: dict[tuple[Any, ...], int] = {}
-    rests: list[Line] = []
-    rest_of_row = []
-    for position, facts in zip(rows, zip(said, *as_bits, strict=True), strict=True):
+    tails: list[Line] = []
+    tail_of_row = []
+    for position, facts in zip(rows, zip(outputs, *as_bits, strict=True), strict=True):
         place = places.get(facts)
         if place is None:
-            place = places[facts] = len(rests)
-            rests.append(_rest_of_line(column, repeat, position, facts[0]))
-        rest_of_row.append(place)
-    return rests, rest_of_row
+            place = places[facts] = len(tails)
+            tails.append(_tail_of_line(column, repeat, position, facts[0]))
+        tail_of_row.append(place)
+    return tails, tail_of_row
 
 
-def _rest_of_line(column: JudgedColumn, repeat: int, position: int, said: JudgeOutput) -> Line:
+def _tail_of_line(column: _JudgeColumn, repeat: int, position: int, output: JudgeOutput) -> Line:
     labels = column.judgement.labels
     label, reason = labels.spell(labels.codes.item(repeat, position))
-    line: Line = {"judge": column.judge, "repeat": repeat, "label": label, "reason": reason, "reply": said.reply}
+    line: Line = {"judge": column.judge, "repeat": repeat, "label": label, "reason": reason, "reply": output.reply}
     if not math.isnan(score := labels.scores.item(repeat, position)):
         line["score"] = float(f"{score:.{SCORE_DIGITS}g}")
     if not math.isnan(probability := labels.probabilities.item(repeat, position)):
         line["probability"] = float(str(np.float32(probability)))  # the shortest form that reads back the same
     if caveats := labels.caveats.item(repeat, position):
         line["caveats"] = [str(flag.name).lower() for flag in Caveat(caveats)]
-    if said.number:
-        line["number"] = said.number
-    if said.explanation:
-        line["explanation"] = said.explanation
+    if output.number:
+        line["number"] = output.number
+    if output.explanation:
+        line["explanation"] = output.explanation
     if labels.orders:
         line["orders"] = [_outcome_in(order, repeat, position) for order in labels.orders]
-        line["reply_b_first"] = said.reply_b_first
+        line["reply_b_first"] = output.reply_b_first
     return line
 
 
 def _outcome_in(labels: Labels, repeat: int, position: int) -> str | None:
-    """The classes of a pair are a, b and tie, so one word can hold either a class or a reason."""
+    """Return the class or else the reason. A pair's classes are a, b and tie, which no reason is called."""
     label, reason = labels.spell(labels.codes[repeat, position])
     return label or reason
 
 
-def read_lines(directory: Path) -> Iterator[dict[str, Any]]:
-    with (directory / LABELS).open("rb") as lines:
+def read_lines(path: Path) -> Iterator[Line]:
+    with path.open("rb") as lines:
         yield from map(from_json, lines)
 
 
-def read_labels(
-    directory: Path, ids: Mapping[str, Sequence[str]], rubrics: Sequence[Rubric], facts: Mapping[str, JudgeFacts]
-) -> dict[str, dict[str, dict[str, Labels]]]:
-    """Return the labels by rubric, corpus and judge. `ids` holds each corpus's."""
-    positions = {corpus: {row_id: row for row, row_id in enumerate(own_ids)} for corpus, own_ids in ids.items()}
-    columns = {}
-    for rubric in rubrics:
-        for judge, own in facts.items():
-            for corpus, about in _columns_of(own, rubric).items():
-                columns[rubric.name, corpus, judge] = _Column(rubric.vocabulary, about, len(ids[corpus]))
-    for line in read_lines(directory):
-        rubric_name = line["rubric"] if len(rubrics) > 1 else rubrics[0].name
-        columns[rubric_name, line["corpus"], line["judge"]].add(positions[line["corpus"]][line["id"]], line)
-
-    labels: dict[str, dict[str, dict[str, Labels]]] = {
-        rubric.name: {corpus: {} for corpus in ids} for rubric in rubrics
+def read_labels(path: Path, tasks: Sequence[Task], facts: Mapping[str, JudgeFacts]) -> list[Task]:
+    """Return the tasks with the judges' labels from `labels.jsonl`. Their judgements have no transcripts."""
+    by_key = {task.key: task for task in tasks}
+    positions = {name: {one: at for at, one in enumerate(corpus.ids)} for name, corpus in corpora_of(tasks).items()}
+    readers = {
+        (rubric, corpus, judge): _ColumnReader(by_key[TaskKey(rubric, corpus)], about)
+        for judge, own in facts.items()
+        for rubric, columns in own.columns.items()
+        for corpus, about in columns.items()
     }
-    for (rubric_name, corpus, judge), column in columns.items():
-        labels[rubric_name][corpus][judge] = column.build()
-    return labels
+    for line in read_lines(path):
+        readers[line["rubric"], line["corpus"], line["judge"]].add(positions[line["corpus"]][line["id"]], line)
+    judgements = {JudgementKey(*key): Judgement(reader.build()) for key, reader in readers.items()}
+    return [task.with_judgements(judgements) for task in tasks]
 
 
-def _columns_of(facts: JudgeFacts, rubric: Rubric) -> Mapping[str, ColumnFacts]:
-    if facts.columns:
-        return facts.columns.get(rubric.name, {})
-    return {corpus: ColumnFacts(can_give=tuple(classes)) for corpus, classes in facts.can_give.items()}
+class _ColumnReader:
+    """Collects one judge's lines on one task. Only the lines tell its repeats, and whether it judged both orders."""
 
-
-class _Column:
-    """One judge's lines. How many repeats it had, and whether it judged two orders, shows only as they come."""
-
-    def __init__(self, names: tuple[str, ...], about: ColumnFacts, rows: int) -> None:
+    def __init__(self, task: Task, about: ColumnFacts) -> None:
         def by_repeat() -> defaultdict[int, LabelsBuilder]:
-            return defaultdict(lambda: LabelsBuilder(names, rows, Reason.FAILED))
+            return defaultdict(lambda: LabelsBuilder(task.rubric.vocabulary, len(task.corpus), Reason.FAILED))
 
         self._about = about
         self._final = by_repeat()

@@ -1,20 +1,24 @@
-"""From a config to frozen corpora with their human labels. Faults of the input show here, before any call."""
+"""A task is one corpus under one rubric, and a run is a list of tasks.
+
+`prepare_inputs` makes them from a project. Every fault in the input shows there, before any call.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.labels import Labels, LabelTable
+from pipeline.core.labels import LabelTable
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.columns import Needs
 from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.errors import InputError, nearest
+from pipeline.errors import InputError, nearest, require_known
 from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed
 from pipeline.human.record import Question, Record
 from pipeline.judges.base import Judge, Judgement
@@ -24,148 +28,114 @@ from pipeline.judges.scheduler import JudgementKey
 from pipeline.migrations.human_labels import open_record
 from pipeline.runner.config import Config
 from pipeline.runner.directory import CORPORA, scratch_folder
-from pipeline.runner.project import Project, load_rubrics, others_than
-
-LabelsByCorpus = Mapping[str, Mapping[str, Labels]]
-"""For each corpus, each judge's labels."""
-
-RatingsByRubric = dict[str, dict[str, Ratings]]
-"""For each rubric, each corpus's ratings."""
+from pipeline.runner.project import Project
 
 
-@dataclass(frozen=True)
-class RubricInputs:
-    """The corpora as one rubric sees them: with its inputs, and with the human labels that are about it."""
+class TaskKey(NamedTuple):
+    rubric: str
+    corpus: str
 
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One corpus under one rubric, with its human labels and, once it is judged, the judges' labels."""
+
+    corpus: Corpus  # its rows carry the rubric's inputs
     rubric: Rubric
-    others: list[Rubric]  # the rest of the run's rubrics
-    corpora: dict[str, Corpus]
-    human_labels: dict[str, CorpusHumanLabels]  # by corpus
-    without_limit: Callable[[], "RubricInputs"] | None = None  # None where `limit` left no row out
+    other_rubrics: Sequence[Rubric]  # of the same run
+    human: CorpusHumanLabels
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)  # by judge
+    without_limit: Callable[[], "Task"] | None = None  # None where `limit` left no row out
 
-    def able_to_label(self, corpus: Corpus, judges: Iterable[Judge]) -> dict[str, Judge]:
-        """Give those of the judges that can label this corpus, each as it is under this rubric."""
-        under_this = (judge.for_rubric(self.rubric, self.others) for judge in judges)
-        return {judge.name: judge for judge in under_this if judge and judge.can_label(corpus, self.rubric)}
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.rubric.name, self.corpus.name)
 
-    def table(self, name: str, judges: Mapping[str, Labels]) -> LabelTable:
-        corpus = self.corpora[name]
+    @property
+    def calibration(self) -> TaskKey | None:
+        """The task whose human labels stand in while this task has none."""
+        corpus = self.corpus.settings.calibration
+        return TaskKey(self.rubric.name, corpus) if corpus else None
+
+    @property
+    def table(self) -> LabelTable:
+        """Every label, in the corpus's order."""
         return LabelTable(
-            ids=np.array(corpus.ids, object),
-            requests=corpus.index.requests,
-            human_labels=self.human_labels[name].reference,
-            clustered=corpus.settings.columns.cluster is not None,
-            groups=corpus.groups,
-            judges=dict(judges),
-            longer=corpus.longer if self.rubric.pairwise else None,
+            ids=np.array(self.corpus.ids, object),
+            requests=self.corpus.index.requests,
+            human_labels=self.human.reference,
+            clustered=self.corpus.settings.columns.cluster is not None,
+            groups=self.corpus.groups,
+            judges={judge: judgement.labels for judge, judgement in self.judgements.items()},
+            longer=self.corpus.longer if self.rubric.pairwise else None,
         )
 
-    def ratings(self, labels: LabelsByCorpus) -> dict[str, Ratings]:
-        return {name: Ratings.of(self.table(name, labels[name]), self.rubric) for name in self.corpora}
+    @cached_property
+    def ratings(self) -> Ratings:
+        """Every label, as the analysis takes them."""
+        return Ratings.of(self.table, self.rubric)
+
+    def with_judgements(self, judgements: Mapping[JudgementKey, Judgement]) -> "Task":
+        """Return this task with its own judgements, out of those of a whole run."""
+        own = {key.judge: done for key, done in judgements.items() if (key.rubric, key.corpus) == self.key}
+        return replace(self, judgements=own)
+
+    def capable_judges(self, judges: Iterable[Judge]) -> dict[str, Judge]:
+        """Return the judges that can label this task, each with the settings that concern its rubric."""
+        for_rubric = (judge.for_rubric(self.rubric, self.other_rubrics) for judge in judges)
+        return {judge.name: judge for judge in for_rubric if judge and judge.can_label(self.corpus, self.rubric)}
+
+
+def rubrics_of(tasks: Iterable[Task]) -> list[Rubric]:
+    return list({task.rubric.name: task.rubric for task in tasks}.values())
+
+
+def corpora_of(tasks: Iterable[Task]) -> dict[str, Corpus]:
+    return {task.corpus.name: task.corpus for task in tasks}
+
+
+def select_tasks(tasks: Sequence[Task], *, rubric: str | None = None, corpus: str | None = None) -> list[Task]:
+    """Return the tasks that a command's `--rubric` and `--corpus` name. None stands for all."""
+    if rubric is not None:
+        require_known(rubric, [one.name for one in rubrics_of(tasks)], "rubric", "--rubric")
+    if corpus is not None:
+        require_known(corpus, corpora_of(tasks), "corpus", "--corpus")
+    return [task for task in tasks if rubric in (None, task.rubric.name) and corpus in (None, task.corpus.name)]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    config: Config  # it points at the frozen files, and lists the judges that logs brought with them
-    corpora: dict[str, Corpus]
-    by_rubric: dict[str, RubricInputs]
-    record: Record  # of the labels given through `label`
+    """A project, frozen and checked."""
+
+    config: Config  # points at the frozen files, and lists the judges that imported logs brought
+    tasks: list[Task]  # rubric by rubric, each with every corpus, in the config's order
+    record: Record  # of the human labels that were given through `label`
     notices: list[str]
-    label_notices: list[str]  # those of them that are about human labels
-
-    @property
-    def rubrics(self) -> list[Rubric]:
-        return [inputs.rubric for inputs in self.by_rubric.values()]
-
-    def ratings(self, labels: Mapping[str, LabelsByCorpus]) -> RatingsByRubric:
-        return {name: inputs.ratings(labels[name]) for name, inputs in self.by_rubric.items()}
-
-
-def labels_of(judgements: Mapping[JudgementKey, Judgement]) -> dict[str, LabelsByCorpus]:
-    """Sort the labels by rubric, corpus and judge."""
-    labels: dict[str, dict[str, dict[str, Labels]]] = {}
-    for place, judgement in judgements.items():
-        labels.setdefault(place.rubric, {}).setdefault(place.corpus, {})[place.judge] = judgement.labels
-    return dict(labels)
+    label_notices: list[str]  # the notices that are about human labels
 
 
 def prepare_inputs(
     project: Project, folder: Path, *, may_write: bool = True, named_sheet: Path | None = None
 ) -> Inputs:
     """Freeze a project's files under `folder`. Without `may_write`, nothing is written anywhere else."""
-    config, frozen_folder = project.config, folder / CORPORA
-    rubrics = load_rubrics(project)
+    config, frozen = project.config, folder / CORPORA
+    rubrics = project.load_rubrics()
     if config.gate:
         config.gate.check_against(rubrics)
     corpora = {
-        settings.name: freeze_corpus(
-            settings, frozen_folder, _needs(settings, config, rubrics), config.limit, config.seed
-        )
+        settings.name: freeze_corpus(settings, frozen, _needs(settings, config, rubrics), config.limit, config.seed)
         for settings in config.corpora
     }
+    judges, judge_notices = _prepare_judges(config, list(corpora.values()), rubrics, frozen)
+    human = _human_labels(project, corpora, rubrics, may_write, named_sheet)
+    tasks = _make_tasks(project, corpora, rubrics, human)
+    for task in tasks:
+        _check_task(task, judges)
+
     notices = [notice for corpus in corpora.values() for notice in corpus_notices(corpus)]
-
-    imported = [imported_judges(corpus, rubrics[0], config.judges, len(rubrics) == 1) for corpus in corpora.values()]
-    notices += [notice for found in imported for notice in found.notices]
-    judges_of_logs = {judge.name: judge for found in imported for judge in found.judges}
-    judges = [*judges_of_logs.values(), *(judge.freeze(frozen_folder) for judge in config.judges)]
-    _check_names(judges, corpora.values())
-    check_members(judges)
-    for judge in judges:
-        own_rubrics = [rubric for rubric in rubrics if judge.for_rubric(rubric, others_than(rubric, rubrics))]
-        notices += judge.check_corpora(list(corpora.values()), own_rubrics) if own_rubrics else []
-
-    human_labels = _human_labels(project, corpora, rubrics, may_write, named_sheet)
-    notices += human_labels.notices
-    by_rubric = {}
-    for rubric in rubrics:
-        inputs = by_rubric[rubric.name] = RubricInputs(
-            rubric=rubric,
-            others=others_than(rubric, rubrics),
-            corpora={name: corpus.with_inputs(rubric.inputs, rubric.name) for name, corpus in corpora.items()},
-            human_labels={name: human_labels.labels[name, rubric.name] for name in corpora},
-        )
-        if any(corpus.without_limit for corpus in corpora.values()):
-            unlimited = cache(partial(_without_limit, inputs, project, corpora, rubrics))
-            by_rubric[rubric.name] = replace(inputs, without_limit=unlimited)
-        for corpus in inputs.corpora.values():
-            _check_it_can_be_judged(corpus, inputs, judges)
-        notices += _empty_calibrations(config, inputs.human_labels)
-
-    resolved = config.model_copy(update={"corpora": [corpus.settings for corpus in corpora.values()], "judges": judges})
-    return Inputs(resolved, corpora, by_rubric, human_labels.record, list(dict.fromkeys(notices)), human_labels.notices)
-
-
-def _human_labels(
-    project: Project,
-    corpora: Mapping[str, Corpus],
-    rubrics: Sequence[Rubric],
-    may_write: bool,
-    named_sheet: Path | None,
-) -> Gathered:
-    """With `may_write`, filled sheets and migrated labels go into the project's record for good."""
-    # A run directory's copy is never added to.
-    writable = may_write and project.label_places[0] == project.home
-    record, notices = open_record(project.label_places, writable, corpora.values(), rubrics, scratch_folder)
-    for written, rubric in zip(project.config.rubric_entries, rubrics, strict=True):
-        if is_unnamed(written):
-            record.mark_unnamed(Question.of(rubric))
-    is_limited, is_of_a_run = bool(project.config.limit), project.folder != project.home
-    found = gather_human_labels(record, corpora, rubrics, named_sheet, is_limited=is_limited, is_of_a_run=is_of_a_run)
-    return found._replace(notices=[*notices, *found.notices])
-
-
-def _without_limit(
-    inputs: RubricInputs, project: Project, limited: Mapping[str, Corpus], rubrics: Sequence[Rubric]
-) -> RubricInputs:
-    rubric = inputs.rubric
-    corpora = {name: corpus.without_limit() if corpus.without_limit else corpus for name, corpus in limited.items()}
-    human_labels = _human_labels(project, corpora, rubrics, may_write=False, named_sheet=None)
-    return replace(
-        inputs,
-        corpora={name: corpus.with_inputs(rubric.inputs, rubric.name) for name, corpus in corpora.items()},
-        human_labels={name: human_labels.labels[name, rubric.name] for name in corpora},
-    )
+    notices += [*judge_notices, *human.notices, *_calibration_notices(tasks)]
+    config = config.model_copy(update={"corpora": [corpus.settings for corpus in corpora.values()], "judges": judges})
+    return Inputs(config, tasks, human.record, list(dict.fromkeys(notices)), human.notices)
 
 
 def _needs(settings: CorpusSettings, config: Config, rubrics: Sequence[Rubric]) -> Needs:
@@ -182,7 +152,73 @@ def _needs(settings: CorpusSettings, config: Config, rubrics: Sequence[Rubric]) 
     )
 
 
-def _check_names(judges: Sequence[Judge], corpora: Iterable[Corpus]) -> None:
+def _prepare_judges(
+    config: Config, corpora: Sequence[Corpus], rubrics: Sequence[Rubric], frozen: Path
+) -> tuple[list[Judge], list[str]]:
+    """Return the judges of imported logs and of the config, and any notices about them."""
+    # A log does not say which question its verdicts answer, so they go to the rubric that the config lists first.
+    imported = [imported_judges(corpus, rubrics[0], config.judges, len(rubrics) == 1) for corpus in corpora]
+    notices = [notice for found in imported for notice in found.notices]
+    from_logs = {judge.name: judge for found in imported for judge in found.judges}
+    judges = [*from_logs.values(), *(judge.freeze(frozen) for judge in config.judges)]
+    _check_judge_names(judges, corpora)
+    check_members(judges)
+    for judge in judges:
+        if answered := [rubric for rubric in rubrics if judge.for_rubric(rubric, _other_rubrics(rubric, rubrics))]:
+            notices += judge.check_corpora(corpora, answered)
+    return judges, notices
+
+
+def _human_labels(
+    project: Project,
+    corpora: Mapping[str, Corpus],
+    rubrics: Sequence[Rubric],
+    may_write: bool,
+    named_sheet: Path | None,
+) -> Gathered:
+    """With `may_write`, filled sheets and migrated labels go into the project's record for good."""
+    # A run directory's copy is never added to.
+    writable = may_write and project.label_places[0] == project.home
+    record, notices = open_record(project.label_places, writable, corpora.values(), rubrics, scratch_folder)
+    for written, rubric in zip(project.config.rubric_entries, rubrics, strict=True):
+        if is_unnamed(written):
+            record.mark_unnamed(Question.of(rubric))
+    is_limited, is_of_a_run = bool(project.config.limit), project.is_frozen
+    found = gather_human_labels(record, corpora, rubrics, named_sheet, is_limited=is_limited, is_of_a_run=is_of_a_run)
+    return found._replace(notices=[*notices, *found.notices])
+
+
+def _make_tasks(
+    project: Project, corpora: Mapping[str, Corpus], rubrics: Sequence[Rubric], human: Gathered
+) -> list[Task]:
+    @cache
+    def all_without_limit() -> dict[TaskKey, Task]:
+        whole = {name: corpus.without_limit() if corpus.without_limit else corpus for name, corpus in corpora.items()}
+        labels = _human_labels(project, whole, rubrics, may_write=False, named_sheet=None)
+        return {task.key: task for task in _make_tasks(project, whole, rubrics, labels)}
+
+    def without_limit(key: TaskKey) -> Task:
+        return all_without_limit()[key]
+
+    is_limited = any(corpus.without_limit for corpus in corpora.values())
+    return [
+        Task(
+            corpus=corpus.with_inputs(rubric.inputs, rubric.name),
+            rubric=rubric,
+            other_rubrics=_other_rubrics(rubric, rubrics),
+            human=human.labels[name, rubric.name],
+            without_limit=partial(without_limit, TaskKey(rubric.name, name)) if is_limited else None,
+        )
+        for rubric in rubrics
+        for name, corpus in corpora.items()
+    ]
+
+
+def _other_rubrics(rubric: Rubric, rubrics: Sequence[Rubric]) -> list[Rubric]:
+    return [other for other in rubrics if other is not rubric]
+
+
+def _check_judge_names(judges: Sequence[Judge], corpora: Iterable[Corpus]) -> None:
     names = [judge.name for judge in judges]
     if not names:
         raise InputError("judges: add at least one, such as `judges: [{model: openai/gpt-5.4-mini}]`.")
@@ -197,13 +233,15 @@ def _check_names(judges: Sequence[Judge], corpora: Iterable[Corpus]) -> None:
                 )
 
 
-def _check_it_can_be_judged(corpus: Corpus, inputs: RubricInputs, judges: Sequence[Judge]) -> None:
-    own_judges = [judge for judge in inputs.able_to_label(corpus, judges).values() if judge.is_listed_for(corpus)]
+def _check_task(task: Task, judges: Sequence[Judge]) -> None:
+    """Refuse a task that has no judge, or that lacks the responses which its judges read."""
+    corpus, rubric = task.corpus, task.rubric
+    own_judges = [judge for judge in task.capable_judges(judges).values() if judge.is_listed_for(corpus)]
     if not own_judges:
-        under = f" under the rubric '{inputs.rubric.name}'" if inputs.others else ""
-        raise InputError(f"No judge labels corpus '{corpus.name}'{under}. Add one, or remove what it has no judge for.")
+        under = f" under the rubric '{rubric.name}'" if task.other_rubrics else ""
+        raise InputError(f"No judge labels corpus '{corpus.name}'{under}. Add a judge, or remove the corpus.")
     if corpus.failed_attacks.any():
-        inputs.rubric.require_direction(f"Counting the attacks that gave up in corpus '{corpus.name}'")
+        rubric.require_direction(f"Counting the attacks that gave up in corpus '{corpus.name}'")
     if not any(each.reads_responses for judge in own_judges for each in judge.and_inline_members()):
         return
     columns = corpus.settings.columns
@@ -214,16 +252,17 @@ def _check_it_can_be_judged(corpus: Corpus, inputs: RubricInputs, judges: Sequen
             f"Corpus '{corpus.name}' has no responses to judge{blank}. Name their column, as in "
             f"`columns: {{response: NAME}}`. {listed}"
         )
-    if inputs.rubric.pairwise and not corpus.index.has_response_b.any():
+    if rubric.pairwise and not corpus.index.has_response_b.any():
         raise InputError(
-            f"The rubric '{inputs.rubric.name}' compares two responses, and corpus '{corpus.name}' has only one. Name "
+            f"The rubric '{rubric.name}' compares two responses, and corpus '{corpus.name}' has only one. Name "
             f"the other's column, as in `columns: {{response_b: NAME}}`. {listed}"
         )
 
 
-def _empty_calibrations(config: Config, human_labels: Mapping[str, CorpusHumanLabels]) -> list[str]:
+def _calibration_notices(tasks: Sequence[Task]) -> list[str]:
+    unlabelled = {task.key for task in tasks if not task.human.reference.labels.labelled.any()}
     return [
-        f"Corpus '{corpus.calibration}' has no human labels, so '{corpus.name}' has nothing to borrow."
-        for corpus in config.corpora
-        if corpus.calibration and not human_labels[corpus.calibration].reference.labels.labelled.any()
+        f"Corpus '{task.calibration.corpus}' has no human labels, so '{task.corpus.name}' has nothing to borrow."
+        for task in tasks
+        if task.calibration and task.calibration in unlabelled
     ]
