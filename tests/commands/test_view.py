@@ -66,7 +66,7 @@ def test_it_keeps_to_its_run_when_another_takes_the_directory(project, provider)
 
 @pytest.mark.parametrize("name", ["earlier", "gated"])
 def test_it_opens_a_run_of_the_first_release(project, name):
-    shutil.unpack_archive(ROOT / "tests/release/0.1.0.zip", project.folder)
+    shutil.unpack_archive(ROOT / "tests/migrations/0.1.0.zip", project.folder)
     project.out = project.folder / "runs" / name
     with view(project.out) as url:
         for judge, figures in project.results()["corpora"]["main"]["judges"].items():
