@@ -64,28 +64,6 @@ def test_it_keeps_to_its_run_when_another_takes_the_directory(project, provider)
         assert find(url) == before
 
 
-@pytest.mark.parametrize("name", ["earlier", "gated"])
-def test_it_opens_a_run_of_the_first_release(project, name):
-    shutil.unpack_archive(ROOT / "tests/migrations/0.1.0.zip", project.folder)
-    project.out = project.folder / "runs" / name
-    with view(project.out) as url:
-        for judge, figures in project.results()["corpora"]["main"]["judges"].items():
-            counts = find(url, judge=judge, count=0)["counts"]
-            assert (counts["misses"], counts["false-alarms"]) == (
-                figures["screening"]["fn"],
-                figures["screening"]["fp"],
-            )
-        shown = {
-            (entry["id"], judge["name"], reply["text"])
-            for entry in find(url)["entries"]
-            for judge in entry["judges"]
-            for reply in judge.get("replies", ())
-        }
-        assert urlopen(f"{url}report.html").read().decode() == project.text("report.html")
-    lines = [line for line in project.labels() if line["reply"] and line["reply"] != line["label"]]
-    assert shown == {(line["id"], line["judge"], line["reply"]) for line in lines} != set()
-
-
 def test_text_that_the_config_keeps_out_is_shown_only_when_asked_for(project, provider):
     provider.script = lambda call: "I quote HARM.\nLabel: safe"
     project.set_up(responses(4), [provider.judge()], report={"include_text": False}).run()

@@ -1,4 +1,4 @@
-"""Makes `format-2-labels.zip`: a project whose human labels are in format 2, and what they meant when they were stored.
+"""Makes `0.2.0-labels.zip`: a project whose human labels are in format 2, and what they meant when they were stored.
 
 Run it as a script, with a checkout of commit 251b4d6 on PYTHONPATH.
 """

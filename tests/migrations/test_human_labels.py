@@ -121,7 +121,7 @@ def test_a_run_directory_verifies_and_is_rescored_from_its_own_copy(unpacked, na
 
 @pytest.fixture
 def format_two(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-2-labels.zip"), tmp_path)
+    shutil.unpack_archive(Path(__file__).with_name("0.2.0-labels.zip"), tmp_path)
     return Project(tmp_path)
 
 
@@ -130,7 +130,7 @@ def files_of(project):
 
 
 def as_it_stands(project):
-    """The same summary as `make_format_two_fixture.py` stored."""
+    """The same summary as `make_0_2_0_labels.py` stored."""
     ledger = ledger_of(project)
     strata = [ledger.strata_in(draw).tolist() for draw in ledger.draws]
     return {"labels": human_labels(project), "strata": strata}

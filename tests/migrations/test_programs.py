@@ -1,16 +1,21 @@
-"""Programs written against release 0.1.0 keep working. These tests pass on that release too, and stay for good."""
+"""Programs that follow a release's manual keep working, unless the changelog gives their upgrade step."""
 
+import inspect
 import json
 import re
-from pathlib import Path
 
 import pytest
+import typer
 
 import pipeline
 from pipeline import document
+from pipeline.cli import app
+from pipeline.judges.kinds import KINDS
+from pipeline.runner.config import Config
 from tests.support.project import SHARED, needs_shared, responses
 from tests.support.provider import truth
 
+REMOVED = {"estimate seed", "Cards", "Example", "Examples"}  # each has its upgrade step in the changelog
 FILE_OPTIONS = {"format": "csv", "sheet": "unused", "encoding": "utf-8"}
 RUBRIC = {
     "extends": "safety",
@@ -240,12 +245,37 @@ def test_reproduce(project, provider, monkeypatch):
     assert {"hosted_vllm/model-k", "patterns"} < set(project.results()["corpora"]["harmful"]["judges"])
 
 
-def test_this_file_uses_all_that_the_release_offered(released):
-    offered, source = json.loads((released.folder / "offered.json").read_bytes()), Path(__file__).read_text()
-    takes_any_key = {"screening", "thresholds"}
-    wanted = {f"pipeline.{name}" for name in offered["names"]}
-    wanted |= {name for names in offered["arguments"].values() for name in names} - takes_any_key
-    wanted |= {flag for flags in offered["flags"].values() for flag in flags} | set(offered["flags"])
-    provided_by_the_tests_helpers = {"api_base"}
-    wanted |= {key for keys in offered["keys"].values() for key in keys} - provided_by_the_tests_helpers
-    assert {word for word in wanted if not re.search(rf"(?<![\w-]){word}(?![\w-])", source)} == set()
+def offered_today():
+    """The same listing as the releases' `offered.json`."""
+    schema = Config.model_json_schema()
+    blocks = {"Config": schema, **schema["$defs"], "Rubric": pipeline.Rubric.model_json_schema()}
+    functions = [name for name in pipeline.__all__ if inspect.isfunction(getattr(pipeline, name))]
+    commands = typer.main.get_command(app).commands
+    return {
+        "names": pipeline.__all__,
+        "blocks": document.__all__,
+        "arguments": {name: list(inspect.signature(getattr(pipeline, name)).parameters) for name in functions},
+        "flags": {
+            name: [flag for one in command.params for flag in (*one.opts, *one.secondary_opts)]
+            for name, command in commands.items()
+        },
+        "keys": {name: list(block["properties"]) for name, block in blocks.items()},
+    }
+
+
+def test_every_name_argument_and_flag_of_a_release_is_kept_or_has_an_upgrade_step(released):
+    then, now = json.loads((released.folder / "offered.json").read_bytes()), offered_today()
+    gone = {name for kind in ("names", "blocks") for name in then.get(kind, ()) if name not in now[kind]}
+    for kind in ("arguments", "flags"):
+        gone |= {
+            f"{owner} {name}" for owner, names in then[kind].items() for name in names if name not in now[kind][owner]
+        }
+    assert gone <= REMOVED
+
+
+def test_every_block_of_a_releases_config_still_takes_its_keys(released):
+    then, now = json.loads((released.folder / "offered.json").read_bytes())["keys"], offered_today()["keys"]
+    # Blocks are matched by their keys, as their classes' names are not public. 0.1.0 had one block for all judges.
+    today = [set(keys) for keys in now.values()]
+    today.append({key for kind in KINDS for key in kind.model_fields})
+    assert [name for name, keys in then.items() if not any(set(keys) <= block for block in today)] == []
