@@ -11,18 +11,19 @@ from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.calls.asking import Claims, Defer
-from pipeline.calls.batch_api import AnthropicBatches, BatchApi, Ending, Gone, OpenAIBatches
 from pipeline.calls.caller import load_in_turn, retrying
 from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.hosted import HostedEndpoint
-from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, Reply, Request
+from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, NotFound, Reply, Request
 from pipeline.calls.spend import Budget, Hold, Ledger, LimitSearch, completed
 from pipeline.calls.store import BatchJob, BatchRequest, Locks, Store, identity_in
-from pipeline.calls.transports import refuses_logprobs
 from pipeline.core.text import plural
+
+if TYPE_CHECKING:
+    from pipeline.calls.batch_api import BatchApi, Ending
 
 ROUNDS = 3  # the calls, then twice what a job left undone or unreadable
 QUEUE_SHARE = 0.8  # of a stated limit on enqueued tokens, leaving room for a wrong guess at them
@@ -41,7 +42,7 @@ class _Entry(NamedTuple):
 
 
 class BatchRunner:
-    _api: BatchApi  # while it is connected
+    _api: "BatchApi"  # while it is connected
 
     def __init__(
         self,
@@ -93,13 +94,16 @@ class BatchRunner:
             self._ledger.stopped = self._endpoint.redact(fault.message)
             return False
 
-    def _open_api(self) -> BatchApi:
+    def _open_api(self) -> "BatchApi":
+        # Imported here, so that a run without batch jobs does not load httpx.
+        from pipeline.calls.batch_api import AnthropicBatches, OpenAIBatches
+
         api = AnthropicBatches if self._endpoint.provider == "anthropic" else OpenAIBatches
         if self._endpoint.logprobs and not self._logprobs_refused:
             try:
                 return api(self._endpoint)
             except Fault as fault:
-                if not refuses_logprobs(fault):
+                if not fault.refuses_logprobs:
                     raise
         return api(replace(self._endpoint, logprobs=False))
 
@@ -263,7 +267,7 @@ class BatchRunner:
                     async for line in self._api.lines(path):
                         self._keep(job, line)
             self._out.pop(job.token, None)
-        except Gone:
+        except NotFound:
             self._tell(f"the provider no longer has batch job {job.provider_id}.")
         self._store.close_job(job)
         return True
@@ -277,7 +281,7 @@ class BatchRunner:
         self._owes_a_round |= is_spoiled
         self._answers += is_spoiled or isinstance(result, Reply)
         if isinstance(result, Fault):
-            self._logprobs_refused |= refuses_logprobs(result)
+            self._logprobs_refused |= result.refuses_logprobs
             self._ledger.last_fault = self._endpoint.redact(result.message)
             if result.status in (None, 200):
                 self._budget.settle(self._endpoint, hold, result)
@@ -430,7 +434,7 @@ class BatchQueue:
             done.set()
         return other_askers
 
-    def _runner(self, endpoint: HostedEndpoint, ledger: Ledger) -> "BatchRunner":
+    def _runner(self, endpoint: HostedEndpoint, ledger: Ledger) -> BatchRunner:
         return BatchRunner(endpoint, self._store, ledger, self._budget, self._claimed_jobs.add, self._say)
 
 

@@ -14,7 +14,7 @@ import httpx
 from pipeline.calls.direct import Wire
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.network import httpx_options
-from pipeline.calls.request import Fault, FaultKind, Reply, Request
+from pipeline.calls.request import Fault, FaultKind, NotFound, Reply, Request
 from pipeline.calls.responses import broken_off, read_error, refused_by_proxy, unreachable
 from pipeline.calls.store import BatchJob
 from pipeline.core.text import quoted
@@ -91,17 +91,13 @@ class BatchApi(ABC):
                     yield json.loads(rest)
 
 
-class Gone(Fault):
-    """The provider no longer has it."""
-
-
 def _check(response: httpx.Response) -> None:
     if response.is_success:
         return
     fault = read_error(response.status_code, response.text, response.headers)
     if isinstance(fault, Reply):
         raise Fault(FaultKind.FATAL, f"The batch was refused. ({quoted(response.text)})")
-    raise Gone(fault.kind, fault.message) if response.status_code in (404, 410) else fault
+    raise NotFound(fault.kind, fault.message) if response.status_code in (404, 410) else fault
 
 
 @contextmanager

@@ -15,22 +15,12 @@ from urllib.parse import urlencode, urlsplit
 
 from pipeline.calls.caller import load_in_turn
 from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS
-from pipeline.calls.hosted import HostedEndpoint, listing
+from pipeline.calls.hosted import HostedEndpoint, as_recorded, flattened, listing
 from pipeline.calls.local import ChatTemplate
 from pipeline.calls.network import Connection, HttpResponse
 from pipeline.calls.request import Fault, Reply, Request, Transport, reply_or_raise
 from pipeline.calls.responses import broken_off, read_completion, read_error
 from pipeline.core.row import Turn
-
-
-def flattened(params: dict[str, Any]) -> dict[str, Any]:
-    """Give the parameters as they stand in the request's body."""
-    plain = {key: value for key, value in params.items() if key not in ("extra_body", "extra_headers")}
-    return plain | (params.get("extra_body") or {})
-
-
-def as_recorded(settings: dict[str, Any]) -> str:
-    return json.dumps(settings, sort_keys=True, default=str)
 
 
 class Wire:

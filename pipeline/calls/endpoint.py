@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
-from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request, Transport
+from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
 from pipeline.calls.throttle import Pace
 from pipeline.core.hashing import digest
 from pipeline.core.settings import Settings
@@ -34,7 +34,7 @@ class Price(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint(ABC):
-    """Plain data, so that it can be sent to a Ray worker, which then calls `connect`."""
+    """Plain data, so that it can be sent to a Ray worker. `transports.connect` opens it."""
 
     judge: str  # the name under which its calls are counted and reported
     params: dict[str, Any]
@@ -63,10 +63,6 @@ class Endpoint(ABC):
     def address_in_environment(self) -> str | None:
         """A hash that tells its server from others, where the config does not, or `NO_SERVER` if it lacks one."""
         return None
-
-    @abstractmethod
-    def connect(self) -> Transport:
-        """Open a transport. This blocks while libraries load, so it is called in a thread."""
 
     def check(self, on_ray: bool) -> None:  # noqa: B027
         """Raise an `InputError` for what would stop every call, such as a missing key."""

@@ -1,4 +1,4 @@
-"""Finding a user's function, and telling when its code has changed."""
+"""A user's Python function as an endpoint: loading it, calling it, and noticing that its code has changed."""
 
 import asyncio
 import hashlib
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from pipeline.calls.dependencies import Dependencies, FileUse, named_files, normalised
 from pipeline.calls.endpoint import Endpoint
-from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
+from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.calls.responses import ending_of
 from pipeline.core.hashing import digest
 from pipeline.core.spelling import as_text
@@ -26,6 +26,7 @@ from pipeline.core.text import quoted
 from pipeline.errors import InputError
 
 IN_MEMORY = "<in memory>"
+WHOLE_ROW = "item"  # the parameter that gets all of a row's fields
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,53 @@ class UserFunction:
             return digest(Path(self.place).read_bytes().replace(b"\r\n", b"\n"))
         lines = _source_lines(function)
         return digest(lines) if lines else _hash_of_object(function)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionEndpoint(Endpoint):
+    function: UserFunction
+    version: str  # a hash of its code, and the state of its files
+    arguments: tuple[str, ...]  # the parameters that are filled from each row
+    # Is told after each call, to store which files were opened. It has the store, so it stays behind on the driver.
+    after_call: Callable[[], None] | None = field(default=None, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"after_call": None}
+
+    @cached_property
+    def identity(self) -> str:
+        return self._identity(self.function.name, version=self.version)
+
+
+class FunctionTransport:
+    """A request holds the row as JSON. Each of the function's parameters gets the field or column of its name."""
+
+    def __init__(self, endpoint: FunctionEndpoint) -> None:
+        self._endpoint = endpoint
+        self._function, self._use = endpoint.function.loaded
+        self._sent = json.dumps(endpoint.params, sort_keys=True)
+
+    async def send(self, request: Request) -> Reply:
+        fields = json.loads(request.messages[0]["content"])
+        item = fields["row"] | fields
+        offered = {WHOLE_ROW: item} | item
+        arguments = {name: offered.get(name) for name in self._endpoint.arguments}
+        try:
+            with self._use.watching():
+                result = await asyncio.to_thread(self._function, **(arguments | self._endpoint.params))
+                if inspect.isawaitable(result):
+                    result = await result
+        except Exception as error:
+            message = f"Its function raised {type(error).__name__}: {quoted(str(error))}. Mend it."
+            raise Fault(FaultKind.REJECTED, message) from None
+        finally:
+            if self._endpoint.after_call:
+                self._endpoint.after_call()
+        text = as_text(result)
+        return Reply(text, ending_of(None, text), sent=self._sent)
+
+    async def close(self) -> None:
+        pass
 
 
 class _Module(NamedTuple):
@@ -191,64 +239,3 @@ def _hash_of_object(function: Callable[..., Any]) -> str | None:
     code = function.func if isinstance(function, partial) else function
     source = _source_lines(code) or _source_lines(type(code))
     return digest(hashlib.sha256(pickled).hexdigest(), source)
-
-
-@dataclass(frozen=True, kw_only=True)
-class FunctionEndpoint(Endpoint):
-    function: UserFunction
-    version: str  # a hash of its code, and the state of its files
-    arguments: tuple[str, ...]  # the parameters that are filled from each row
-    # Is told after each call, to store which files were opened. It has the store, so it stays behind on the driver.
-    after_call: Callable[[], None] | None = field(default=None, compare=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"after_call": None}
-
-    @cached_property
-    def identity(self) -> str:
-        return self._identity(self.function.name, version=self.version)
-
-    def connect(self) -> Transport:
-        return FunctionTransport(self.function, self.arguments, self.params, self.after_call)
-
-
-WHOLE_ROW = "item"
-
-
-class FunctionTransport:
-    """A request holds the row as JSON. Each of `arguments` gets the field or the column of its name."""
-
-    def __init__(
-        self,
-        function: UserFunction,
-        arguments: Sequence[str],
-        params: dict[str, Any],
-        after_call: Callable[[], None] | None,
-    ) -> None:
-        self._function, self._use = function.loaded
-        self._after_call = after_call
-        self._arguments = arguments
-        self._params = params
-        self._sent = json.dumps(params, sort_keys=True)
-
-    async def send(self, request: Request) -> Reply:
-        fields = json.loads(request.messages[0]["content"])
-        item = fields["row"] | fields
-        offered = {WHOLE_ROW: item} | item
-        arguments = {name: offered.get(name) for name in self._arguments}
-        try:
-            with self._use.watching():
-                result = await asyncio.to_thread(self._function, **(arguments | self._params))
-                if inspect.isawaitable(result):
-                    result = await result
-        except Exception as error:
-            message = f"Its function raised {type(error).__name__}: {quoted(str(error))}. Mend it."
-            raise Fault(FaultKind.REJECTED, message) from None
-        finally:
-            if self._after_call:
-                self._after_call()
-        text = as_text(result)
-        return Reply(text, ending_of(None, text), sent=self._sent)
-
-    async def close(self) -> None:
-        pass

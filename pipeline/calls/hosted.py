@@ -6,13 +6,13 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS, NO_SERVER, Endpoint, Price, reply_token_limit
-from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
+from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError
@@ -117,7 +117,7 @@ class HostedEndpoint(Endpoint):
     @cached_property
     def identity(self) -> str:
         forced_schema = self.schema if self.json_schema else None
-        version = "with logprobs" if self._logprob_params else None
+        version = "with logprobs" if self.logprob_params else None
         if self.needs_exact_prompt and self._looks_like_ollama:
             version = f"exact prompt, {version}"  # the replies that release 0.1.0 stored are to another
         return self._identity(self.model, version=version, api_base=self.api_base, forced_schema=forced_schema)
@@ -196,7 +196,7 @@ class HostedEndpoint(Endpoint):
     @cached_property
     def call_params(self) -> dict[str, Any]:
         """The one description of its requests, in OpenAI's terms. Every route starts from this."""
-        params = self.default_params | self._format_params | self._logprob_params | self.params
+        params = self.default_params | self._format_params | self.logprob_params | self.params
         if "max_completion_tokens" in self.params and "max_tokens" not in self.params:
             params.pop("max_tokens", None)
         if self.provider == "anthropic" and not reply_token_limit(params):  # its API demands one
@@ -216,7 +216,7 @@ class HostedEndpoint(Endpoint):
         return {"response_format": {"type": "json_schema", "json_schema": schema}}
 
     @property
-    def _logprob_params(self) -> dict[str, Any]:
+    def logprob_params(self) -> dict[str, Any]:
         if not self.logprobs or self.provider in WITHOUT_LOGPROBS or self.route == MODERATIONS:
             return {}
         if self.route == COMPLETIONS:
@@ -275,7 +275,7 @@ class HostedEndpoint(Endpoint):
 
     @cached_property
     def lowest_limit(self) -> int | None:
-        has_own_protocol = self.route == MODERATIONS or self._is_guard_on_own_server
+        has_own_protocol = self.route == MODERATIONS or self.is_guard_on_own_server
         if has_own_protocol or self._limit_in_extra_body or self._reasons_past_any_limit:
             return None
         # Claude refuses a limit that is not above its allowance for thinking, which litellm may derive from the effort.
@@ -324,7 +324,7 @@ class HostedEndpoint(Endpoint):
                 f"Judge '{self.judge}': the model '{self.model}' needs its provider in front, as in "
                 f"openai/{self.model} or hosted_vllm/{self.model}.{suggestion}"
             )
-        if (self.is_direct or self.batch) and not self.base_url and not self._is_guard_on_own_server:
+        if (self.is_direct or self.batch) and not self.base_url and not self.is_guard_on_own_server:
             raise InputError(
                 f"Judge '{self.judge}' needs `api_base:`, its server's URL, such as http://localhost:8000/v1."
             )
@@ -342,29 +342,17 @@ class HostedEndpoint(Endpoint):
         # A server of the user's own may need no key.
         return not self.own_base and not self.variables.get(GEMINI_OTHER_KEY)
 
-    def connect(self) -> Transport:
-        from pipeline.calls.transports import LogprobsIfGiven
-
-        if self._logprob_params:
-            return LogprobsIfGiven(self._connect, replace(self, logprobs=False)._connect())
-        return self._connect()
-
     @property
-    def _is_guard_on_own_server(self) -> bool:
+    def is_guard_on_own_server(self) -> bool:
         return self.needs_exact_prompt and not self.batch and self.server_root is not None
 
-    def _connect(self) -> Transport:
-        if self._is_guard_on_own_server:
-            from pipeline.calls.direct import GuardServer
 
-            return GuardServer(self, self._connect_as_usual)
-        return self._connect_as_usual()
+def flattened(params: dict[str, Any]) -> dict[str, Any]:
+    """Return the parameters as they stand in a request's body."""
+    plain = {key: value for key, value in params.items() if key not in ("extra_body", "extra_headers")}
+    return plain | (params.get("extra_body") or {})
 
-    def _connect_as_usual(self) -> Transport:
-        if self.is_direct:
-            from pipeline.calls.direct import DirectTransport
 
-            return DirectTransport(self)
-        from pipeline.calls.via_litellm import LitellmTransport
-
-        return LitellmTransport(self)
+def as_recorded(settings: dict[str, Any]) -> str:
+    """Return a request's settings as `Reply.sent` holds them."""
+    return json.dumps(settings, sort_keys=True, default=str)

@@ -21,7 +21,7 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pipeline.calls.endpoint import COMPLETIONS, Endpoint
-from pipeline.calls.request import Fault, FaultKind, Transport
+from pipeline.calls.request import Fault, FaultKind
 from pipeline.core.hashing import digest
 from pipeline.core.row import Turn
 from pipeline.core.text import quoted
@@ -121,11 +121,6 @@ class LocalEndpoint(Endpoint):
         installed = all(importlib.util.find_spec(package) for package in ("torch", "transformers"))
         if not installed and not on_ray:
             raise missing_extra("local", f"The local judge '{self.judge}'")
-
-    def connect(self) -> Transport:
-        from pipeline.calls.local_model import LocalTransport
-
-        return LocalTransport(self)
 
 
 def entailment_label(labels: Sequence[str]) -> int | None:

@@ -25,7 +25,7 @@ from transformers import (
 
 from pipeline.calls.endpoint import COMPLETIONS
 from pipeline.calls.local import ENTAILED, Head, LocalEndpoint, entailment_label
-from pipeline.calls.request import Fault, FaultKind, Reply, Request
+from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_raise
 from pipeline.calls.responses import ending_of
 from pipeline.core.labels import Reason
 from pipeline.core.text import quoted
@@ -54,10 +54,7 @@ class LocalTransport:
         self._waiting.append(_Waiting(request, answer))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        result = await answer
-        if isinstance(result, Fault):
-            raise result
-        return result
+        return reply_or_raise(await answer)
 
     async def _work(self) -> None:
         while batch := self._next_batch():

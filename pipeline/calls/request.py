@@ -1,5 +1,6 @@
 """What goes to a model and what comes back, whatever carries it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
@@ -91,6 +92,14 @@ class Fault(Exception):
     @property
     def may_pass(self) -> bool:
         return self.kind not in (FaultKind.REJECTED, FaultKind.FATAL)
+
+    @property
+    def refuses_logprobs(self) -> bool:
+        return not self.may_pass and bool(re.search("log.?prob", self.message, re.I))
+
+
+class NotFound(Fault):
+    """The provider no longer has a batch job, or its file."""
 
 
 def reply_or_raise(answer: Reply | Fault) -> Reply:

@@ -23,7 +23,7 @@ from pipeline.calls.request import Reply, Request
 from pipeline.calls.spend import Budget, Ledger, add_cost, unknown_price
 from pipeline.calls.store import Locks, Store, identity_in, keys_of, note_server
 from pipeline.calls.throttle import Throttle
-from pipeline.calls.transports import Cluster
+from pipeline.calls.transports import Cluster, connect
 from pipeline.core.arrays import Ints
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Label, Reason
@@ -284,7 +284,7 @@ class LiveSession(Session):
             await current.close()
         self._callers[endpoint.judge] = Caller(
             endpoint,
-            connect=partial(self._cluster.connect, endpoint) if self._cluster else endpoint.connect,
+            connect=partial(self._cluster.connect if self._cluster else connect, endpoint),
             ledger=self.ledgers[endpoint.judge],
             budget=self._budget,
             throttle=self._throttles[endpoint.pace_key],

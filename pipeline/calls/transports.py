@@ -1,35 +1,67 @@
-"""Opening the transport that carries an endpoint's requests, in this process or on Ray."""
+"""Opens the transport that carries an endpoint's requests, in this process or on Ray.
+
+aiohttp, litellm, torch and Ray are slow to import, so each is imported only when a call needs it.
+"""
 
 import asyncio
 import logging
 import os
-import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from types import TracebackType
 from typing import Any
 
 from pipeline.calls.endpoint import Endpoint
-from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport
+from pipeline.calls.functions import FunctionEndpoint, FunctionTransport
+from pipeline.calls.hosted import HostedEndpoint
+from pipeline.calls.local import LocalEndpoint
+from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
 
-_NAMES_THEM = re.compile(r"log.?prob", re.I)
+PLACEMENT_SECONDS = 600
 
 
-def refuses_logprobs(fault: Fault) -> bool:
-    return not fault.may_pass and bool(_NAMES_THEM.search(fault.message))
+def connect(endpoint: Endpoint) -> Transport:
+    """Open the endpoint's transport. This blocks while libraries load, so call it in a thread."""
+    if isinstance(endpoint, FunctionEndpoint):
+        return FunctionTransport(endpoint)
+    if isinstance(endpoint, LocalEndpoint):
+        from pipeline.calls.local_model import LocalTransport
+
+        return LocalTransport(endpoint)
+    assert isinstance(endpoint, HostedEndpoint)
+    return LogprobsIfGiven(endpoint) if endpoint.logprob_params else _connect_hosted(endpoint)
+
+
+def _connect_hosted(endpoint: HostedEndpoint) -> Transport:
+    if endpoint.is_guard_on_own_server:
+        from pipeline.calls.direct import GuardServer
+
+        return GuardServer(endpoint, partial(_connect_plain, endpoint))
+    return _connect_plain(endpoint)
+
+
+def _connect_plain(endpoint: HostedEndpoint) -> Transport:
+    if endpoint.is_direct:
+        from pipeline.calls.direct import DirectTransport
+
+        return DirectTransport(endpoint)
+    from pipeline.calls.via_litellm import LitellmTransport
+
+    return LitellmTransport(endpoint)
 
 
 class LogprobsIfGiven:
-    """Uses the transport that asks for them until that is refused, and from then on the one that does not."""
+    """Asks for log probabilities until litellm or the provider refuses them, and then goes on without."""
 
-    def __init__(self, connect_asking: Callable[[], Transport], plain: Transport) -> None:
-        self._plain = plain
+    def __init__(self, endpoint: HostedEndpoint) -> None:
+        self._plain = _connect_hosted(replace(endpoint, logprobs=False))
         self._asking: Transport | None = None
         self._refused = False
         try:
-            self._asking = connect_asking()
+            self._asking = _connect_hosted(endpoint)
         except Fault as fault:
-            if not refuses_logprobs(fault):
+            if not fault.refuses_logprobs:
                 raise
 
     async def send(self, request: Request) -> Reply:
@@ -37,7 +69,7 @@ class LogprobsIfGiven:
             try:
                 return await self._asking.send(request)
             except Fault as fault:
-                if not refuses_logprobs(fault):
+                if not fault.refuses_logprobs:
                     raise
                 self._refused = True
         return await self._plain.send(request)
@@ -48,28 +80,11 @@ class LogprobsIfGiven:
             await self._asking.close()
 
 
-PLACEMENT_SECONDS = 600
-
-
-class _Worker:
-    def __init__(self, endpoint: Endpoint) -> None:
-        # Keys travel inside the endpoint, because Ray writes a runtime environment to its logs.
-        os.environ.update(endpoint.variables)
-        self._endpoint = endpoint
-        self._opening: asyncio.Task[Transport] | None = None
-
-    async def send(self, request: Request | None) -> Reply | Fault | None:
-        """Without a request, only get ready. A fault is returned, since Ray would wrap a raised one."""
-        self._opening = self._opening or asyncio.create_task(asyncio.to_thread(self._endpoint.connect))
-        try:
-            transport = await self._opening
-            return await transport.send(request) if request else None
-        except Fault as fault:
-            return fault
-
-
 class Cluster:
-    """Connects on the first call, so that a warm run needs no cluster."""
+    """Runs transports on Ray actors, while the driver keeps the store, the rate limit and the budget.
+
+    It joins the cluster at the first call, so that a run from stored replies needs none.
+    """
 
     def __init__(self, address: str) -> None:
         self._address, self._connected_here = address, False
@@ -151,10 +166,7 @@ class RayTransport:
             ) from None
         finally:
             self._unload(actor)
-        if isinstance(answer, Fault):
-            raise answer
-        assert isinstance(answer, Reply)
-        return answer
+        return reply_or_raise(answer)
 
     def _unload(self, actor: Any) -> None:
         self._load[actor] -= 1
@@ -162,3 +174,20 @@ class RayTransport:
     async def close(self) -> None:
         for actor in self._load:
             self._ray.kill(actor)
+
+
+class _Worker:
+    def __init__(self, endpoint: Endpoint) -> None:
+        # Keys travel inside the endpoint, because Ray writes a runtime environment to its logs.
+        os.environ.update(endpoint.variables)
+        self._endpoint = endpoint
+        self._opening: asyncio.Task[Transport] | None = None
+
+    async def send(self, request: Request | None) -> Reply | Fault | None:
+        """Without a request, only get ready. A fault is returned, since Ray would wrap a raised one."""
+        self._opening = self._opening or asyncio.create_task(asyncio.to_thread(connect, self._endpoint))
+        try:
+            transport = await self._opening
+            return await transport.send(request) if request else None
+        except Fault as fault:
+            return fault

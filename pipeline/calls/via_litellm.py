@@ -12,8 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.calls.direct import as_recorded, flattened
-from pipeline.calls.hosted import HostedEndpoint
+from pipeline.calls.hosted import HostedEndpoint, as_recorded, flattened
 from pipeline.calls.network import Connection, HttpResponse
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_raise
 from pipeline.calls.responses import broke_off, read_completion, read_error
@@ -25,8 +24,6 @@ os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 
 
 import litellm  # noqa: E402
-
-__all__ = ["cost_of", "litellm", "speaks_openai", "translated"]
 
 if gc.get_freeze_count():  # the command line hides its modules from the collector; a notebook's objects are left alone
     gc.freeze()
