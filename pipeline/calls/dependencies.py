@@ -25,6 +25,7 @@ from typing import Any
 from pipeline.calls.store import Store
 from pipeline.core.hashing import digest, file_hash
 from pipeline.core.text import relative_if_possible
+from pipeline.migrations.store import function_files_were_edited
 
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
@@ -301,20 +302,16 @@ class Dependencies:
         matching = [
             state for state, files in states.items() if all(now[name] in files[name] for name in inputs & files.keys())
         ]
+        read = {*self._named, *self._use.read} - self._use.written
         if matching:
             self.state = matching[-1]
-        elif states or self._edited_since(store.time_of_newest_reply()):
+        elif states or function_files_were_edited(self._own_file, read, store.time_of_newest_reply()):
             self.state = uuid.uuid4().hex
             self._remember([(name, content) for name, content in now.items() if name != PROCESS])
             if not self._can_reload and _changed_after(_PROCESS_STARTED, self._named - self._use.read.keys()):
                 self._remember([(PROCESS, _THIS_PROCESS)])  # its answers may come from the old text, still in memory
         self._remember_contents(self._named)
         self.note_use()
-
-    def _edited_since(self, last_reply: float) -> bool:
-        """Tell by the files' times, where the store has no list. A fresh checkout shows by its new `own_file`."""
-        times_are_kept = self._own_file is not None and not _changed_after(last_reply, [self._own_file])
-        return times_are_kept and _changed_after(last_reply, {*self._named, *self._use.read} - self._use.written)
 
     def note_use(self) -> None:
         """Store what the function has opened. This comes before its answer is stored."""

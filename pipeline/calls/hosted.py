@@ -119,7 +119,7 @@ class HostedEndpoint(Endpoint):
         forced_schema = self.schema if self.json_schema else None
         version = "with logprobs" if self.logprob_params else None
         if self.needs_exact_prompt and self._looks_like_ollama:
-            version = f"exact prompt, {version}"  # the replies that release 0.1.0 stored are to another
+            version = f"exact prompt, {version}"  # Ollama's own template would make another prompt
         return self._identity(self.model, version=version, api_base=self.api_base, forced_schema=forced_schema)
 
     @cached_property

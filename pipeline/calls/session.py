@@ -2,16 +2,14 @@
 
 import asyncio
 import importlib.util
-import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from itertools import islice
 from typing import Any, TypeVar
 
 from pipeline.calls.asking import Answers, Asker, Claims, Defer, Job, Question, SetAside, trial_row
@@ -19,7 +17,7 @@ from pipeline.calls.batch import BatchQueue
 from pipeline.calls.caller import Caller
 from pipeline.calls.endpoint import CHAT, Endpoint
 from pipeline.calls.hosted import HostedEndpoint
-from pipeline.calls.request import Reply, Request
+from pipeline.calls.request import Request
 from pipeline.calls.spend import Budget, Ledger, add_cost, unknown_price
 from pipeline.calls.store import Locks, Store, identity_in, keys_of, note_server
 from pipeline.calls.throttle import Throttle
@@ -30,6 +28,7 @@ from pipeline.core.labels import Label, Reason
 from pipeline.core.progress import Progress, RowCounter, SpendMeter
 from pipeline.core.row import Row
 from pipeline.errors import InputError, PipelineError, missing_extra
+from pipeline.migrations.store import last_reply_to_wrong_guard_prompt
 
 
 @dataclass(frozen=True)
@@ -138,11 +137,40 @@ class Session:
         self, job: Job, via: Caller | Defer, claims: Claims, advance: Callable[[], None] = lambda: None
     ) -> Answers:
         after = max(self._set_aside_up_to(job), self.store.set_aside_up_to(self._scope(job, whole=True)))
-        after = max(after, await last_outdated_reply(job, self.store, may_ask_server=isinstance(via, Caller)))
+        after = max(after, await self._last_outdated_reply(job, may_ask_server=isinstance(via, Caller)))
         set_aside = SetAside(after, self.retry, self._newest_at_start)
         answers = await Asker(job, self.store, set_aside, via, claims, advance).run()
         self.served_models.note(job, answers)
         return answers
+
+    async def _last_outdated_reply(self, job: Job, may_ask_server: bool) -> int:
+        """Return the id up to which the job's stored replies are a replaced model's or answer another prompt, or 0."""
+        question, endpoint = job.question, job.question.endpoint
+        if not isinstance(endpoint, HostedEndpoint):
+            return 0
+        identity = identity_in(self.store, endpoint)
+        last_replaced = self.store.set_aside_up_to(f"replaced {identity}")
+        if not (endpoint.needs_exact_prompt and endpoint.server_root):
+            return last_replaced
+
+        async def ask_server() -> bool | None:
+            from pipeline.calls.direct import chat_gives_exact_prompt  # here, as it imports aiohttp
+
+            return await chat_gives_exact_prompt(endpoint)
+
+        def keys() -> Iterator[bytes]:
+            for _, row in job.read_rows(job.wanted):
+                yield from keys_of(identity, question.request([row]), question.repeats)
+
+        last_wrong = await last_reply_to_wrong_guard_prompt(
+            self.store.database,
+            identity,
+            keys(),
+            default_params=endpoint.default_params.keys() - endpoint.params.keys(),
+            is_chat=endpoint.route == CHAT,
+            chat_gives_exact_prompt=ask_server if may_ask_server else None,
+        )
+        return max(last_replaced, last_wrong)
 
     @cached_property
     def _newest_at_start(self) -> int:
@@ -303,10 +331,6 @@ class LiveSession(Session):
             asyncio.get_running_loop().call_later(GRACE_SECONDS, caller.drop_calls)
 
 
-KEYS_IN_A_QUERY = 500
-EXACT, INEXACT = "exact", "inexact"
-
-
 class ServedModels:
     """Notices that a provider has put another model behind a name, so that a judge's labels would mix the two."""
 
@@ -349,70 +373,6 @@ class ServedModels:
 def _bare(model: str) -> str:
     """Routes differ in whether they put a provider or a folder before a model's name, or Ollama's tag after it."""
     return model.rpartition("/")[2].casefold().removesuffix(":latest")
-
-
-async def last_outdated_reply(job: Job, store: Store, may_ask_server: bool) -> int:
-    """Give the id up to which the job's stored replies do not count, or 0."""
-    endpoint = job.question.endpoint
-    if not isinstance(endpoint, HostedEndpoint):
-        return 0
-    last_id = store.set_aside_up_to(f"replaced {identity_in(store, endpoint)}")
-    if endpoint.needs_exact_prompt and endpoint.server_root:
-        return max(last_id, await _last_reply_to_wrong_prompt(job, endpoint, store, may_ask_server))
-    return last_id
-
-
-async def _last_reply_to_wrong_prompt(job: Job, endpoint: HostedEndpoint, store: Store, may_ask_server: bool) -> int:
-    """Stores of the first format hold replies to a guard's conversation that was sent as a chat, whatever the server.
-
-    On llama-server and Ollama that is not the prompt that the guard was trained on. Two facts tell these replies from
-    right ones, which all came later: their requests had no default parameters, and the server says what it is.
-    """
-    identity = identity_in(store, endpoint)
-    checked_since, chat_prompt = f"prompts checked since {identity}", f"prompt of a chat {identity}"
-    if not store.recall([checked_since]):  # replies from now on are right, whatever parameters they show
-        store.remember([checked_since], [str(store.newest_reply())])
-    last_unchecked = int(store.recall_in_order(checked_since)[0])
-    known = store.recall([chat_prompt])
-    if not last_unchecked or known == [EXACT]:
-        return 0
-
-    suspect = _sent_as_a_chat(job, store, identity, last_unchecked)
-    if suspect is None:
-        return 0
-    last_id, reply = suspect
-    if not known and may_ask_server:
-        from pipeline.calls.direct import chat_gives_exact_prompt
-
-        if (is_exact := await chat_gives_exact_prompt(endpoint)) is not None:
-            known = [EXACT if is_exact else INEXACT]
-            store.remember([chat_prompt], known)
-    # Unless it is given an alias, llama-server names a model by its file.
-    is_inexact = INEXACT in known if known else endpoint.route == CHAT and (reply.served or "").endswith(".gguf")
-    return last_id if is_inexact else 0
-
-
-def _sent_as_a_chat(job: Job, store: Store, identity: str, last_unchecked: int) -> tuple[int, Reply] | None:
-    """Find the job's newest reply that shows none of the default parameters, with its id."""
-    question = job.question
-    defaults = question.endpoint.default_params.keys() - question.endpoint.params.keys()
-    keys = (
-        key
-        for _, row in job.read_rows(job.wanted)
-        for key in keys_of(identity, question.request([row]), question.repeats)
-    )
-    newest = None
-    while lot := list(islice(keys, KEYS_IN_A_QUERY)):
-        for stored in store.find_all(lot, newest[0] if newest else 0).values():
-            is_newest = stored.id > (newest[0] if newest else 0)
-            if is_newest and stored.id <= last_unchecked and defaults.isdisjoint(json.loads(stored.reply.sent)):
-                newest = stored.id, stored.reply
-    return newest
-
-
-# MERGED: Running a coroutine on a thread of its own.
-# MERGED:
-# MERGED: That keeps the package usable inside a notebook's running loop, and leaves Ctrl-C to the caller's thread.
 
 
 def run_on_own_loop(main: Coroutine[Any, Any, Result], wind_down: Callable[[], None] | None = None) -> Result:

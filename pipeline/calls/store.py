@@ -24,6 +24,7 @@ from pipeline.calls.request import Reply, Request, Token
 from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError, PipelineError
+from pipeline.migrations.store import migrate, owns_replies_without_address
 
 KEY_BYTES = 16
 
@@ -72,22 +73,22 @@ class Store:
         self.is_open = False
 
     @cached_property
-    def _db(self) -> sqlite3.Connection:
+    def database(self) -> sqlite3.Connection:
         database = open_database(self.path) if self._may_write else open_copy(self.path)
         self.is_open = True
         return database
 
     def close(self) -> None:
         if self.is_open:
-            self._db.close()
+            self.database.close()
 
     def _transaction(self) -> sqlite3.Connection:
         """Use in a `with` statement, which commits or rolls back."""
-        self._db.execute("BEGIN IMMEDIATE")
-        return self._db
+        self.database.execute("BEGIN IMMEDIATE")
+        return self.database
 
     def _number(self, query: str, *values: object) -> int:
-        row = self._db.execute(query, values).fetchone()
+        row = self.database.execute(query, values).fetchone()
         return int(row[0] or 0) if row else 0
 
     # Replies
@@ -104,7 +105,7 @@ class Store:
             f" WHERE key IN ({','.join('?' * len(keys))}) AND reply > ? ORDER BY key, reply"
         )
         found = {}
-        for row in self._db.execute(query, (*keys, after)):
+        for row in self.database.execute(query, (*keys, after)):
             key, reply_id, number, unreadable, text, ending, *rest, logprobs = row
             reply = Reply._make((text, ending and Reason(ending), *rest, _unpacked(logprobs) if logprobs else ()))
             found[key] = Stored(reply_id, number, unreadable, reply)
@@ -116,7 +117,7 @@ class Store:
             return self._insert(reply, keys, unreadable)
 
     def _insert(self, reply: Reply, keys: Sequence[bytes], unreadable: Sequence[bool | None]) -> int:
-        reply_id = self._db.execute(
+        reply_id = self.database.execute(
             "INSERT INTO replies VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 _storable(reply.text),
@@ -135,35 +136,37 @@ class Store:
         ).lastrowid
         assert reply_id
         answers = [(key, reply_id, place + 1, unreadable[place]) for place, key in enumerate(keys)]
-        self._db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", answers)
+        self.database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", answers)
         return reply_id
 
     def note_reading(self, key: bytes, reply_id: int, unreadable: bool) -> None:
         """Note how a batch reply was first read, since it is stored before it is read."""
-        self._db.execute("UPDATE answers SET unreadable = ? WHERE key = ? AND reply = ?", (unreadable, key, reply_id))
+        self.database.execute(
+            "UPDATE answers SET unreadable = ? WHERE key = ? AND reply = ?", (unreadable, key, reply_id)
+        )
 
     def texts(self, reply_ids: Sequence[int]) -> dict[int, str]:
         query = "SELECT id, text FROM replies WHERE id IN (SELECT value FROM json_each(?))"
-        return dict(self._db.execute(query, (json.dumps(reply_ids),)))
+        return dict(self.database.execute(query, (json.dumps(reply_ids),)))
 
     def served_spans(self, reply_ids: Sequence[int]) -> list[ServedSpan]:
         query = (
             "SELECT served, min(id), max(id) FROM replies"
             " WHERE id IN (SELECT value FROM json_each(?)) AND served IS NOT NULL GROUP BY served"
         )
-        return [ServedSpan(*row) for row in self._db.execute(query, (json.dumps(reply_ids),))]
+        return [ServedSpan(*row) for row in self.database.execute(query, (json.dumps(reply_ids),))]
 
     def newest_reply(self) -> int:
         return self._number("SELECT max(id) FROM replies")
 
     def time_of_newest_reply(self) -> float:
-        row = self._db.execute("SELECT created FROM replies ORDER BY id DESC LIMIT 1").fetchone()
+        row = self.database.execute("SELECT created FROM replies ORDER BY id DESC LIMIT 1").fetchone()
         return float(row[0]) if row else 0.0
 
     # Refreshes. A scope is one endpoint on one corpus, or on a sample of it.
 
     def set_aside(self, scope: str, up_to: int) -> None:
-        self._db.execute("INSERT OR REPLACE INTO refreshes VALUES (?, ?)", (scope, up_to))
+        self.database.execute("INSERT OR REPLACE INTO refreshes VALUES (?, ?)", (scope, up_to))
 
     def set_aside_up_to(self, scope: str) -> int:
         """Give the id of the last reply that `--refresh` has set aside, or 0."""
@@ -180,41 +183,41 @@ class Store:
     def remember(self, subjects: Sequence[str], values: Iterable[str]) -> None:
         pairs = [(subject, value) for value in values for subject in subjects]
         with self._transaction():
-            self._db.executemany("INSERT OR IGNORE INTO sightings VALUES (?, ?)", pairs)
+            self.database.executemany("INSERT OR IGNORE INTO sightings VALUES (?, ?)", pairs)
 
     def recall_in_order(self, subject: str) -> list[str]:
         """List the values that were remembered for a subject, the earliest first."""
         query = "SELECT value FROM sightings WHERE subject = ? ORDER BY rowid"
-        return [value for (value,) in self._db.execute(query, (subject,))]
+        return [value for (value,) in self.database.execute(query, (subject,))]
 
     def recall(self, subjects: Sequence[str]) -> list[str]:
         """List every value that was ever remembered for any of these subjects."""
         query = "SELECT DISTINCT value FROM sightings WHERE subject IN (SELECT value FROM json_each(?)) ORDER BY 1"
-        return [value for (value,) in self._db.execute(query, (json.dumps(subjects),))]
+        return [value for (value,) in self.database.execute(query, (json.dumps(subjects),))]
 
     # Batch jobs
 
     def add_job(self, job: BatchJob, identity: str, account: str, requests: Iterable[BatchRequest]) -> None:
         rows = ((job.token, request.custom_id, b"".join(request.keys), request.chars) for request in requests)
         with self._transaction():
-            self._db.execute(
+            self.database.execute(
                 "INSERT INTO jobs VALUES (?, ?, NULL, ?, ?, 0)", (job.token, identity, job.requests, job.created)
             )
-            self._db.executemany("INSERT INTO job_requests VALUES (?, ?, ?, ?)", rows)
-            self._db.execute("INSERT INTO sightings VALUES (?, ?)", (f"account {job.token}", account))
+            self.database.executemany("INSERT INTO job_requests VALUES (?, ?, ?, ?)", rows)
+            self.database.execute("INSERT INTO sightings VALUES (?, ?)", (f"account {job.token}", account))
 
     def account_of(self, job: BatchJob) -> str | None:
         return next(iter(self.recall([f"account {job.token}"])), None)
 
     def set_provider_id(self, job: BatchJob, provider_id: str) -> None:
-        self._db.execute("UPDATE jobs SET provider_id = ? WHERE token = ?", (provider_id, job.token))
+        self.database.execute("UPDATE jobs SET provider_id = ? WHERE token = ?", (provider_id, job.token))
 
     def provider_ids(self) -> set[str]:
-        return {provider_id for (provider_id,) in self._db.execute("SELECT provider_id FROM jobs")}
+        return {provider_id for (provider_id,) in self.database.execute("SELECT provider_id FROM jobs")}
 
     def open_jobs(self, identity: str) -> list[BatchJob]:
         query = "SELECT token, provider_id, requests, created FROM jobs WHERE judge = ? AND NOT closed"
-        return [BatchJob(*row) for row in self._db.execute(query, (identity,))]
+        return [BatchJob(*row) for row in self.database.execute(query, (identity,))]
 
     def answer_batch_request(
         self, job: BatchJob, custom_id: str, make_reply: Callable[[BatchRequest], Reply], keep: bool
@@ -222,7 +225,7 @@ class Store:
         """Close one request of a job, and with `keep` store its reply. Return None if it was closed already."""
         query = "DELETE FROM job_requests WHERE token = ? AND custom_id = ? RETURNING keys, chars"
         with self._transaction():
-            found = self._db.execute(query, (job.token, custom_id)).fetchall()
+            found = self.database.execute(query, (job.token, custom_id)).fetchall()
             if not found:
                 return None
             joined_keys, chars = found[0]
@@ -234,8 +237,8 @@ class Store:
 
     def close_job(self, job: BatchJob) -> None:
         with self._transaction():
-            self._db.execute("DELETE FROM job_requests WHERE token = ?", (job.token,))
-            self._db.execute("UPDATE jobs SET closed = 1 WHERE token = ?", (job.token,))
+            self.database.execute("DELETE FROM job_requests WHERE token = ?", (job.token,))
+            self.database.execute("UPDATE jobs SET closed = 1 WHERE token = ?", (job.token,))
 
 
 def _storable(text: str) -> str:
@@ -254,18 +257,14 @@ def _unpacked(packed: bytes) -> tuple[Token, ...]:
 
 
 def identity_in(store: Store, endpoint: Endpoint) -> str:
-    """Give the endpoint's identity with its server, where the environment names that.
-
-    Release 0.1.0 left such an address out. So that its replies are still found, the first server that a store sees
-    for an endpoint has the plain identity, and every other has one of its own.
-    """
+    """Return the endpoint's identity, with its server's address where that comes from the environment."""
     address = endpoint.address_in_environment
     if address is None:
         return endpoint.identity
     servers = store.recall_in_order(_servers_of(endpoint))
-    # Without any server, as in a rerun on another machine, stored replies serve if it is clear whose they are.
-    is_the_first = len(servers) < 2 if address == NO_SERVER else servers[:1] in ([], [address])
-    return endpoint.identity if is_the_first else digest(endpoint.identity, address)
+    if owns_replies_without_address(None if address == NO_SERVER else address, servers):
+        return endpoint.identity
+    return digest(endpoint.identity, address)
 
 
 def note_server(store: Store, endpoint: Endpoint) -> None:
@@ -292,34 +291,8 @@ def second_ask_key(first_key: bytes) -> bytes:
     return hashlib.sha256(b"again" + first_key).digest()[:KEY_BYTES]
 
 
-APPLICATION_ID = 0x4A504950
 BUSY_SECONDS = 60
 WAL_TRIES = 100
-
-# Add to the end and never edit: a store's `user_version` counts the migrations that it has had.
-MIGRATIONS = {
-    "replies, batch jobs and history": """
-        CREATE TABLE replies (
-            id INTEGER PRIMARY KEY, text TEXT NOT NULL, ending TEXT, served TEXT, sent TEXT NOT NULL,
-            prompt_tokens INTEGER, reply_tokens INTEGER, cost REAL, chars INTEGER NOT NULL,
-            items INTEGER NOT NULL, created REAL NOT NULL);
-        CREATE TABLE answers (
-            key BLOB NOT NULL, reply INTEGER NOT NULL, number INTEGER NOT NULL, unreadable INTEGER,
-            PRIMARY KEY (key, reply)) WITHOUT ROWID;
-        CREATE TABLE refreshes (scope TEXT PRIMARY KEY, after INTEGER NOT NULL);
-        CREATE TABLE sightings (subject TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (subject, value));
-        CREATE TABLE jobs (
-            token TEXT PRIMARY KEY, judge TEXT NOT NULL, provider_id TEXT, requests INTEGER NOT NULL,
-            created REAL NOT NULL, closed INTEGER NOT NULL DEFAULT 0);
-        CREATE TABLE job_requests (
-            token TEXT NOT NULL, custom_id TEXT NOT NULL, keys BLOB NOT NULL, chars INTEGER NOT NULL,
-            PRIMARY KEY (token, custom_id)) WITHOUT ROWID
-    """,
-    "reasoning and log probabilities": """
-        ALTER TABLE replies ADD COLUMN reasoning TEXT;
-        ALTER TABLE replies ADD COLUMN logprobs BLOB
-    """,
-}
 
 
 def open_database(path: Path) -> sqlite3.Connection:
@@ -327,7 +300,7 @@ def open_database(path: Path) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True)
         database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         try:
-            _migrate(database, path)
+            migrate(database, path)
             _use_write_ahead_log(database)
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("PRAGMA cache_size = -16384")  # 16 MB
@@ -345,7 +318,7 @@ def open_copy(path: Path) -> sqlite3.Connection:
             if path.exists():
                 with _open_untouched(path) as original:
                     original.backup(copy)
-            _migrate(copy, path)
+            migrate(copy, path)
         except BaseException:
             copy.close()
             raise
@@ -367,25 +340,6 @@ def _open_untouched(path: Path) -> Iterator[sqlite3.Connection]:
             uri = shutil.copyfile(path, Path(folder, path.name)).as_uri()
         with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as database:
             yield database
-
-
-def _migrate(database: sqlite3.Connection, path: Path) -> None:
-    database.execute("BEGIN IMMEDIATE")
-    with database:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        (owner,) = database.execute("PRAGMA application_id").fetchone()
-        (tables,) = database.execute("SELECT count(*) FROM sqlite_master").fetchone()
-        if tables and owner != APPLICATION_ID:
-            raise InputError(f"{path} is another program's database. Name another file with --cache.")
-        if version > len(MIGRATIONS):
-            raise InputError(f"{path} was written by a newer judge-pipeline. Upgrade to use it.")
-        if version == len(MIGRATIONS):
-            return
-        for script in list(MIGRATIONS.values())[version:]:
-            for statement in script.split(";"):
-                database.execute(statement)
-        database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-        database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
 
 
 def _use_write_ahead_log(database: sqlite3.Connection) -> None:

@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.calls import store as database
 from pipeline.core.labels import Reason
 from pipeline.judges.interpreter import Interpreter
+from pipeline.migrations.store import STEPS
 from tests.support.project import responses, wait_until
 from tests.support.provider import Answer
 
@@ -72,7 +72,8 @@ def test_a_damaged_store_is_named_and_left_in_place(project, provider, damage):
 def test_a_store_is_migrated_forwards_and_refused_backwards(project, provider, monkeypatch):
     project.set_up(responses(2), [provider.judge()]).run()
     with monkeypatch.context() as later:
-        later.setitem(database.MIGRATIONS, "a later one", "ALTER TABLE jobs ADD COLUMN note TEXT")
+        steps = [*STEPS, lambda database: database.execute("ALTER TABLE jobs ADD COLUMN note TEXT")]
+        later.setattr("pipeline.migrations.store.STEPS", steps)
         assert project.run(offline=True).complete
     assert "newer judge-pipeline" in project.cli_run().err
 
