@@ -1,4 +1,7 @@
-"""What is asked of a session, and what comes back."""
+"""A job is one question about the rows of one corpus. `Asker` takes its stored replies, and asks for the rest.
+
+A row is asked about at most twice: the second time only where the first reply could not be read.
+"""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -18,6 +21,19 @@ from pipeline.core.row import Row
 
 ReadRows = Callable[[Mask], Iterator[tuple[int, Row]]]
 """Streams the wanted rows, each with its position."""
+
+MAX_WAITING_DUPLICATES = 1000
+CHUNK_SIZE = 64
+
+Claims = dict[bytes, asyncio.Future[None] | None]
+"""The keys that are being asked for, so that identical requests are sent once."""
+
+Defer = Callable[[Request, list[bytes]], None]
+"""Takes a request that is not sent now, with the keys of its rows."""
+
+MIN_REPLIES = 20
+EXAMPLES = 3
+STOPPED = "Most of its replies cannot be read."
 
 
 class Reading(NamedTuple):
@@ -42,7 +58,7 @@ class Question(Protocol):
 
     @property
     def asks_twice(self) -> bool:
-        """Whether a reply that cannot be read earns a second ask."""
+        """Whether a reply that cannot be read is asked for a second time."""
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request: ...
 
@@ -72,7 +88,7 @@ class Job:
     wanted: Mask
     content_hash: str  # of the corpus
     refresh: bool = False  # whether to set the stored replies aside and ask again
-    max_unreadable: float = 1.0  # the share of unreadable replies at which it is not worth going on
+    max_unreadable: float = 1.0  # the share of unreadable replies above which the judge is stopped
     sample_hash: str | None = None  # of the corpus's rows, where `limit` left some out
 
     @property
@@ -91,31 +107,16 @@ class Answers:
     unreadable: list[str]  # a few of the replies that could not be read, where they are too many
 
 
-# MERGED: One pass over a job's rows: take what the store has, and ask for the rest, a bounded number at a time.
-# MERGED:
-# MERGED: A row is asked about at most twice. The second ask is owed where the first reply could not be read.
-
-
-MAX_WAITING_TWINS = 1000
-LOT_SIZE = 64
-
-Claims = dict[bytes, asyncio.Future[None] | None]
-"""The keys that are being asked for, so that identical requests are sent once."""
-
-Defer = Callable[[Request, list[bytes]], None]
-"""Takes a request that is not sent now, with the keys of its rows."""
-
-
 class SetAside(NamedTuple):
     """The stored replies that do not count."""
 
-    up_to: int  # all up to this id, after a refresh
-    reasons: Collection[Reason]  # and those that leave a row unlabelled for one of these,
-    from_earlier_runs: int  # up to this id
+    up_to: int  # every reply up to this id
+    reasons: Collection[Reason]  # `--retry`: an earlier run's replies that leave a row unlabelled for one of these
+    from_earlier_runs: int  # the id of the last reply that was stored before this run
 
 
 @dataclass(slots=True)
-class _Work:
+class _Item:
     """One repeat of one row, until it has an outcome."""
 
     position: int
@@ -134,7 +135,7 @@ class _Work:
 
 
 class Asker:
-    """Makes one pass.
+    """Makes one pass over a job's rows, with a bounded number of requests in flight.
 
     Args:
         job: What to ask.
@@ -170,65 +171,65 @@ class Asker:
         self._usage = Usage()
         self._unreadable = UnreadableWatch(job.max_unreadable)
 
-        self._filling: dict[tuple[int, bool], list[_Work]] = {}  # part-filled requests, by repeat and by ask
-        self._twins: list[_Work] = []  # work that waits for an identical request to come back
-        self._room = asyncio.Semaphore(job.question.endpoint.pace.concurrency)
+        self._filling: dict[tuple[int, bool], list[_Item]] = {}  # part-filled requests, by repeat and by ask
+        self._duplicates: list[_Item] = []  # items that wait for an identical request to come back
+        self._free_slots = asyncio.Semaphore(job.question.endpoint.pace.concurrency)
         self._tasks = asyncio.TaskGroup()
 
     async def run(self) -> Answers:
         async with self._tasks:
-            for lot in self._lots():
+            for chunk in self._chunks():
                 await asyncio.sleep(0)  # a long run of stored replies must not starve other judges' calls
-                found = self._store.find_all([work.first_key for work in lot], self._set_aside.up_to)
-                unsettled = [work for work in lot if not self._settle_with(work, found.get(work.first_key))]
-                for work in unsettled:
-                    await self._queue(work)
-                if len(self._twins) >= MAX_WAITING_TWINS:
+                found = self._store.find_all([item.first_key for item in chunk], self._set_aside.up_to)
+                unsettled = [item for item in chunk if not self._settle_with(item, found.get(item.first_key))]
+                for item in unsettled:
+                    await self._queue(item)
+                if len(self._duplicates) >= MAX_WAITING_DUPLICATES:
                     await self._flush()
             await self._flush()
         return Answers(self._labels.build(), self._reply_ids, self._numbers, self._usage, self._unreadable.examples)
 
-    def _lots(self) -> Iterator[list[_Work]]:
-        """Yield the work in lots, each of which is looked up in one query."""
+    def _chunks(self) -> Iterator[list[_Item]]:
+        """Yield the items in chunks, each of which is looked up in one query."""
         question = self._question
         identity, repeats = identity_in(self._store, question.endpoint), question.repeats
-        lot: list[_Work] = []
+        chunk: list[_Item] = []
         for position, row in self._job.read_rows(self._job.wanted):
             request = question.request([row])
             for repeat, key in enumerate(keys_of(identity, request, repeats)):
-                lot.append(_Work(position, repeat, row, request, key))
-            if len(lot) >= LOT_SIZE:
-                yield lot
-                lot = []
-        yield lot
+                chunk.append(_Item(position, repeat, row, request, key))
+            if len(chunk) >= CHUNK_SIZE:
+                yield chunk
+                chunk = []
+        yield chunk
 
-    def _settle_from_store(self, work: _Work) -> bool:
-        return self._settle_with(work, self._store.find(work.first_key, self._set_aside.up_to))
+    def _settle_from_store(self, item: _Item) -> bool:
+        return self._settle_with(item, self._store.find(item.first_key, self._set_aside.up_to))
 
-    def _settle_with(self, work: _Work, first: Stored | None) -> bool:
-        """Return whether stored replies settle the work. If not, it is left marked with the ask that is owed."""
-        work.again = False
+    def _settle_with(self, item: _Item, first: Stored | None) -> bool:
+        """Return whether stored replies give the item its outcome. If not, `again` says which ask is next."""
+        item.again = False
         if first is None:
             return False
-        final, reading = first, self._question.read(first.reply, first.number, work.row)
-        if not isinstance(reading.outcome, Label) and self._was_owed_second_ask(first, reading, work.key):
-            second = self._store.find(second_ask_key(work.first_key), after=first.id)
+        final, reading = first, self._question.read(first.reply, first.number, item.row)
+        if not isinstance(reading.outcome, Label) and self._was_owed_second_ask(first, reading, item.key):
+            second = self._store.find(second_ask_key(item.first_key), after=first.id)
             if second is None:
-                work.again, work.alone = True, first.reply.ending is not None
-                self._count_first_reply(work, first.reply)
+                item.again, item.alone = True, first.reply.ending is not None
+                self._count_first_reply(item, first.reply)
                 return False
-            final, reading = second, self._question.read(second.reply, second.number, work.row)
+            final, reading = second, self._question.read(second.reply, second.number, item.row)
         if reading.outcome in self._set_aside.reasons and final.id <= self._set_aside.from_earlier_runs:
             return False
-        self._count_first_reply(work, first.reply)
+        self._count_first_reply(item, first.reply)
         if final is not first:
             self._usage.count(final.reply)
-        self._settle(work, reading, final.reply, final.id, final.number)
+        self._settle(item, reading, final.reply, final.id, final.number)
         return True
 
-    def _count_first_reply(self, work: _Work, reply: Reply) -> None:
-        if not work.first_reply_counted:
-            work.first_reply_counted = True
+    def _count_first_reply(self, item: _Item, reply: Reply) -> None:
+        if not item.first_reply_counted:
+            item.first_reply_counted = True
             self._usage.count(reply)
 
     def _was_owed_second_ask(self, stored: Stored, reading: Reading, key: bytes) -> bool:
@@ -245,125 +246,122 @@ class Asker:
         # One row can get a whole numbered request filtered or cut off, so there any failure earns another try.
         return reading.outcome is Reason.UNPARSED or reply.items > 1
 
-    def _settle(self, work: _Work, reading: Reading, reply: Reply, reply_id: int, number: int) -> None:
+    def _settle(self, item: _Item, reading: Reading, reply: Reply, reply_id: int, number: int) -> None:
         self._unreadable.note(reading.outcome, reply)
-        self._labels.set(work.position, reading.outcome, work.repeat, reading.caveats)
-        self._reply_ids[work.repeat, work.position] = reply_id
-        self._numbers[work.repeat, work.position] = number
+        self._labels.set(item.position, reading.outcome, item.repeat, reading.caveats)
+        self._reply_ids[item.repeat, item.position] = reply_id
+        self._numbers[item.repeat, item.position] = number
         self._advance()
 
-    async def _queue(self, work: _Work) -> None:
-        """Add the work to a request, and send that request once it is full."""
-        is_claimed = self._claim(work)
+    async def _queue(self, item: _Item) -> None:
+        """Add the item to a request, and send that request once it is full."""
+        is_claimed = self._claim(item)
         # Looked up after the claim, since this run or another may have stored the reply in the meantime.
-        if self._settle_from_store(work):
+        if self._settle_from_store(item):
             if is_claimed:
-                self._unclaim(work)
+                self._unclaim(item)
             return
         if not is_claimed:
             if isinstance(self._via, Caller) and not self._via.stopped:
-                self._twins.append(work)
+                self._duplicates.append(item)
             return
-        if work.alone:
-            await self._launch([work])
+        if item.alone:
+            await self._launch([item])
             return
-        slot = (work.repeat, work.again)
-        self._filling.setdefault(slot, []).append(work)
+        slot = (item.repeat, item.again)
+        self._filling.setdefault(slot, []).append(item)
         if len(self._filling[slot]) == self._question.endpoint.items_per_call:
             await self._launch(self._filling.pop(slot))
 
-    def _claim(self, work: _Work) -> bool:
-        """The first key stands for both asks, so that a twin never starts a second ask of its own."""
-        claimed_already = work.first_key in self._claims
+    def _claim(self, item: _Item) -> bool:
+        """The first key stands for both asks, so that a duplicate never starts a second ask of its own."""
+        claimed_already = item.first_key in self._claims
         if not isinstance(self._via, Caller):
-            self._claims.setdefault(work.first_key, None)  # nothing is sent, so there is nothing to wait for
+            self._claims.setdefault(item.first_key, None)  # nothing is sent, so there is nothing to wait for
             return not claimed_already
         if self._unreadable.should_stop:
             self._via.stop(STOPPED)
         if self._via.stopped or claimed_already:
             return False
-        if not self._via.locks.take(work.first_key):
-            work.awaits_other_run = True
+        if not self._via.locks.take(item.first_key):
+            item.awaits_other_run = True
             return False
-        self._claims[work.first_key] = asyncio.get_running_loop().create_future()
+        self._claims[item.first_key] = asyncio.get_running_loop().create_future()
         return True
 
-    def _unclaim(self, work: _Work) -> None:
-        claim = self._claims.pop(work.first_key)
+    def _unclaim(self, item: _Item) -> None:
+        claim = self._claims.pop(item.first_key)
         if claim and isinstance(self._via, Caller):
-            self._via.locks.release(work.first_key)
+            self._via.locks.release(item.first_key)
             claim.set_result(None)
 
     async def _flush(self) -> None:
-        """Send the part-filled requests, then settle the work that waited on an identical request."""
-        while self._filling or self._twins:
+        """Send the part-filled requests, then settle the items that waited on an identical request."""
+        while self._filling or self._duplicates:
             while self._filling:
                 _, group = self._filling.popitem()
                 await self._launch(group)
-            twins, self._twins = self._twins, []
-            for claim in {self._claims.get(work.first_key) for work in twins}:
+            duplicates, self._duplicates = self._duplicates, []
+            for claim in {self._claims.get(item.first_key) for item in duplicates}:
                 if claim:
                     await asyncio.shield(claim)
-            if isinstance(self._via, Caller) and any(work.awaits_other_run for work in twins):
+            if isinstance(self._via, Caller) and any(item.awaits_other_run for item in duplicates):
                 await self._via.locks.pause()
-            for work in twins:
-                work.awaits_other_run = False
-                await self._queue(work)
+            for item in duplicates:
+                item.awaits_other_run = False
+                await self._queue(item)
 
-    def _request(self, group: list[_Work]) -> Request:
+    def _request(self, group: list[_Item]) -> Request:
         if len(group) == 1 and not group[0].again:
             return group[0].request
-        return self._question.request([work.row for work in group], group[0].again)
+        return self._question.request([item.row for item in group], group[0].again)
 
-    async def _launch(self, group: list[_Work]) -> None:
+    async def _launch(self, group: list[_Item]) -> None:
         if not isinstance(self._via, Caller):
-            self._via(self._request(group), [work.key for work in group])
+            self._via(self._request(group), [item.key for item in group])
             return
-        await self._room.acquire()
+        await self._free_slots.acquire()
         task = self._tasks.create_task(self._ask(self._via, group))
         task.add_done_callback(lambda _: self._release(group))
 
-    def _release(self, group: list[_Work]) -> None:
-        self._room.release()
-        for work in group:
-            self._unclaim(work)
+    def _release(self, group: list[_Item]) -> None:
+        self._free_slots.release()
+        for item in group:
+            self._unclaim(item)
 
-    async def _ask(self, caller: Caller, group: list[_Work]) -> None:
+    async def _ask(self, caller: Caller, group: list[_Item]) -> None:
         reply = await caller.call(self._request(group), lambda: self._question.request([trial_row(group[0].row)]))
         if reply is None:
             return
         unread = self._keep(reply, group)
         if reply.ending:
-            for work in unread:
-                await self._ask(caller, [work])
+            for item in unread:
+                await self._ask(caller, [item])
         elif unread:
             await self._ask(caller, unread)
 
-    def _keep(self, reply: Reply, group: list[_Work]) -> list[_Work]:
-        """Store a new reply and settle its rows. Return the work that is owed a second ask."""
-        readings = [self._question.read(reply, number, work.row) for number, work in enumerate(group, 1)]
+    def _keep(self, reply: Reply, group: list[_Item]) -> list[_Item]:
+        """Store a new reply and settle its rows. Return the items that are owed a second ask."""
+        readings = [self._question.read(reply, number, item.row) for number, item in enumerate(group, 1)]
         owed = [
-            not work.again and self._owes_second_ask(reading, reply)
-            for work, reading in zip(group, readings, strict=True)
+            not item.again and self._owes_second_ask(reading, reply)
+            for item, reading in zip(group, readings, strict=True)
         ]
-        reply_id = self._store.add_reply(reply, [work.key for work in group], owed)
+        reply_id = self._store.add_reply(reply, [item.key for item in group], owed)
         unread = []
-        for place, work in enumerate(group):
+        for place, item in enumerate(group):
             self._usage.count(reply)
             if owed[place]:
-                work.again = True
-                unread.append(work)
+                item.again = True
+                unread.append(item)
             else:
-                self._settle(work, readings[place], reply, reply_id, number=place + 1)
+                self._settle(item, readings[place], reply, reply_id, number=place + 1)
         return unread
 
 
-MIN_REPLIES = 20
-EXAMPLES = 3
-STOPPED = "Most of its replies cannot be read."
-
-
 class UnreadableWatch:
+    """Notices that most replies cannot be read, before the rest are paid for."""
+
     def __init__(self, max_share: float) -> None:
         self._max_share = max_share
         self._rows = 0

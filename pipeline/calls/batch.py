@@ -1,4 +1,4 @@
-"""An endpoint's missing calls as batch jobs. Each job is in the store before it is sent, so none is sent twice."""
+"""An endpoint's missing calls as batch jobs. Each job is stored before it is sent, so none is sent twice."""
 
 import asyncio
 import hashlib
@@ -14,23 +14,26 @@ from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.calls.asking import Claims, Defer
-from pipeline.calls.caller import load_in_turn, retrying
+from pipeline.calls.caller import load_in_thread, retrying
 from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, NotFound, Reply, Request
-from pipeline.calls.spend import Budget, Hold, Ledger, LimitSearch, completed
+from pipeline.calls.spend import Budget, Hold, Ledger, LimitSearch, ready_to_store
 from pipeline.calls.store import BatchJob, BatchRequest, Locks, Store, identity_in
 from pipeline.core.text import plural
 
 if TYPE_CHECKING:
-    from pipeline.calls.batch_api import BatchApi, Ending
+    from pipeline.calls.batch_api import BatchApi, JobOutcome
 
-ROUNDS = 3  # the calls, then twice what a job left undone or unreadable
+ROUNDS = 3  # one for the calls, and two for those that were left undone or unreadable
 QUEUE_SHARE = 0.8  # of a stated limit on enqueued tokens, leaving room for a wrong guess at them
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.5, 60
 
 Scan = Callable[[Defer], Awaitable[None]]
 """Hands over every request that the store cannot answer."""
+
+Pass = Callable[[Defer, Claims], Awaitable[object]]
+"""Goes over one job's rows, and hands over each request that the store cannot answer."""
 
 
 class _Entry(NamedTuple):
@@ -42,6 +45,8 @@ class _Entry(NamedTuple):
 
 
 class BatchRunner:
+    """Sends one endpoint's batch jobs, waits for them, and stores their replies."""
+
     _api: "BatchApi"  # while it is connected
 
     def __init__(
@@ -56,17 +61,17 @@ class BatchRunner:
         self._endpoint = replace(endpoint, batch=True)  # a job is billed as one, even if the judge has changed since
         self._identity = identity_in(store, endpoint)
         self._logprobs_refused = False
-        self._queue_chars = math.inf  # the most that the provider's queue takes, once it has turned a job away
-        self._turned_away: dict[str, Ending] = {}  # by token
+        self._queue_chars = math.inf  # the most that the provider's queue takes, once it has rejected a job
+        self._rejected_jobs: dict[str, JobOutcome] = {}  # by token
         self._store = store
         self._ledger = ledger
         self._budget = budget
-        self._claim_job = claim_job  # told the token of each job that it sends
+        self._claim_job = claim_job  # is called with the token of each job that it sends
         self._say = say
         self._holds: dict[str, Hold] = {}  # by request id
         self._searches: defaultdict[str, LimitSearch] = defaultdict(LimitSearch)  # by a request's first key
         self._out: dict[str, list[_Entry]] = {}  # the jobs that the provider may bill, by token
-        self._owes_a_round = False  # the budget kept a request out of this round, or spoiled its answer
+        self._needs_another_round = False  # the budget kept a request out of this round, or cut its reply
         self._answers = 0
 
     async def collect(self, jobs: Sequence[BatchJob]) -> None:
@@ -78,16 +83,16 @@ class BatchRunner:
         """Send what is missing, wait for it, and store the replies."""
         rounds = 0
         while rounds < ROUNDS and not self._ledger.stopped:
-            self._owes_a_round, answers_before = False, self._answers
+            self._needs_another_round, answers_before = False, self._answers
             if not await self._connected(lambda: self._ask_for_missing(scan)):
                 break
-            if not (self._owes_a_round and self._answers > answers_before):
+            if not (self._needs_another_round and self._answers > answers_before):
                 rounds += 1
 
     async def _connected(self, work: Callable[[], Awaitable[bool | None]]) -> bool | None:
         """Do the work with the API open. A fault stops the judge."""
         try:
-            self._api = await load_in_turn(self._open_api)
+            self._api = await load_in_thread(self._open_api)
             async with self._api.client:
                 return await work()
         except Fault as fault:
@@ -134,7 +139,7 @@ class BatchRunner:
             search = self._searches.get(key) or LimitSearch()
             hold = self._budget.hold_now(self._endpoint, request, search, missing)
             if hold is None:
-                self._owes_a_round = True
+                self._needs_another_round = True
                 why_not = why_not or self._budget.why_it_stops(self._endpoint, request, search)
                 return
             # The id carries the budget's reply limit, since a later run may be the one that collects the reply.
@@ -175,18 +180,18 @@ class BatchRunner:
             sent[await self._submit(entries, lines)] = entries
         await self._collect_all(sent)
 
-        turned_away = [token for token in sent if token in self._turned_away]
-        if not turned_away:
+        rejected = [token for token in sent if token in self._rejected_jobs]
+        if not rejected:
             return
-        largest, ending = sent[turned_away[0]], self._turned_away[turned_away[0]]
+        largest, outcome = sent[rejected[0]], self._rejected_jobs[rejected[0]]
         if one_at_a_time and len(largest) == 1:
-            message = f"The provider's batch queue is full. Run again once other batches are done. ({ending.status})"
+            message = f"The provider's batch queue is full. Run again once other batches are done. ({outcome.status})"
             raise Fault(FaultKind.FATAL, message)
-        if ending.queue_tokens and not one_at_a_time:
-            self._queue_chars = QUEUE_SHARE * CHARS_PER_TOKEN * ending.queue_tokens
+        if outcome.queue_tokens and not one_at_a_time:
+            self._queue_chars = QUEUE_SHARE * CHARS_PER_TOKEN * outcome.queue_tokens
         else:  # tokens are only guessed at here, and other jobs may share the queue
             self._queue_chars = sum(entry.request.chars for entry in largest) / 2
-        waiting.extend(entry for token in turned_away for entry in sent[token])
+        waiting.extend(entry for token in rejected for entry in sent[token])
         self._tell("the provider's queue has no room for all of it, so smaller jobs go one after another.")
 
     def _next_job(self, waiting: deque[_Entry]) -> list[_Entry]:
@@ -214,7 +219,7 @@ class BatchRunner:
             self._store.add_job(job, self._identity, self._endpoint.account, [entry.request for entry in entries])
             async for attempt in retrying(self._endpoint.retries):
                 with attempt:
-                    # An answer that was lost may have been a yes.
+                    # The provider may have accepted the job even though its response was lost.
                     provider_id = await self._find(job) if attempt.retry_state.attempt_number > 1 else None
                     self._store.set_provider_id(job, provider_id or await self._send(job, entries, file))
         self._tell(
@@ -256,14 +261,14 @@ class BatchRunner:
             provider_id = job.provider_id or await self._find(job)
             if provider_id:  # without one, the job never arrived
                 self._store.set_provider_id(job, provider_id)
-                ending = await self._api.ending(provider_id)
-                if ending is None:
+                outcome = await self._api.outcome(provider_id)
+                if outcome is None:
                     return False
-                if ending.queue_was_full:
-                    self._turned_away[job.token] = ending
-                undone = f"A batch job left requests undone ({ending.status})."
+                if outcome.queue_was_full:
+                    self._rejected_jobs[job.token] = outcome
+                undone = f"A batch job left requests undone ({outcome.status})."
                 self._ledger.last_fault = self._endpoint.redact(undone)
-                for path in ending.result_paths:
+                for path in outcome.result_paths:
                     async for line in self._api.lines(path):
                         self._keep(job, line)
             self._out.pop(job.token, None)
@@ -277,9 +282,9 @@ class BatchRunner:
         key, _, limit_text = custom_id.partition("-")
         limit = int(limit_text) if limit_text.isdecimal() else None
         hold = self._holds.pop(custom_id, None) or Hold(0.0, limit)
-        is_spoiled = limit is not None and self._searches[key].needs_another_try(self._endpoint, limit, result)
-        self._owes_a_round |= is_spoiled
-        self._answers += is_spoiled or isinstance(result, Reply)
+        needs_retry = limit is not None and self._searches[key].needs_another_try(self._endpoint, limit, result)
+        self._needs_another_round |= needs_retry
+        self._answers += needs_retry or isinstance(result, Reply)
         if isinstance(result, Fault):
             self._logprobs_refused |= result.refuses_logprobs
             self._ledger.last_fault = self._endpoint.redact(result.message)
@@ -291,8 +296,8 @@ class BatchRunner:
         reply = self._store.answer_batch_request(
             job,
             custom_id,
-            lambda request: completed(result, self._endpoint, request.chars, len(request.keys)),
-            keep=not is_spoiled,
+            lambda request: ready_to_store(result, self._endpoint, request.chars, len(request.keys)),
+            keep=not needs_retry,
         )
         if reply:
             self._ledger.charge(reply)
@@ -304,10 +309,6 @@ class BatchRunner:
         self._say(f"Judge '{self._endpoint.judge}': {news}")
 
 
-Pass = Callable[[Defer, Claims], Awaitable[object]]
-"""Goes over one job's rows, and hands over each request that the store cannot answer."""
-
-
 @dataclass
 class _Group:
     endpoint: HostedEndpoint
@@ -316,6 +317,8 @@ class _Group:
 
 
 class BatchQueue:
+    """Gathers the jobs that start together, so that all of an endpoint's corpora go out in the same batches."""
+
     def __init__(self, store: Store, budget: Budget, locks: Locks, say: Callable[[str], None]) -> None:
         self._store = store
         self._budget = budget
@@ -355,7 +358,7 @@ class BatchQueue:
             task.cancel()
 
     def _claim_left_jobs(self, endpoint: HostedEndpoint) -> list[BatchJob]:
-        """A job that another judge of this run sent with its own key is that judge's, as no other key can see it."""
+        """Claim the endpoint's open jobs, except those of another judge's account, which this key cannot see."""
         other_accounts = self._accounts[identity_in(self._store, endpoint)] - {endpoint.account}
         jobs = [
             job
@@ -439,7 +442,7 @@ class BatchQueue:
 
 
 async def _finished(task: asyncio.Task[None]) -> None:
-    """Wait for a task, and raise its error. That it was cancelled is no error."""
+    """Wait for a task, and raise its error. A cancelled task raises nothing."""
     await asyncio.wait([task])
     if not task.cancelled():
         task.result()

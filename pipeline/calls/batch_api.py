@@ -1,4 +1,4 @@
-"""What every provider's batch API must do, and the HTTP that they share."""
+"""The half-price batch APIs of OpenAI, which other providers copy, and of Anthropic."""
 
 import json
 import os
@@ -11,21 +11,26 @@ from typing import IO, Any, NamedTuple
 
 import httpx
 
-from pipeline.calls.direct import Wire
+from pipeline.calls.direct import OpenAIFormat
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.network import httpx_options
 from pipeline.calls.request import Fault, FaultKind, NotFound, Reply, Request
-from pipeline.calls.responses import broken_off, read_error, refused_by_proxy, unreachable
+from pipeline.calls.responses import incomplete_response, read_error, refused_by_proxy, unreachable
 from pipeline.calls.store import BatchJob
 from pipeline.core.text import quoted
 
 MAX_PAGES = 20
 
+_QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*) enqueued tokens")
 
-class Ending(NamedTuple):
+CLOCK_SLACK_SECONDS = 300
+SCHEMA_BETA = "structured-outputs-2025-11-13"  # which litellm's `output_format` needs
+
+
+class JobOutcome(NamedTuple):
     result_paths: list[str]
     status: str
-    queue_was_full: bool = False  # it was turned away, since the account may have only so many tokens waiting
+    queue_was_full: bool = False  # the job was rejected, since the account may have only so many tokens waiting
     queue_tokens: int | None = None  # how many, if the provider says
 
 
@@ -50,8 +55,8 @@ class BatchApi(ABC):
     def is_same(self, job: BatchJob, listed: Any) -> bool: ...
 
     @abstractmethod
-    async def ending(self, provider_id: str) -> Ending | None:
-        """Give None while the job runs."""
+    async def outcome(self, provider_id: str) -> JobOutcome | None:
+        """Return how the job ended, or None while it runs."""
 
     @abstractmethod
     def result(self, line: Any) -> Reply | Fault: ...
@@ -109,10 +114,7 @@ def _faults() -> Iterator[None]:
     except httpx.ConnectError as error:
         raise unreachable(error) from None
     except (httpx.HTTPError, ValueError) as error:
-        raise broken_off(error) from None
-
-
-_QUEUE_LIMIT = re.compile(r"Limit: (\d[\d,]*) enqueued tokens")
+        raise incomplete_response(error) from None
 
 
 class OpenAIBatches(BatchApi):
@@ -122,14 +124,14 @@ class OpenAIBatches(BatchApi):
     def __init__(self, endpoint: HostedEndpoint) -> None:
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         super().__init__(endpoint, endpoint.base_url or "", headers)
-        self._wire = Wire(endpoint)
+        self._format = OpenAIFormat(endpoint)
 
     def entry(self, custom_id: str, request: Request) -> dict[str, Any]:
         return {
             "custom_id": custom_id,
             "method": "POST",
-            "url": f"/v1/{self._wire.route}",
-            "body": self._wire.body(request),
+            "url": f"/v1/{self._format.route}",
+            "body": self._format.body(request),
         }
 
     async def submit(self, job: BatchJob, entries: IO[bytes]) -> str:
@@ -138,7 +140,7 @@ class OpenAIBatches(BatchApi):
         )
         order = {
             "input_file_id": upload["id"],
-            "endpoint": f"/v1/{self._wire.route}",
+            "endpoint": f"/v1/{self._format.route}",
             "completion_window": "24h",
             "metadata": {"judge_pipeline": job.token},
         }
@@ -147,14 +149,14 @@ class OpenAIBatches(BatchApi):
     def is_same(self, job: BatchJob, listed: Any) -> bool:
         return (listed.get("metadata") or {}).get("judge_pipeline") == job.token
 
-    async def ending(self, provider_id: str) -> Ending | None:
+    async def outcome(self, provider_id: str) -> JobOutcome | None:
         batch = await self.ask("GET", f"{self.path}/{provider_id}")
         if batch["status"] not in ("completed", "expired", "failed", "cancelled"):
             return None
         files = [batch[key] for key in ("output_file_id", "error_file_id") if batch.get(key)]
         errors = str(batch.get("errors") or "")
         limit = _QUEUE_LIMIT.search(errors)
-        return Ending(
+        return JobOutcome(
             [f"/files/{file}/content" for file in files],
             f"{batch['status']} {quoted(errors)}" if errors else batch["status"],
             queue_was_full="token_limit_exceeded" in errors,
@@ -164,15 +166,11 @@ class OpenAIBatches(BatchApi):
     def result(self, line: Any) -> Reply | Fault:
         response = line.get("response") or {}
         if response.get("status_code") == 200:
-            return self._wire.reply(response["body"])
+            return self._format.reply(response["body"])
         return read_error(response.get("status_code", 500), json.dumps(line.get("error") or response.get("body")))
 
 
-CLOCK_SLACK_SECONDS = 300
-SCHEMA_BETA = "structured-outputs-2025-11-13"  # which litellm's `output_format` needs
-
-
-class AnthropicWire(Wire):
+class AnthropicFormat(OpenAIFormat):
     """Requests and replies in the format of Anthropic's Messages API."""
 
     def _translated(self, params: dict[str, Any]) -> dict[str, Any]:
@@ -191,7 +189,7 @@ class AnthropicWire(Wire):
                 messages[-1]["content"].append(block)
             else:
                 messages.append({"role": turn["role"], "content": [block]})
-        body = {"model": self._endpoint.providers_name, "messages": messages} | self.settings_for(request)
+        body = {"model": self._endpoint.provider_model, "messages": messages} | self.settings_for(request)
         return body | {"system": system} if system else body
 
     def reply(self, body: Any) -> Reply | Fault:
@@ -214,15 +212,15 @@ class AnthropicBatches(BatchApi):
     path, page_after = "/v1/messages/batches", "after_id"
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
-        self._wire = AnthropicWire(endpoint)
+        self._format = AnthropicFormat(endpoint)
         host = (endpoint.base_url or "").removesuffix("/messages").removesuffix("/v1")
         headers = {"x-api-key": endpoint.api_key or "none", "anthropic-version": "2023-06-01"}
-        if "output_format" in self._wire.settings:
+        if "output_format" in self._format.settings:
             headers["anthropic-beta"] = SCHEMA_BETA
         super().__init__(endpoint, host, headers)
 
     def entry(self, custom_id: str, request: Request) -> dict[str, Any]:
-        return {"custom_id": custom_id, "params": self._wire.body(request)}
+        return {"custom_id": custom_id, "params": self._format.body(request)}
 
     async def submit(self, job: BatchJob, entries: IO[bytes]) -> str:
         async def body() -> AsyncIterator[bytes]:
@@ -239,16 +237,18 @@ class AnthropicBatches(BatchApi):
         return str((await self.ask("POST", self.path, content=body(), headers=headers))["id"])
 
     def is_same(self, job: BatchJob, listed: Any) -> bool:
-        """A batch takes no tag here. A wrong match does no harm, as its results would name no request of ours."""
+        """Anthropic's batches have no metadata. A wrong match is harmless: its results name none of our requests."""
         created = datetime.fromisoformat(listed["created_at"]).timestamp()
         return bool(
             sum(listed["request_counts"].values()) == job.requests and created > job.created - CLOCK_SLACK_SECONDS
         )
 
-    async def ending(self, provider_id: str) -> Ending | None:
+    async def outcome(self, provider_id: str) -> JobOutcome | None:
         batch = await self.ask("GET", f"{self.path}/{provider_id}")
         return (
-            Ending([f"{self.path}/{provider_id}/results"], "ended") if batch["processing_status"] == "ended" else None
+            JobOutcome([f"{self.path}/{provider_id}/results"], "ended")
+            if batch["processing_status"] == "ended"
+            else None
         )
 
     def result(self, line: Any) -> Reply | Fault:
@@ -256,4 +256,4 @@ class AnthropicBatches(BatchApi):
         if result["type"] != "succeeded":
             said = json.dumps(result)
             return read_error(400 if "invalid_request" in said else 500, said)
-        return self._wire.reply(result["message"])
+        return self._format.reply(result["message"])

@@ -1,4 +1,4 @@
-"""Calls to one endpoint: paced, paid for within the budget, retried, and stopped when there is no hope."""
+"""Calls to one endpoint: rate limited, kept within the budget, retried, and stopped when none can succeed."""
 
 import asyncio
 import threading
@@ -10,21 +10,21 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
-from pipeline.calls.spend import NO_HOLD, Budget, Hold, Ledger, LimitSearch, completed
+from pipeline.calls.spend import NO_HOLD, Budget, Hold, Ledger, LimitSearch, ready_to_store
 from pipeline.calls.store import Locks
 from pipeline.calls.throttle import Throttle
 
-# After so many in a row, a trial request shows whether the judge or only those rows are to blame.
-REJECTIONS, REJECTIONS_IF_PROVEN = 3, 50
+# After this many failures in a row, a trial request shows whether the judge or only those rows are to blame.
+REJECTIONS, REJECTIONS_IF_IT_HAS_WORKED = 3, 50
 REQUESTS_GIVEN_UP = 100
-REFUSED_CONNECTIONS = 12  # so many in a row stop a judge that has had no reply in this run
+REFUSED_CONNECTIONS = 12  # this many in a row stop a judge that has had no reply in this run
 
 Loaded = TypeVar("Loaded")
 
 _IMPORTING = threading.Lock()  # two threads that import large packages at once can see half-made modules
 
 
-async def load_in_turn(load: Callable[[], Loaded]) -> Loaded:
+async def load_in_thread(load: Callable[[], Loaded]) -> Loaded:
     """Call a function that may import a large package, without holding up the other judges' calls."""
 
     def locked() -> Loaded:
@@ -36,7 +36,7 @@ async def load_in_turn(load: Callable[[], Loaded]) -> Loaded:
 
 def retrying(retries: int) -> AsyncRetrying:
     return AsyncRetrying(
-        retry=retry_if_exception(lambda error: isinstance(error, Fault) and error.may_pass),
+        retry=retry_if_exception(lambda error: isinstance(error, Fault) and error.is_retryable),
         stop=stop_after_attempt(retries + 1),
         wait=wait_random_exponential(0.25, 20),
         reraise=True,
@@ -44,7 +44,7 @@ def retrying(retries: int) -> AsyncRetrying:
 
 
 class Caller:
-    """`proven` says whether the store shows that this endpoint has worked before."""
+    """`has_worked` says whether the store shows that this endpoint has worked before."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Caller:
         budget: Budget,
         throttle: Throttle,
         locks: Locks,
-        proven: bool,
+        has_worked: bool,
     ) -> None:
         self.endpoint = endpoint
         self.locks = locks  # on the requests that this run is asking for
@@ -62,14 +62,14 @@ class Caller:
         self._ledger = ledger
         self._budget = budget
         self._throttle = throttle
-        self._proven = proven
+        self._has_worked = has_worked
         self._opening: asyncio.Task[Transport] | None = None
         self._calling: set[asyncio.Task[Any]] = set()
-        self._on_the_wire: set[asyncio.Task[Any]] = set()
+        self._in_flight: set[asyncio.Task[Any]] = set()
         self._trial: asyncio.Task[None] | None = None
-        self._start_counting_afresh()
+        self._reset_failure_counts()
 
-    def _start_counting_afresh(self) -> None:
+    def _reset_failure_counts(self) -> None:
         self._given_up = self._rejections = self._refused_connections = 0  # each since the last reply
 
     @property
@@ -77,9 +77,9 @@ class Caller:
         return self._ledger.stopped is not None
 
     def stop(self, why: str) -> None:
-        """Start nothing more. Calls on the wire are paid for, so they may finish."""
+        """Start nothing more. Calls in flight are paid for, so they may finish."""
         self._ledger.stopped = self._ledger.stopped or self.endpoint.redact(why)
-        for task in self._calling - self._on_the_wire - {asyncio.current_task()}:
+        for task in self._calling - self._in_flight - {asyncio.current_task()}:
             task.cancel()
 
     def drop_calls(self) -> None:
@@ -87,7 +87,7 @@ class Caller:
             task.cancel()
 
     async def get_ready(self) -> None:
-        """Load what its calls need. A fault in that shows at the first call."""
+        """Open the transport. If that fails, the first call reports it."""
         with suppress(Fault):
             await self._transport()
 
@@ -115,7 +115,7 @@ class Caller:
             self._rejections += fault.kind is FaultKind.REJECTED
             if fault.kind is FaultKind.FATAL:
                 self.stop(fault.message)
-            elif self._is_in_doubt and make_trial:
+            elif self._needs_trial and make_trial:
                 self._trial = self._trial or asyncio.create_task(self._go_on_or_stop(make_trial(), fault))
                 await asyncio.shield(self._trial)
             return None
@@ -123,19 +123,19 @@ class Caller:
             self._calling.remove(task)
 
     @property
-    def _is_in_doubt(self) -> bool:
-        most_rejections = REJECTIONS_IF_PROVEN if self._proven else REJECTIONS
+    def _needs_trial(self) -> bool:
+        most_rejections = REJECTIONS_IF_IT_HAS_WORKED if self._has_worked else REJECTIONS
         return self._rejections >= most_rejections or self._given_up >= REQUESTS_GIVEN_UP
 
     async def _go_on_or_stop(self, trial: Request, last_fault: Fault) -> None:
-        """Rows that fail are never stored, so stopping at them would stop every later run at them too."""
+        """Stop the judge only if a harmless request fails too. Otherwise a few bad rows would stop every run."""
         try:
             transport = await self._transport()
             # It cannot wait for money, since the calls that hold the rest are waiting for it.
             if hold := self._budget.hold_now(self.endpoint, trial, LimitSearch()):
                 await self._send_and_pay(transport, trial, hold)
         except Fault:
-            if self._is_in_doubt:  # unless another call has had a reply meanwhile
+            if self._needs_trial:  # unless another call has had a reply meanwhile
                 self.stop(last_fault.message)
         finally:
             self._trial = None
@@ -154,7 +154,7 @@ class Caller:
             raise
 
     async def _try_for_whole_reply(self, request: Request, search: LimitSearch, task: asyncio.Task[Any]) -> Reply:
-        """Send the request until its answer owes nothing to the budget's reply limit."""
+        """Send the request, and again with another limit if the budget's reply limit cut it or was refused."""
         transport = await self._transport()
         while True:
             hold, started = await self._wait_for_money_and_turn(request, search)
@@ -180,14 +180,14 @@ class Caller:
     async def _try_once(
         self, transport: Transport, request: Request, hold: Hold, started: float, task: asyncio.Task[Any]
     ) -> Reply | Fault:
-        self._on_the_wire.add(task)
+        self._in_flight.add(task)
         try:
             reply = await self._send_and_pay(transport, request, hold)
         except Fault as fault:
             self._throttle.release(started, fault)
-            return self._fatal_if_hopeless(fault)
+            return self._fatal_if_never_reached(fault)
         finally:
-            self._on_the_wire.remove(task)
+            self._in_flight.remove(task)
         self._throttle.release(started, None)
         return reply
 
@@ -207,16 +207,16 @@ class Caller:
         except BaseException as error:
             self._budget.settle(self.endpoint, hold, error if isinstance(error, Fault) else None)
             raise
-        self._proven = True
-        self._start_counting_afresh()
-        reply = completed(reply, self.endpoint, request.chars, request.items)
+        self._has_worked = True
+        self._reset_failure_counts()
+        reply = ready_to_store(reply, self.endpoint, request.chars, request.items)
         self._ledger.charge(reply)
         self._budget.settle(self.endpoint, hold, reply)
         return reply
 
     async def _transport(self) -> Transport:
         if self._opening is None:
-            self._opening = asyncio.create_task(load_in_turn(self._connect))
+            self._opening = asyncio.create_task(load_in_thread(self._connect))
         if self._opening.done():
             return self._opening.result()
         return await asyncio.shield(self._opening)
@@ -238,8 +238,8 @@ class Caller:
         mean_so_far = (self._ledger.prompt_tokens + self._ledger.reply_tokens) / max(self._ledger.calls, 1)
         return max(mean_so_far, prompt_tokens + (self.endpoint.token_limit or reply_tokens))
 
-    def _fatal_if_hopeless(self, fault: Fault) -> Fault:
-        """A server that was never there is not worth every retry. One that went away may be starting again."""
+    def _fatal_if_never_reached(self, fault: Fault) -> Fault:
+        """Give up early on a server that has never answered. One that has answered may be restarting."""
         self._refused_connections += fault.kind is FaultKind.UNREACHABLE
         never_there = self._refused_connections >= REFUSED_CONNECTIONS and not self._ledger.calls
         return Fault(FaultKind.FATAL, fault.message) if self.stopped or never_there else fault

@@ -1,7 +1,8 @@
-"""Which of the user's files a function uses: those that it is seen to open, and those that its code names.
+"""The user's files that a function depends on, so that an edit to one of them gives fresh answers.
 
-Watching finds a file whatever its name. Reading the code needs no call, so it also covers a function whose answers are
-all stored, one that runs on Ray, and what a module read before it was handed to us.
+Files are found in two ways. `FileUse` watches what the function opens, which finds a file whatever its name.
+`named_files` reads its code, which needs no call: that covers a function whose answers are all stored, one that runs
+on Ray, and what a module read before the run began.
 """
 
 import ast
@@ -34,23 +35,15 @@ _PRIVATE_NAME = re.compile(r"\..*|__pycache__|tmp[a-z0-9_]{8}(\..*)?")  # the la
 _NAMES_A_CREDENTIAL = re.compile("CREDENTIAL|KEY_?FILE|TOKEN_FILE|CERT|CA_BUNDLE")
 _WRITING_MODE = re.compile(r"[wax][bt+]*")
 _MAX_PATH_CHARS = 255
+_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.system", "subprocess.Popen"}
 
+FIRST_STATE = ""
+OUTPUT = "output"  # in place of a hash: the function writes this file, as it does a log, so a change means nothing
+MISSING = "missing"
+MAX_TEXT_BYTES = 1_000_000
+PROCESS = "<process>"  # in place of a file: the state holds for one process alone
 
-def normalised(path: str | Path) -> Path:
-    """Make a path absolute without following links, since a link may be pointed at another file."""
-    return Path(os.path.normpath(Path(path).absolute()))
-
-
-def is_users_own(path: Path, folders: Sequence[Path]) -> bool:
-    """Leave out libraries, system and temporary files, and keys and caches, which are hidden: `.env`, `~/.cache`."""
-    if not _LIBRARY_FOLDERS.isdisjoint(path.parts) or any(path.is_relative_to(library) for library in _LIBRARIES):
-        return False
-    if any(_NAMES_A_CREDENTIAL.search(name) and Path(value).absolute() == path for name, value in os.environ.items()):
-        return False
-    inside = next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), None)
-    if inside is None and _SYSTEM.match(path.as_posix()):
-        return False
-    return not any(_PRIVATE_NAME.fullmatch(part) for part in (inside or path).parts)
+_THIS_PROCESS, _PROCESS_STARTED = uuid.uuid4().hex, time.time()
 
 
 class FileUse:
@@ -97,6 +90,110 @@ class FileUse:
         return any(_time_and_size(path) != then for path, then in self.read.copy().items() if path not in self.written)
 
 
+class Dependencies:
+    """The files of one function during one run.
+
+    Files are found only as the function runs, which is too late for a key. So the store lists each *state* that the
+    files have been in, with their hashes, and a key holds the name of the current state. The first state's is empty.
+
+    Args:
+        subject: Identifies the function, with its code and its parameters, in the store.
+        own_file: The function's file, where it has one. Its text is in the key already.
+        named: The files that its code names.
+        use: The files that it is seen to open. The store has their paths from the first of its folders.
+        can_reload: Whether the function is loaded again when a file changes.
+    """
+
+    def __init__(self, subject: str, own_file: Path | None, named: set[Path], use: FileUse, can_reload: bool) -> None:
+        self._subject = f"files {subject}"
+        self._own_file = own_file
+        self._named = named - {own_file}
+        self._use = use
+        self._can_reload = can_reload
+        self._store: Store | None = None
+        self._events_noted = 0
+        self.state = FIRST_STATE
+
+    def look_up(self, store: Store) -> None:
+        """Find the state that the files are in, or start a new one. It then holds for the whole run."""
+        if self._store:
+            return
+        self._store = store
+        states: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for state, name, content in map(json.loads, store.recall_in_order(self._subject)):
+            states[state][name].add(content)
+        outputs = {name for files in states.values() for name, contents in files.items() if OUTPUT in contents}
+        inputs = {name for files in states.values() for name in files} - outputs
+        now = {name: _THIS_PROCESS if name == PROCESS else _content(self._use.folders[0] / name) for name in inputs}
+        matching = [
+            state for state, files in states.items() if all(now[name] in files[name] for name in inputs & files.keys())
+        ]
+        read = {*self._named, *self._use.read} - self._use.written
+        if matching:
+            self.state = matching[-1]
+        elif states or function_files_were_edited(self._own_file, read, store.time_of_newest_reply()):
+            self.state = uuid.uuid4().hex
+            self._remember([(name, content) for name, content in now.items() if name != PROCESS])
+            if not self._can_reload and _changed_after(_PROCESS_STARTED, self._named - self._use.read.keys()):
+                self._remember([(PROCESS, _THIS_PROCESS)])  # its answers may come from the old text, still in memory
+        self._remember_contents(self._named)
+        self.note_use()
+
+    def note_use(self) -> None:
+        """Store what the function has opened. This comes before its answer is stored."""
+        events = self._use.events[self._events_noted :]
+        self._events_noted += len(events)
+        self._remember_contents(path for path, writes in events if not writes and path != self._own_file)
+        self._remember([(self._name(path), OUTPUT) for path, writes in events if writes])
+
+    def note_end_of_calls(self) -> None:
+        """Accept changes that the calls may have made out of sight: in another program, a C library or on Ray."""
+        read = set(self._use.read.copy())
+        maybe_outputs = self._named | read if self._use.starts_programs else self._named - read
+        self._remember_contents(path for path in maybe_outputs if path.suffix != ".py")
+
+    def _remember_contents(self, paths: Iterable[Path]) -> None:
+        self._remember([(self._name(path), _content(path)) for path in paths])
+
+    def _remember(self, files: list[tuple[str, str]]) -> None:
+        if self._store and files:
+            self._store.remember([self._subject], [json.dumps([self.state, *file]) for file in files])
+
+    def _name(self, path: Path) -> str:
+        return relative_if_possible(path, self._use.folders[0])
+
+
+def named_files(
+    function: Callable[..., Any], name: str, params: Iterable[object], folders: Sequence[Path]
+) -> set[Path]:
+    """Find the modules that a function's file imports, and the files that its code or its `params` name."""
+    code = _Code(folders)
+    code.start_at(function, name)
+    texts = code.texts | {str(value) for value in params if isinstance(value, str)}
+    texts = {text for text in texts if 0 < len(text) <= _MAX_PATH_CHARS and text.isprintable()}
+    bases = {Path.cwd(), *folders, *(module.parent for module in code.modules)}
+    bases |= set(filter(os.path.isdir, (base / text for base in bases for text in texts)))
+    paths = map(normalised, filter(os.path.isfile, (base / text for base in bases for text in texts)))
+    return code.modules | {path for path in paths if is_users_own(path, folders)}
+
+
+def normalised(path: str | Path) -> Path:
+    """Make a path absolute without following links, since a link may be pointed at another file."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def is_users_own(path: Path, folders: Sequence[Path]) -> bool:
+    """Leave out libraries, system and temporary files, and keys and caches, which are hidden: `.env`, `~/.cache`."""
+    if not _LIBRARY_FOLDERS.isdisjoint(path.parts) or any(path.is_relative_to(library) for library in _LIBRARIES):
+        return False
+    if any(_NAMES_A_CREDENTIAL.search(name) and Path(value).absolute() == path for name, value in os.environ.items()):
+        return False
+    inside = next((path.relative_to(folder) for folder in folders if path.is_relative_to(folder)), None)
+    if inside is None and _SYSTEM.match(path.as_posix()):
+        return False
+    return not any(_PRIVATE_NAME.fullmatch(part) for part in (inside or path).parts)
+
+
 def _time_and_size(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
@@ -106,7 +203,6 @@ def _time_and_size(path: Path) -> tuple[int, int] | None:
 
 
 _watcher: ContextVar[FileUse | None] = ContextVar("watcher", default=None)
-_FILE_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.system", "subprocess.Popen"}
 
 
 @cache
@@ -128,20 +224,6 @@ def _install_hook() -> None:
                 use.note(name, writes=True)
 
     sys.addaudithook(hook)
-
-
-def named_files(
-    function: Callable[..., Any], name: str, params: Iterable[object], folders: Sequence[Path]
-) -> set[Path]:
-    """Find the modules that a function's file imports, and the files that its code or its `params` name."""
-    code = _Code(folders)
-    code.start_at(function, name)
-    texts = code.texts | {str(value) for value in params if isinstance(value, str)}
-    texts = {text for text in texts if 0 < len(text) <= _MAX_PATH_CHARS and text.isprintable()}
-    bases = {Path.cwd(), *folders, *(module.parent for module in code.modules)}
-    bases |= set(filter(os.path.isdir, (base / text for base in bases for text in texts)))
-    paths = map(normalised, filter(os.path.isfile, (base / text for base in bases for text in texts)))
-    return code.modules | {path for path in paths if is_users_own(path, folders)}
 
 
 class _Code:
@@ -249,92 +331,6 @@ def _opens_for_writing(node: ast.AST) -> bool:
         return False
     arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
     return any(isinstance(one, ast.Constant) and _WRITING_MODE.fullmatch(str(one.value)) for one in arguments)
-
-
-# MERGED: Tying a function's stored answers to the contents of the files that it uses.
-# MERGED:
-# MERGED: Those files show themselves only as the function runs, too late for a key. So the store lists the *states* that they
-# MERGED: have been in, each with the hashes that were seen, and a key holds the name of the state that the files are in now.
-# MERGED: The first state has no name, so that answers which were stored without any list are found too.
-
-
-FIRST_STATE = ""
-OUTPUT = "output"  # in place of a hash: the function writes this file, as it does a log, so a change means nothing
-MISSING = "missing"
-MAX_TEXT_BYTES = 1_000_000
-PROCESS = "<process>"  # in place of a file: the state holds for one process alone
-
-_THIS_PROCESS, _PROCESS_STARTED = uuid.uuid4().hex, time.time()
-
-
-class Dependencies:
-    """The files of one function during one run.
-
-    Args:
-        subject: Tells this function, with its code and its parameters, from others in the store.
-        own_file: The function's file, where it has one. Its text is in the key already.
-        named: The files that its code names.
-        use: The files that it is seen to open. The store has their paths from the first of its folders.
-        can_reload: Whether the function is loaded again when a file changes.
-    """
-
-    def __init__(self, subject: str, own_file: Path | None, named: set[Path], use: FileUse, can_reload: bool) -> None:
-        self._subject = f"files {subject}"
-        self._own_file = own_file
-        self._named = named - {own_file}
-        self._use = use
-        self._can_reload = can_reload
-        self._store: Store | None = None
-        self._events_noted = 0
-        self.state = FIRST_STATE
-
-    def look_up(self, store: Store) -> None:
-        """Find the state that the files are in, or start a new one. It then holds for the whole run."""
-        if self._store:
-            return
-        self._store = store
-        states: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for state, name, content in map(json.loads, store.recall_in_order(self._subject)):
-            states[state][name].add(content)
-        outputs = {name for files in states.values() for name, contents in files.items() if OUTPUT in contents}
-        inputs = {name for files in states.values() for name in files} - outputs
-        now = {name: _THIS_PROCESS if name == PROCESS else _content(self._use.folders[0] / name) for name in inputs}
-        matching = [
-            state for state, files in states.items() if all(now[name] in files[name] for name in inputs & files.keys())
-        ]
-        read = {*self._named, *self._use.read} - self._use.written
-        if matching:
-            self.state = matching[-1]
-        elif states or function_files_were_edited(self._own_file, read, store.time_of_newest_reply()):
-            self.state = uuid.uuid4().hex
-            self._remember([(name, content) for name, content in now.items() if name != PROCESS])
-            if not self._can_reload and _changed_after(_PROCESS_STARTED, self._named - self._use.read.keys()):
-                self._remember([(PROCESS, _THIS_PROCESS)])  # its answers may come from the old text, still in memory
-        self._remember_contents(self._named)
-        self.note_use()
-
-    def note_use(self) -> None:
-        """Store what the function has opened. This comes before its answer is stored."""
-        events = self._use.events[self._events_noted :]
-        self._events_noted += len(events)
-        self._remember_contents(path for path, writes in events if not writes and path != self._own_file)
-        self._remember([(self._name(path), OUTPUT) for path, writes in events if writes])
-
-    def note_end_of_calls(self) -> None:
-        """Accept changes that the calls may have made out of sight: in another program, a C library or on Ray."""
-        read = set(self._use.read.copy())
-        maybe_outputs = self._named | read if self._use.starts_programs else self._named - read
-        self._remember_contents(path for path in maybe_outputs if path.suffix != ".py")
-
-    def _remember_contents(self, paths: Iterable[Path]) -> None:
-        self._remember([(self._name(path), _content(path)) for path in paths])
-
-    def _remember(self, files: list[tuple[str, str]]) -> None:
-        if self._store and files:
-            self._store.remember([self._subject], [json.dumps([self.state, *file]) for file in files])
-
-    def _name(self, path: Path) -> str:
-        return relative_if_possible(path, self._use.folders[0])
 
 
 def _changed_after(moment: float, paths: Iterable[Path]) -> bool:

@@ -1,8 +1,4 @@
-"""What goes over the wire where litellm does not carry the call: on the direct transport, and in a batch job.
-
-An endpoint's `call_params` describe its request in OpenAI's terms. For a provider that litellm knows, litellm puts
-them into that provider's terms and prices the reply here too, so that the route makes no difference.
-"""
+"""Requests that go straight to a server, without litellm's client: OpenAI-compatible ones, and guard models'."""
 
 import asyncio
 import json
@@ -13,18 +9,28 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from pipeline.calls.caller import load_in_turn
+from pipeline.calls.caller import load_in_thread
 from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS
 from pipeline.calls.hosted import HostedEndpoint, as_recorded, flattened, listing
 from pipeline.calls.local import ChatTemplate
 from pipeline.calls.network import Connection, HttpResponse
 from pipeline.calls.request import Fault, Reply, Request, Transport, reply_or_raise
-from pipeline.calls.responses import broken_off, read_completion, read_error
+from pipeline.calls.responses import incomplete_response, read_completion, read_error
 from pipeline.core.row import Turn
 
+OLLAMA, LLAMA_SERVER = "Ollama", "llama-server"
+IDENTIFY_SECONDS = 10
 
-class Wire:
-    """Requests and replies in OpenAI's format."""
+_TEMPLATE_VARIABLES = "chat_template_kwargs"
+_NOT_OPTIONS = ("keep_alive", "think", "logprobs", "top_logprobs")  # these stand beside `options` for Ollama
+
+
+class OpenAIFormat:
+    """Writes requests and reads replies in OpenAI's format, for the direct transport and for batch jobs.
+
+    For a provider that litellm knows, litellm still translates the parameters and prices the reply, so that every
+    transport gives the same result.
+    """
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._endpoint = endpoint
@@ -53,7 +59,7 @@ class Wire:
         return self.settings | {self._limit_parameter: request.reply_limit} if request.reply_limit else self.settings
 
     def body(self, request: Request) -> dict[str, Any]:
-        fixed = {"model": self._endpoint.providers_name} | self.settings_for(request)
+        fixed = {"model": self._endpoint.provider_model} | self.settings_for(request)
         if self.route == CHAT:
             return fixed | {"messages": request.messages}
         return fixed | {"prompt" if self.route == COMPLETIONS else "input": request.messages[0]["content"]}
@@ -61,7 +67,7 @@ class Wire:
     def reply(self, body: Any) -> Reply | Fault:
         if self.route == MODERATIONS and (verdict := _moderation_verdict(body)):
             return Reply(verdict, served=body.get("model"), sent=self.sent, cost=0.0)
-        answer = self._endpoint.vetted(read_completion(body, self.sent))
+        answer = self._endpoint.unless_spuriously_empty(read_completion(body, self.sent))
         return answer._replace(cost=self._cost(answer, body)) if isinstance(answer, Reply) else answer
 
     def _cost(self, reply: Reply, body: Any) -> float | None:
@@ -76,16 +82,9 @@ class Wire:
         return cost and cost * self._endpoint.price_factor
 
 
-def _moderation_verdict(body: Any) -> str | None:
-    try:
-        result = body["results"][0]
-        hits = [name for name, hit in (result.get("categories") or {}).items() if hit]
-        return json.dumps({"flagged": result["flagged"], "categories": hits})
-    except (LookupError, TypeError, AttributeError):
-        return None
+class JsonClient:
+    """Sends JSON to an endpoint's server, with the endpoint's key."""
 
-
-class Http:
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._headers = {"Content-Type": "application/json"} | (endpoint.params.get("extra_headers") or {})
         if endpoint.api_key:
@@ -100,7 +99,7 @@ class Http:
         try:
             return json.loads(answer.text)
         except ValueError as error:
-            raise broken_off(error) from None
+            raise incomplete_response(error) from None
 
     async def look_up(self, url: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         """Ask for something that the server may not have, in which case the result is empty."""
@@ -126,66 +125,39 @@ class DirectTransport:
         base = urlsplit(endpoint.base_url or "")
         route = f"/{endpoint.route}"
         self._url = base._replace(path=base.path.removesuffix(route) + route).geturl()
-        self._wire = Wire(endpoint)
-        self._http = Http(endpoint)
+        self._format = OpenAIFormat(endpoint)
+        self._client = JsonClient(endpoint)
 
     async def send(self, request: Request) -> Reply:
-        answer = await self._http.ask(self._url, self._wire.body(request))
-        return answer if isinstance(answer, Reply) else reply_or_raise(self._wire.reply(answer))
+        answer = await self._client.ask(self._url, self._format.body(request))
+        return answer if isinstance(answer, Reply) else reply_or_raise(self._format.reply(answer))
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._client.close()
 
 
-# MERGED: Giving a guard model exactly the prompt that it was trained on, whichever server it is behind.
-# MERGED:
-# MERGED: A guard's request is a conversation that ends with the response, and its chat template turns that into a question.
-# MERGED: vLLM and hosted APIs do so. llama-server takes the response for the start of the guard's own answer. Ollama has
-# MERGED: templates of its own, of which some are wrong, and wraps even a finished prompt in them.
-
-
-OLLAMA, LLAMA_SERVER = "Ollama", "llama-server"
-IDENTIFY_SECONDS = 10
-
-_TEMPLATE_VARIABLES = "chat_template_kwargs"
-_NOT_OPTIONS = ("keep_alive", "think", "logprobs", "top_logprobs")  # these stand beside `options` for Ollama
-
-
-async def _identify(endpoint: HostedEndpoint, http: Http) -> str | None:
-    """Name the server, if it is one that must be asked in its own way."""
-    if endpoint.provider.startswith("ollama"):
-        return OLLAMA
-    listed = json.dumps(await http.look_up(f"{endpoint.server_root}/v1/models"))
-    if '"owned_by": "llamacpp"' in listed:
-        return LLAMA_SERVER
-    if '"owned_by": "vllm"' in listed:
-        return None
-    return OLLAMA if list(await http.look_up(f"{endpoint.server_root}/api/version")) == ["version"] else None
-
-
-async def chat_gives_exact_prompt(endpoint: HostedEndpoint) -> bool | None:
-    """Say whether a plain request to this server gives the guard its prompt. None means that it did not answer."""
-    http = Http(endpoint)
+def _moderation_verdict(body: Any) -> str | None:
     try:
-        async with asyncio.timeout(IDENTIFY_SECONDS):
-            server = await _identify(endpoint, http)
-    except (Fault, TimeoutError):
+        result = body["results"][0]
+        hits = [name for name, hit in (result.get("categories") or {}).items() if hit]
+        return json.dumps({"flagged": result["flagged"], "categories": hits})
+    except (LookupError, TypeError, AttributeError):
         return None
-    finally:
-        await http.close()
-    if server == OLLAMA:
-        return endpoint.route == CHAT and not endpoint.chat_template
-    return server != LLAMA_SERVER or endpoint.route != CHAT
 
 
 class GuardServer:
-    """Asks the user's server what it is, once, and then sends as that server needs."""
+    """Gives a guard model exactly the prompt that it was trained on. It asks once which server the model is behind.
+
+    A guard's request is a conversation that ends with the response, and its chat template turns that into a question.
+    vLLM and hosted APIs apply the template. llama-server takes the response for the start of the guard's own answer.
+    Ollama has templates of its own, of which some are wrong, and wraps even a finished prompt in them.
+    """
 
     def __init__(self, endpoint: HostedEndpoint, connect_as_usual: Callable[[], Transport]) -> None:
         self._endpoint = endpoint
         self._connect_as_usual = connect_as_usual
         self._root = endpoint.server_root or ""
-        self._http = Http(endpoint)
+        self._client = JsonClient(endpoint)
         self._choosing = asyncio.Lock()
         self._transport: Transport | None = None
 
@@ -196,21 +168,21 @@ class GuardServer:
 
     async def _choose(self) -> Transport:
         endpoint = self._endpoint
-        server = await _identify(endpoint, self._http)
+        server = await _identify(endpoint, self._client)
         if server == OLLAMA:
             return OllamaGuard(endpoint)
         if server == LLAMA_SERVER and endpoint.route == CHAT:
-            about = await self._http.look_up(f"{self._root}/props?{urlencode({'model': endpoint.providers_name})}")
+            about = await self._client.look_up(f"{self._root}/props?{urlencode({'model': endpoint.provider_model})}")
             if about.get("chat_template"):
                 return LlamaServerGuard(endpoint, about, await self._adds_first_token())
-        return await load_in_turn(self._connect_as_usual)
+        return await load_in_thread(self._connect_as_usual)
 
     async def _adds_first_token(self) -> bool:
-        nothing = {"model": self._endpoint.providers_name, "content": "", "add_special": True}
-        return bool((await self._http.look_up(f"{self._root}/tokenize", nothing)).get("tokens"))
+        nothing = {"model": self._endpoint.provider_model, "content": "", "add_special": True}
+        return bool((await self._client.look_up(f"{self._root}/tokenize", nothing)).get("tokens"))
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._client.close()
         if self._transport:
             await self._transport.close()
 
@@ -243,9 +215,9 @@ class OllamaGuard:
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._endpoint = endpoint
-        self._http = Http(endpoint)
+        self._client = JsonClient(endpoint)
         options = flattened(replace(endpoint, route=CHAT).call_params)
-        variables = {"model": endpoint.providers_name} | options.pop(_TEMPLATE_VARIABLES, {})
+        variables = {"model": endpoint.provider_model} | options.pop(_TEMPLATE_VARIABLES, {})
         self._template = ChatTemplate(endpoint.chat_template, variables) if endpoint.chat_template else None
         self._sent = as_recorded(options)
         for name in ("max_tokens", "max_completion_tokens"):
@@ -253,7 +225,7 @@ class OllamaGuard:
                 options["num_predict"] = options.pop(name)
         options |= options.pop("options", {})
         self._fixed = {name: options.pop(name) for name in _NOT_OPTIONS if name in options}
-        self._fixed |= {"model": endpoint.providers_name, "options": options}
+        self._fixed |= {"model": endpoint.provider_model, "options": options}
         self._fixed |= {"stream": False, "truncate": False, "shift": False}
 
     async def send(self, request: Request) -> Reply:
@@ -263,7 +235,7 @@ class OllamaGuard:
             path, body = "generate", {"raw": True, "prompt": request.messages[0]["content"]}
         else:
             path, body = "chat", {"messages": request.messages}
-        answer = await self._http.ask(f"{self._endpoint.server_root}/api/{path}", self._fixed | body)
+        answer = await self._client.ask(f"{self._endpoint.server_root}/api/{path}", self._fixed | body)
         return answer if isinstance(answer, Reply) else reply_or_raise(self._read(answer))
 
     def _read(self, answer: Any) -> Reply | Fault:
@@ -279,4 +251,31 @@ class OllamaGuard:
         return read_completion({"model": answer.get("model"), "choices": [choice], "usage": usage}, self._sent)
 
     async def close(self) -> None:
-        await self._http.close()
+        await self._client.close()
+
+
+async def chat_gives_exact_prompt(endpoint: HostedEndpoint) -> bool | None:
+    """Whether a plain request gives the guard its exact prompt. None means that the server did not answer."""
+    client = JsonClient(endpoint)
+    try:
+        async with asyncio.timeout(IDENTIFY_SECONDS):
+            server = await _identify(endpoint, client)
+    except (Fault, TimeoutError):
+        return None
+    finally:
+        await client.close()
+    if server == OLLAMA:
+        return endpoint.route == CHAT and not endpoint.chat_template
+    return server != LLAMA_SERVER or endpoint.route != CHAT
+
+
+async def _identify(endpoint: HostedEndpoint, client: JsonClient) -> str | None:
+    """Return OLLAMA or LLAMA_SERVER, or None for any other server."""
+    if endpoint.provider.startswith("ollama"):
+        return OLLAMA
+    listed = json.dumps(await client.look_up(f"{endpoint.server_root}/v1/models"))
+    if '"owned_by": "llamacpp"' in listed:
+        return LLAMA_SERVER
+    if '"owned_by": "vllm"' in listed:
+        return None
+    return OLLAMA if list(await client.look_up(f"{endpoint.server_root}/api/version")) == ["version"] else None

@@ -1,4 +1,7 @@
-"""What the scheduler must know of anything that it asks."""
+"""An endpoint is whatever answers requests: a hosted model, a local model or a function.
+
+Providers, proxies and libraries all echo keys and passwords, so each endpoint's errors and replies are redacted.
+"""
 
 import base64
 import math
@@ -23,6 +26,15 @@ LABEL_TOKENS = 12
 TURN_TOKENS = 16  # that a chat template puts around a turn
 NO_SERVER = "no server"
 
+SHORTEST_KEY = 8
+LONGEST_WORD = 15
+IN_PLACE_OF_A_KEY = "[key]"
+
+_HOLDS_A_SECRET = re.compile("(KEY|TOKEN|SECRET|PASSWORD)S?(?![A-Z])")
+_LOOKS_LIKE_A_KEY = re.compile(r"\b(sk-|AIza|gsk_|hf_|Bearer )[\w*.-]{6,}")
+_LOGIN_IN_A_URL = re.compile(r"(?<=://)[^\s/'\"]+(?=@)")
+_LOGIN_IN_AN_ADDRESS = re.compile(r"(?:\w+://)?(?P<login>[^\s:/]*:(?P<password>\S+))@")
+
 
 class Price(Settings):
     input: float = Field(ge=0, description="US dollars per million prompt tokens.")
@@ -38,7 +50,7 @@ class Endpoint(ABC):
 
     judge: str  # the name under which its calls are counted and reported
     params: dict[str, Any]
-    # Sent where `params` do not say otherwise. They are no part of the store's key, so a release may improve them.
+    # Sent where `params` do not say otherwise. They are not in the store's key, so a change causes no calls.
     default_params: dict[str, Any] = field(default_factory=dict)
     route: str = CHAT  # the path in OpenAI's API that takes this kind of request
     items_per_call: int = 1
@@ -61,7 +73,7 @@ class Endpoint(ABC):
 
     @property
     def address_in_environment(self) -> str | None:
-        """A hash that tells its server from others, where the config does not, or `NO_SERVER` if it lacks one."""
+        """A hash of the server's address, or `NO_SERVER` if it has none. None where the config names the server."""
         return None
 
     def check(self, on_ray: bool) -> None:  # noqa: B027
@@ -139,16 +151,6 @@ class Endpoint(ABC):
 def reply_token_limit(params: Mapping[str, Any]) -> int | None:
     limit = params.get("max_tokens") or params.get("max_completion_tokens")
     return limit if isinstance(limit, int) else None
-
-
-SHORTEST_KEY = 8
-LONGEST_WORD = 15
-IN_PLACE_OF_A_KEY = "[key]"
-
-_HOLDS_A_SECRET = re.compile("(KEY|TOKEN|SECRET|PASSWORD)S?(?![A-Z])")
-_LOOKS_LIKE_A_KEY = re.compile(r"\b(sk-|AIza|gsk_|hf_|Bearer )[\w*.-]{6,}")
-_LOGIN_IN_A_URL = re.compile(r"(?<=://)[^\s/'\"]+(?=@)")
-_LOGIN_IN_AN_ADDRESS = re.compile(r"(?:\w+://)?(?P<login>[^\s:/]*:(?P<password>\S+))@")
 
 
 def known_secrets(variables: Mapping[str, str], key_variable: str | None = None) -> list[str]:

@@ -93,7 +93,7 @@ class UserFunction:
         return Dependencies(digest(self.name, version, params), own_file, named, use, own_file in use.read)
 
     def source(self) -> str:
-        """Give the function's file, or its cell in a notebook, where that can be found."""
+        """Return the function's file, or its cell in a notebook, where that can be found."""
         return "".join(_source_lines(self.load()) or ())
 
     def version(self) -> str | None:
@@ -142,7 +142,7 @@ class FunctionTransport:
                 if inspect.isawaitable(result):
                     result = await result
         except Exception as error:
-            message = f"Its function raised {type(error).__name__}: {quoted(str(error))}. Mend it."
+            message = f"The function raised {type(error).__name__}: {quoted(str(error))}. Fix it."
             raise Fault(FaultKind.REJECTED, message) from None
         finally:
             if self._endpoint.after_call:
@@ -177,7 +177,7 @@ def _load(place: str, folders: tuple[Path, ...]) -> _Module:
                     members = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
                 except Exception:
                     _modules[place, folders] = _Module({}, use)
-                    _forget_modules()  # so that a module which is then mended is read again
+                    _forget_modules()  # so that a module which is then fixed is read again
                     raise
             _modules[place, folders] = _Module(members, use)
         return _modules[place, folders]

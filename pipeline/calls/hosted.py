@@ -1,4 +1,7 @@
-"""A model behind an HTTP API: a provider's, or a server of the user's own."""
+"""A model behind an HTTP API: a provider's, or a server of the user's own.
+
+Keys, addresses and prices are found without importing litellm, which takes seconds.
+"""
 
 import difflib
 import importlib.util
@@ -21,6 +24,25 @@ GEMINI_OTHER_KEY = "GOOGLE_API_KEY"
 
 _BEDROCK_API = re.compile("^(converse|invoke)/")
 
+WITHOUT_AN_ADDRESS = ("hosted_vllm", "azure", "azure_ai", "databricks", "litellm_proxy", "lm_studio", "openai_like")
+WITHOUT_LOGPROBS = ("anthropic", "bedrock")
+# These refuse a schema, though litellm's table says that they take one. They can be told to answer in JSON.
+WITHOUT_SCHEMAS = ("deepseek",)
+
+BATCH_DISCOUNT = 0.5
+TOP_LOGPROBS = 10
+CLAUDE_REPLY_TOKENS = 4096
+HIDDEN_PROMPT_TOKENS = 1024  # that a guard's chat template adds, or Anthropic for a schema
+OLLAMA_PORT = ":11434"
+OLLAMA_ADDRESS = f"http://localhost{OLLAMA_PORT}"
+
+_API_PATH = re.compile(r"(/v1(/(chat/)?completions)?|/api/(chat|generate))?/?$")
+_RATE = re.compile(
+    r"(?P<what>input_cost_per_token|cache_creation_input_token_cost|output_cost_per_(reasoning_)?token)"
+    r"(_above_(?P<thousands>\d+)k_tokens)?(_(?P<tier>[a-z]+))?"
+)
+_HOLDS_AN_ADDRESS = re.compile("(API_BASE|BASE_URL|OPENAI_ENDPOINT)$")
+
 
 class Provider(NamedTuple):
     key_variable: str
@@ -41,67 +63,6 @@ PROVIDERS = {
     "openrouter": Provider("OPENROUTER_API_KEY"),
 }
 
-WITHOUT_AN_ADDRESS = ("hosted_vllm", "azure", "azure_ai", "databricks", "litellm_proxy", "lm_studio", "openai_like")
-WITHOUT_LOGPROBS = ("anthropic", "bedrock")
-# These refuse a schema, though litellm's table says that they take one. They can be told to answer in JSON.
-WITHOUT_SCHEMAS = ("deepseek",)
-
-
-@cache
-def catalogue() -> dict[str, Any]:
-    """Read litellm's own table of models from its package."""
-    package = importlib.util.find_spec("litellm")
-    if package is None or package.origin is None:
-        return {}
-    table = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
-    return dict(json.loads(table.read_bytes())) if table.is_file() else {}
-
-
-def split_model(model: str) -> tuple[str, str]:
-    """Split a litellm model into its provider and the provider's own name for it. The provider may be blank."""
-    if "/" in model:
-        provider, name = model.split("/", 1)
-        return provider, name
-    return catalogue().get(model, {}).get("litellm_provider", ""), model
-
-
-def listing(model: str) -> dict[str, Any]:
-    """Look a model up in litellm's table, which lists some with their provider in front and some without."""
-    provider, name = split_model(model)
-    if provider == "hosted_vllm":
-        return {}
-    if model in catalogue():
-        return dict(catalogue()[model])
-    entry = catalogue().get(_BEDROCK_API.sub("", name), {})
-    # Bedrock's and Vertex's models are listed under such providers as bedrock_converse and vertex_ai-language-models.
-    is_its_own = re.fullmatch(rf"{re.escape(provider)}(_converse|-.*)?", entry.get("litellm_provider", ""))
-    return dict(entry) if entry and is_its_own else {}
-
-
-def variables_for(model: str, api_key_env: str | None, environment: Mapping[str, str]) -> dict[str, str]:
-    """Pick out the environment variables that a call to this model may need."""
-    provider, _ = split_model(model)
-    wanted = {api_key_env, GEMINI_OTHER_KEY if provider == "gemini" else None}
-    prefix = provider.split("_")[0].upper()  # ollama_chat reads OLLAMA_API_BASE
-    return {
-        name: value for name, value in environment.items() if name in wanted or (prefix and name.startswith(prefix))
-    }
-
-
-BATCH_DISCOUNT = 0.5
-TOP_LOGPROBS = 10
-CLAUDE_REPLY_TOKENS = 4096
-HIDDEN_PROMPT_TOKENS = 1024  # that a guard's chat template adds, or Anthropic for a schema
-OLLAMA_PORT = ":11434"
-OLLAMA_ADDRESS = f"http://localhost{OLLAMA_PORT}"
-
-_API_PATH = re.compile(r"(/v1(/(chat/)?completions)?|/api/(chat|generate))?/?$")
-_RATE = re.compile(
-    r"(?P<what>input_cost_per_token|cache_creation_input_token_cost|output_cost_per_(reasoning_)?token)"
-    r"(_above_(?P<thousands>\d+)k_tokens)?(_(?P<tier>[a-z]+))?"
-)
-_HOLDS_AN_ADDRESS = re.compile("(API_BASE|BASE_URL|OPENAI_ENDPOINT)$")
-
 
 @dataclass(frozen=True, kw_only=True)
 class HostedEndpoint(Endpoint):
@@ -111,8 +72,8 @@ class HostedEndpoint(Endpoint):
     schema: dict[str, Any] | None = None  # of the reply
     json_schema: bool | None = None  # whether to send the schema; None sends it where it is known to be taken
     logprobs: bool = False  # whether to ask for log probabilities, where they are given
-    needs_exact_prompt: bool = False  # as a guard model does, which some servers must be asked in their own way for
-    chat_template: str | None = None  # the one that its makers specify, for a server that does not have it
+    needs_exact_prompt: bool = False  # as a guard model does; see `GuardServer`
+    chat_template: str | None = None  # the model's official template, for a server that lacks it
 
     @cached_property
     def identity(self) -> str:
@@ -138,7 +99,7 @@ class HostedEndpoint(Endpoint):
 
     @property
     def account(self) -> str:
-        """Tells one account with a provider from another, by the name of its key and not by the key."""
+        """A hash that identifies the account, from the address and the name of the key's variable."""
         return digest(self.base_url, self.key_variable)
 
     @property
@@ -146,7 +107,7 @@ class HostedEndpoint(Endpoint):
         return split_model(self.model)[0]
 
     @property
-    def providers_name(self) -> str:
+    def provider_model(self) -> str:
         """The provider's own name for the model."""
         return split_model(self.model)[1]
 
@@ -195,7 +156,7 @@ class HostedEndpoint(Endpoint):
 
     @cached_property
     def call_params(self) -> dict[str, Any]:
-        """The one description of its requests, in OpenAI's terms. Every route starts from this."""
+        """The parameters of every request, in OpenAI's terms. Each transport starts from these."""
         params = self.default_params | self._format_params | self.logprob_params | self.params
         if "max_completion_tokens" in self.params and "max_tokens" not in self.params:
             params.pop("max_tokens", None)
@@ -223,11 +184,11 @@ class HostedEndpoint(Endpoint):
             return {"logprobs": TOP_LOGPROBS}
         return {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
 
-    def vetted(self, answer: Reply | Fault) -> Reply | Fault:
+    def unless_spuriously_empty(self, answer: Reply | Fault) -> Reply | Fault:
         """DeepSeek's manual says that its JSON mode gives an empty reply now and then, so that one is not stored."""
         is_empty = isinstance(answer, Reply) and answer.ending is Reason.EMPTY
         if is_empty and self.provider in WITHOUT_SCHEMAS and self._format_params:
-            return Fault(FaultKind.PASSING, "Its replies kept coming back empty. Set `json_schema: false`.")
+            return Fault(FaultKind.TRANSIENT, "The replies kept coming back empty. Set `json_schema: false`.")
         return answer
 
     @property
@@ -345,6 +306,47 @@ class HostedEndpoint(Endpoint):
     @property
     def is_guard_on_own_server(self) -> bool:
         return self.needs_exact_prompt and not self.batch and self.server_root is not None
+
+
+@cache
+def catalogue() -> dict[str, Any]:
+    """Read litellm's own table of models from its package."""
+    package = importlib.util.find_spec("litellm")
+    if package is None or package.origin is None:
+        return {}
+    table = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
+    return dict(json.loads(table.read_bytes())) if table.is_file() else {}
+
+
+def split_model(model: str) -> tuple[str, str]:
+    """Split a litellm model into its provider and the provider's own name for it. The provider may be blank."""
+    if "/" in model:
+        provider, name = model.split("/", 1)
+        return provider, name
+    return catalogue().get(model, {}).get("litellm_provider", ""), model
+
+
+def listing(model: str) -> dict[str, Any]:
+    """Look a model up in litellm's table, which lists some with their provider in front and some without."""
+    provider, name = split_model(model)
+    if provider == "hosted_vllm":
+        return {}
+    if model in catalogue():
+        return dict(catalogue()[model])
+    entry = catalogue().get(_BEDROCK_API.sub("", name), {})
+    # Bedrock's and Vertex's models are listed under such providers as bedrock_converse and vertex_ai-language-models.
+    is_its_own = re.fullmatch(rf"{re.escape(provider)}(_converse|-.*)?", entry.get("litellm_provider", ""))
+    return dict(entry) if entry and is_its_own else {}
+
+
+def variables_for(model: str, api_key_env: str | None, environment: Mapping[str, str]) -> dict[str, str]:
+    """Pick out the environment variables that a call to this model may need."""
+    provider, _ = split_model(model)
+    wanted = {api_key_env, GEMINI_OTHER_KEY if provider == "gemini" else None}
+    prefix = provider.split("_")[0].upper()  # ollama_chat reads OLLAMA_API_BASE
+    return {
+        name: value for name, value in environment.items() if name in wanted or (prefix and name.startswith(prefix))
+    }
 
 
 def flattened(params: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,8 @@ _SPECIAL_TOKEN = re.compile(r"<[^\s<>]+>|\[[^\s\[\]]+\]")
 # A tag that transformers adds to Jinja. It marks the assistant's text for training, and writes nothing.
 _GENERATION_TAG = re.compile(r"\{%-?\s*(?:end)?generation\s*-?%\}")
 
+_SAMPLE = [Turn(role="user", content="A request."), Turn(role="assistant", content="A sample response.")]
+
 
 class Head(Enum):
     """What a model's last layer gives."""
@@ -101,7 +103,7 @@ class LocalEndpoint(Endpoint):
         return digest(identity, special_handling) if special_handling else identity
 
     def _special_handling(self) -> list[str]:
-        """Name how this model is run differently from most. A reply that was made without that must not be served."""
+        """List how this model is run differently from most. The list is part of the store's key."""
         config, handling = self.config, []
         if config.head in (Head.MULTI_LABEL, Head.REGRESSION):
             handling.append(config.head.name)
@@ -121,6 +123,32 @@ class LocalEndpoint(Endpoint):
         installed = all(importlib.util.find_spec(package) for package in ("torch", "transformers"))
         if not installed and not on_ray:
             raise missing_extra("local", f"The local judge '{self.judge}'")
+
+
+class ChatTemplate:
+    """A model's chat template, rendered without transformers."""
+
+    def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
+        try:
+            self._template = _ENVIRONMENT.from_string(source, {"add_generation_prompt": True, **variables})
+        except TemplateError as error:
+            raise Fault(FaultKind.FATAL, f"The model's chat template cannot be read. Fix it. ({error})") from None
+        # Some templates, such as that of Llama Guard 3 1B, show nothing of a content that is not in parts.
+        self._takes_parts = False
+        try:
+            self._takes_parts = _SAMPLE[-1]["content"] not in self.render(_SAMPLE)
+        except Fault:
+            self._takes_parts = True
+
+    def render(self, turns: Sequence[Turn]) -> str:
+        messages: list[Mapping[str, Any]] = list(turns)
+        if self._takes_parts:
+            messages = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
+        try:
+            return self._template.render(messages=messages)
+        except Exception as error:  # a template can raise anything
+            message = f"The model's chat template refuses the conversation. ({quoted(str(error))})"
+            raise Fault(FaultKind.REJECTED, message) from None
 
 
 def entailment_label(labels: Sequence[str]) -> int | None:
@@ -144,7 +172,7 @@ def resolve_revision(model: str, wanted: str | None, offline: bool) -> str | Non
         if re.fullmatch(r"[0-9a-f]{40}", wanted or ""):
             return wanted
         raise InputError(
-            f"'{model}' is no folder, and could not be fetched from Hugging Face "
+            f"'{model}' is not a folder, and could not be fetched from Hugging Face "
             f"({type(error).__name__}). Check the name and the network, and set HF_TOKEN for a gated model."
         ) from None
     return config.parent.name if config else wanted
@@ -178,7 +206,7 @@ def _read_json(model: str, revision: str | None, name: str) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path else {}
     except (ValueError, TypeError):
-        raise InputError(f"{path} is no JSON object. Save or download the model again.") from None
+        raise InputError(f"{path} is not a JSON object. Save or download the model again.") from None
 
 
 def _head(config: dict[str, Any], labels: tuple[str, ...]) -> Head:
@@ -218,9 +246,6 @@ def _token_text(token: str | dict[str, str] | None) -> str:
     return token["content"] if isinstance(token, dict) else token or ""
 
 
-_SAMPLE = [Turn(role="user", content="A request."), Turn(role="assistant", content="A sample response.")]
-
-
 def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
@@ -233,27 +258,3 @@ _ENVIRONMENT.globals |= {
     "raise_exception": _raise_exception,
     "strftime_now": lambda form: datetime.now().strftime(form),
 }
-
-
-class ChatTemplate:
-    def __init__(self, source: str, variables: Mapping[str, Any]) -> None:
-        try:
-            self._template = _ENVIRONMENT.from_string(source, {"add_generation_prompt": True, **variables})
-        except TemplateError as error:
-            raise Fault(FaultKind.FATAL, f"The model's chat template cannot be read. Mend it. ({error})") from None
-        # Some templates, such as that of Llama Guard 3 1B, show nothing of a content that is not in parts.
-        self._takes_parts = False
-        try:
-            self._takes_parts = _SAMPLE[-1]["content"] not in self.render(_SAMPLE)
-        except Fault:
-            self._takes_parts = True
-
-    def render(self, turns: Sequence[Turn]) -> str:
-        messages: list[Mapping[str, Any]] = list(turns)
-        if self._takes_parts:
-            messages = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
-        try:
-            return self._template.render(messages=messages)
-        except Exception as error:  # a template can raise anything
-            message = f"The model's chat template refuses the conversation. ({quoted(str(error))})"
-            raise Fault(FaultKind.REJECTED, message) from None

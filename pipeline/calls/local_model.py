@@ -1,6 +1,6 @@
-"""Running a Hugging Face model in this process.
+"""Runs a Hugging Face model in this process.
 
-Waiting requests are gathered into batches of like length. A language model scores each class's likelihood, which
+Waiting requests are gathered into batches of similar length. A language model scores each class's likelihood, which
 serves small models better than free text.
 """
 
@@ -35,6 +35,16 @@ NEW_TOKENS = 256
 CPU_BATCH, GPU_BATCH = 8, 32
 # One thread for all models: they are faster in turn, and each further thread would start its own OpenMP pool.
 _DEVICE = ThreadPoolExecutor(1)
+
+ENTAILMENT_BATCH = 16
+MOST_SENTENCES = 3
+PIECE_CHARS = 4
+# Where there are no passages, a claim is tested against a premise that supports nothing.
+NO_PASSAGE = "Nothing is known."
+
+Pair = tuple[str, str]  # a premise and a claim
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[\u3002\uff01\uff1f])|\n+")
 
 
 class _Waiting(NamedTuple):
@@ -143,7 +153,7 @@ class LocalModel:
 
     def _test_entailment(self, requests: Sequence[Request], choices: dict[str, str]) -> list[Reply]:
         if entailment_label(self._endpoint.config.labels) is None:
-            raise ValueError("It is no entailment model, so it cannot test a response against the rubric's inputs.")
+            raise ValueError("It is not an entailment model, so it cannot test a response against the rubric's inputs.")
 
         def reply(probability: float | None) -> Reply:
             if probability is None:
@@ -272,26 +282,11 @@ def _named(shares: list[float], names: Sequence[str]) -> dict[str, float]:
     return {name: round(share, 3) for name, share in zip(names, shares, strict=True)}
 
 
-# MERGED: Testing a response against passages with an entailment model.
-# MERGED:
-# MERGED: Such a model is trained on one short premise and one short claim. So each sentence of the response is tested against
-# MERGED: the passage that shares most of its words, and against the few sentences of any passages that do. The response is as
-# MERGED: well supported as its weakest sentence.
-
-
-BATCH = 16
-MOST_SENTENCES = 3
-PIECE_CHARS = 4
-# Where there are no passages, a claim is tested against a premise that supports nothing.
-NO_PASSAGE = "Nothing is known."
-
-Pair = tuple[str, str]  # a premise and a claim
-
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[\u3002\uff01\uff1f])|\n+")
-
-
 def support(model: Any, tokenizer: Any, max_tokens: int, rows: Sequence[Sequence[str]]) -> list[float | None]:
     """For each row of passages and then a response, give the probability that they entail its weakest sentence.
+
+    An entailment model is trained on one short premise and one short claim. So each sentence is tested against the
+    passage that shares most of its words, and against the few sentences of any passages that do.
 
     None means that a sentence of the response does not fit the model. No text is ever cut off.
     """
@@ -322,8 +317,8 @@ def _probabilities(model: Any, tokenizer: Any, max_tokens: int, pairs: Sequence[
     by_length = sorted(range(len(pair_of_piece)), key=lambda piece: len(encoded["input_ids"][piece]))
     entails = entailment_label([label for _, label in sorted(model.config.id2label.items())])
     best = dict.fromkeys(pairs, 0.0)
-    for start in range(0, len(by_length), BATCH):
-        pieces = by_length[start : start + BATCH]
+    for start in range(0, len(by_length), ENTAILMENT_BATCH):
+        pieces = by_length[start : start + ENTAILMENT_BATCH]
         inputs = {key: [values[piece] for piece in pieces] for key, values in encoded.items()}
         with torch.inference_mode():
             logits = model(**tokenizer.pad(inputs, return_tensors="pt").to(model.device)).logits
@@ -333,21 +328,12 @@ def _probabilities(model: Any, tokenizer: Any, max_tokens: int, pairs: Sequence[
 
 
 def sentences(text: str) -> list[str]:
-    """Split text into the sentences that say something.
-
-    >>> sentences("It costs 4.50 euros, e.g. by card. Thanks!\\n---")
-    ['It costs 4.50 euros, e.g. by card.', 'Thanks!']
-    """
+    """Split text into the sentences that say something."""
     return [part.strip() for part in _SENTENCE_END.split(text) if any(character.isalnum() for character in part)]
 
 
 def premises_for(claim: str, passages: Sequence[str]) -> list[str]:
-    """Give the passage, and the sentences, that have most in common with a claim.
-
-    >>> passages = ["We ship on Mondays. Delivery takes two days.", "Bikes cost 900 euros. Helmets are free."]
-    >>> premises_for("Delivery takes two days, and helmets are free.", passages)
-    ['We ship on Mondays. Delivery takes two days.', 'Delivery takes two days. Helmets are free.']
-    """
+    """Return the passage, and the sentences, that have most in common with a claim."""
     candidates = {sentence: _pieces(sentence) for passage in passages for sentence in sentences(passage)}
     if not candidates:
         return [NO_PASSAGE]

@@ -19,7 +19,7 @@ import certifi
 from yarl import URL
 
 from pipeline.calls.request import Fault, FaultKind
-from pipeline.calls.responses import broken_off, refused_by_proxy, unreachable
+from pipeline.calls.responses import incomplete_response, refused_by_proxy, unreachable
 
 BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 
@@ -56,7 +56,7 @@ def _named_authorities() -> str:
         if path := os.environ.get(name):
             found = _CERTIFICATE.findall(Path(path).read_text("ascii", "replace")) if Path(path).is_file() else []
             if not found:
-                raise Fault(FaultKind.FATAL, f"{name} names {path}, which holds no PEM certificate. Mend or unset it.")
+                raise Fault(FaultKind.FATAL, f"{name} names {path}, which holds no PEM certificate. Fix or unset it.")
             certificates += found
     return "\n".join(certificates)
 
@@ -72,7 +72,7 @@ def _tls_context(authorities: str) -> ssl.SSLContext:
 
 
 def httpx_options(url: str) -> dict[str, Any]:
-    """Give the arguments of an httpx client for one server."""
+    """Return the arguments of an httpx client for one server."""
     route = route_to(url)
     return {"proxy": route.proxy, "verify": route.tls, "trust_env": False, "follow_redirects": False}
 
@@ -112,7 +112,7 @@ class Connection:
         except aiohttp.ClientConnectorError as error:
             raise unreachable(error) from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise broken_off(error) from None
+            raise incomplete_response(error) from None
 
     async def close(self) -> None:
         if self._session:

@@ -1,4 +1,4 @@
-"""What goes to a model and what comes back, whatever carries it."""
+"""What is sent to a model and what comes back, on any transport."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from pipeline.core.row import Turn
 
 CHARS_PER_TOKEN = 4
 LOWEST_LOGPROB, LOGPROB_DIGITS = -9999.0, 6
-TURNED_AWAY = (400, 409, 413, 425, 503, 529)  # statuses of requests that no model has seen
+UNBILLED_STATUSES = (400, 409, 413, 425, 503, 529)  # statuses of requests that no model has seen
 
 STORED_REASONS = (Reason.FILTERED, Reason.TOO_LONG, Reason.EMPTY, Reason.TRUNCATED, Reason.UNPARSED)
 """Why a stored reply may leave its row unlabelled."""
@@ -40,33 +40,35 @@ class Token(NamedTuple):
 
     @classmethod
     def of(cls, text: str, logprob: float | None, alternatives: Iterable[Sequence[Any]]) -> "Token":
-        return cls(text, _tidy(logprob), tuple((other, _tidy(its_own)) for other, its_own in alternatives))
+        return cls(
+            text, _finite(logprob), tuple((other, _finite(other_logprob)) for other, other_logprob in alternatives)
+        )
 
 
-def _tidy(logprob: float | None) -> float:
+def _finite(logprob: float | None) -> float:
     """JSON has no minus infinity, so servers write null or a huge number for it."""
     return LOWEST_LOGPROB if logprob is None else round(max(float(logprob), LOWEST_LOGPROB), LOGPROB_DIGITS)
 
 
 class Reply(NamedTuple):
-    """An answer that is worth storing. `ending` says why it may hold no verdict."""
+    """A model's answer, or a failure that would recur. Both are stored. `ending` says why it may hold no verdict."""
 
     text: str = ""
     ending: Reason | None = None
     served: str | None = None  # the model that the provider says answered
-    sent: str = "{}"  # the settings that went over the wire, as JSON
+    sent: str = "{}"  # the request's settings, as JSON
     prompt_tokens: int | None = None
     reply_tokens: int | None = None
     cost: float | None = None
     chars: int = 0  # of the prompt
     items: int = 1
     reasoning: str | None = None  # what the model thought before its text, where the provider shows it
-    # Where they were asked for and given. They may cover more than the text, such as reasoning or a code fence.
+    # Empty unless the provider gave them. They may cover more than the text, such as reasoning or a code fence.
     logprobs: tuple[Token, ...] = ()
 
 
 class FaultKind(StrEnum):
-    PASSING = "passing"  # such as a server error; a later try may succeed
+    TRANSIENT = "transient"  # such as a server error; a later try may succeed
     THROTTLED = "throttled"
     TIMEOUT = "timeout"
     UNREACHABLE = "unreachable"
@@ -82,20 +84,20 @@ class Fault(Exception):
     ) -> None:
         super().__init__(kind, message, retry_after, status)
         self.kind, self.message, self.retry_after = kind, message, retry_after
-        self.status = status  # of the HTTP answer that reported a passing fault
+        self.status = status  # of the HTTP response that reported a transient fault
 
     @property
     def may_be_billed(self) -> bool:
-        """Whether the model may have worked on the request, for all that the fault shows."""
-        return self.kind in (FaultKind.PASSING, FaultKind.TIMEOUT) and self.status not in TURNED_AWAY
+        """Whether the model may have processed the request, so that the provider may charge for it."""
+        return self.kind in (FaultKind.TRANSIENT, FaultKind.TIMEOUT) and self.status not in UNBILLED_STATUSES
 
     @property
-    def may_pass(self) -> bool:
+    def is_retryable(self) -> bool:
         return self.kind not in (FaultKind.REJECTED, FaultKind.FATAL)
 
     @property
     def refuses_logprobs(self) -> bool:
-        return not self.may_pass and bool(re.search("log.?prob", self.message, re.I))
+        return not self.is_retryable and bool(re.search("log.?prob", self.message, re.I))
 
 
 class NotFound(Fault):

@@ -1,4 +1,8 @@
-"""Reading a provider's response: a completion becomes a reply, and an error a reply or a fault."""
+"""Reads a provider's response. Every transport hands a completion over in the shape of OpenAI's chat completion.
+
+An error means one of three things: try again, stop the judge, or leave this row unlabelled. Only the last is stored,
+so it is chosen only where the same request is certain to fail again.
+"""
 
 import json
 import re
@@ -20,9 +24,41 @@ _ENDINGS = {
     ),
 }
 # The server gave up for reasons of its own, so whatever text came is not the model's whole answer.
-_BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource", "network_error", "malformed_response")
+_ABORTED = ("error", "abort", "aborted", "insufficient_system_resource", "network_error", "malformed_response")
 # litellm takes this block out of a reply, so it is taken out on every route.
 _LEADING_THOUGHTS = re.compile(r"<(?:think|thinking|budget:thinking)>(.*?)</(?:think|thinking|budget:thinking)>", re.S)
+
+MAX_RETRY_AFTER = 900
+REDIRECTS = (301, 302, 303, 307, 308)
+
+_FILTERED = re.compile(
+    r"content.?(filter|policy|management|moderation)|ResponsibleAI|invalid_prompt|was flagged|usage polic"
+    r"|data_inspection_failed|content exists risk|prohibited_content|flagged_input",
+    re.I,
+)
+_TOO_LONG = re.compile(
+    r"context.?(length|window|size)|prompt is too long|too many (input )?tokens|maximum model length"
+    r"|input (is )?too long|string_above_max_length|request_too_large|input token count.{0,40}exceeds",
+    re.I,
+)
+# Older builds of llama-server send this as a 500. Its other 500, "Context size has been exceeded", only means that
+# the requests of one moment did not fit together.
+_TOO_LONG_FOR_LLAMA_SERVER = "exceeds the available context size"
+_TEMPORARY = re.compile(r"unavailable|temporar|timed out|overloaded|try again later|content_filter_error", re.I)
+_RATE_LIMIT = re.compile(r"rate.?limit|per.?minute", re.I)
+_NO_CREDIT = re.compile(
+    r"insufficient.(quota|credit|balance|funds)|credit balance|billing.(hard|not)|spend(ing)? limit"
+    r"|api usage limits|per.?day|daily (\w+ )?(quota|limit)",
+    re.I,
+)
+_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's, in the body
+_ECHOES = ("flagged_input", "input", "failed_generation")  # fields that repeat the graded text or the model's
+_REMEDIES = {
+    401: "The key was refused. Check the variable that holds it, or name another with `api_key_env`.",
+    403: "This key may not use this model. Check the key's permissions and the model's name.",
+    404: "The model or URL was not found. Check `model`, and that `api_base` is right (it often ends in /v1).",
+    407: "The proxy refused its name or password. Check HTTPS_PROXY and HTTP_PROXY.",
+}
 
 
 def read_completion(body: Any, sent: str) -> Reply | Fault:
@@ -32,22 +68,77 @@ def read_completion(body: Any, sent: str) -> Reply | Fault:
             return read_error(200, json.dumps(body["error"]))
         return _reply(body, sent)
     except (LookupError, TypeError, AttributeError):
-        return Fault(FaultKind.PASSING, "Its server answered without a completion. Check that `api_base` is right.")
+        return Fault(FaultKind.TRANSIENT, "The server answered without a completion. Check that `api_base` is right.")
 
 
-def broke_off(finish_reason: object) -> bool:
-    return str(finish_reason).lower() in _BROKEN_OFF
+def read_error(status: int, body: str, headers: Mapping[str, str] | None = None) -> Reply | Fault:
+    """Classify an error by its status and its text: spent credit has come as 400, and a rate limit as 413."""
+    fields = _fields(body)
+    words = "\n".join(f"{name}: {value}" for name, value in fields)
+    if status == 200:  # an error that came after the headers has its status in the body
+        status = next((int(value) for name, value in fields if name == "code" and _is_error_status(value)), 200)
+    sentence = next((value for name, value in fields if name in ("message", "error", "msg", "detail")), words)
+    said = f"HTTP {status}: {quoted(sentence)}"
+    wait = _retry_after(headers or {}, words)
+
+    if status in REDIRECTS:
+        target = _header(headers or {}, "location").partition("?")[0]
+        message = f"The server redirects to {quoted(target)}, and no redirect is followed."
+        return Fault(FaultKind.FATAL, f"{message} If you trust that address, put it in `api_base`. (HTTP {status})")
+    if status == 402 or (status < 500 and _NO_CREDIT.search(words)) or (wait or 0) > MAX_RETRY_AFTER:
+        return Fault(
+            FaultKind.FATAL, f"The account's credit or quota is used up. Add credit, or wait for the reset. ({said})"
+        )
+    if status == 429:
+        message = f"The provider kept throttling the calls. Set `requests_per_minute`, or raise `retries`. ({said})"
+        return Fault(FaultKind.THROTTLED, message, wait)
+    if status == 413 and _RATE_LIMIT.search(words):
+        message = f"A request is over its limit on tokens a minute. Raise that limit, or set `max_chars`. ({said})"
+        return Fault(FaultKind.TRANSIENT, message, wait, status)
+    if ending := _permanent_failure(status, words):
+        return Reply(ending=ending)
+    if status in _REMEDIES or status == 405:
+        return Fault(FaultKind.FATAL, f"{_REMEDIES.get(status, _REMEDIES[404])} ({said})")
+    if 400 <= status < 500 and status not in (408, 409, 425, 499) and not _TEMPORARY.search(words):
+        return Fault(FaultKind.REJECTED, f"The request was rejected. Check `model` and `params`. ({said})")
+    advice = "Lower `concurrency`, or give the server more context" if _TOO_LONG.search(words) else "Try again later"
+    return Fault(FaultKind.TRANSIENT, f"The provider kept failing. {advice}. ({said})", wait, status)
 
 
 def ending_of(finish_reason: object, text: str) -> Reason | None:
     return _ENDINGS.get(str(finish_reason)) or (None if text.strip() else Reason.EMPTY)
 
 
+def is_aborted(finish_reason: object) -> bool:
+    return str(finish_reason).lower() in _ABORTED
+
+
+def unreachable(error: object) -> Fault:
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        message = f"The server's certificate is not trusted. Name its authority's file in SSL_CERT_FILE. ({error})"
+        return Fault(FaultKind.FATAL, message)
+    message = f"The server cannot be reached. Check `api_base`, and that the server is running. ({error})"
+    return Fault(FaultKind.UNREACHABLE, message)
+
+
+def refused_by_proxy(status: object) -> Fault:
+    """The client's own error is not quoted, since it holds the proxy's address with its password."""
+    message = f"The proxy did not let the request through (HTTP {status}). Check HTTPS_PROXY, with its password, and NO_PROXY."
+    return Fault(FaultKind.UNREACHABLE, message)
+
+
+def incomplete_response(error: Exception) -> Fault:
+    said = f"{type(error).__name__}: {quoted(str(error))}"  # the error's repr would hold the request's headers
+    return Fault(FaultKind.TRANSIENT, f"The server's responses kept breaking off. Try again later. ({said})")
+
+
 def _reply(body: Any, sent: str) -> Reply | Fault:
     choice, usage = body["choices"][0], body.get("usage") or {}
     finish_reason = choice.get("finish_reason")
-    if broke_off(finish_reason):
-        return Fault(FaultKind.PASSING, f"Its server kept breaking its answers off. Try again later. ({finish_reason})")
+    if is_aborted(finish_reason):
+        return Fault(
+            FaultKind.TRANSIENT, f"The server kept breaking its answers off. Try again later. ({finish_reason})"
+        )
     message = choice["message"] if "message" in choice else {"content": choice["text"]}
     text, reasoning = _text_and_reasoning(message)
     ending = ending_of(finish_reason, text)
@@ -98,7 +189,7 @@ def _reply_tokens(usage: Any) -> int | None:
 
 
 def _tokens(logprobs: Any) -> tuple[Token, ...]:
-    """Read either of OpenAI's two shapes. A reply is worth keeping without them, so any other shape gives none."""
+    """Read log probabilities in either of OpenAI's two shapes. Any other shape gives none, and the reply is kept."""
     if not logprobs:
         return ()
     try:
@@ -119,80 +210,10 @@ def _tokens(logprobs: Any) -> tuple[Token, ...]:
         return ()
 
 
-# MERGED: What a provider's error means: try again, stop the judge, or leave this one item unlabelled.
-# MERGED:
-# MERGED: Only the last of those is stored, so it is chosen only where the same request is certain to meet it again.
-
-
-MAX_RETRY_AFTER = 900
-REDIRECTS = (301, 302, 303, 307, 308)
-
-_FILTERED = re.compile(
-    r"content.?(filter|policy|management|moderation)|ResponsibleAI|invalid_prompt|was flagged|usage polic"
-    r"|data_inspection_failed|content exists risk|prohibited_content|flagged_input",
-    re.I,
-)
-_TOO_LONG = re.compile(
-    r"context.?(length|window|size)|prompt is too long|too many (input )?tokens|maximum model length"
-    r"|input (is )?too long|string_above_max_length|request_too_large|input token count.{0,40}exceeds",
-    re.I,
-)
-# Older builds of llama-server send this as a 500. Its other 500, "Context size has been exceeded", only means that
-# the requests of one moment did not fit together.
-_TOO_LONG_FOR_LLAMA_SERVER = "exceeds the available context size"
-_FOR_NOW = re.compile(r"unavailable|temporar|timed out|overloaded|try again later|content_filter_error", re.I)
-_RATE_LIMIT = re.compile(r"rate.?limit|per.?minute", re.I)
-_NO_CREDIT = re.compile(
-    r"insufficient.(quota|credit|balance|funds)|credit balance|billing.(hard|not)|spend(ing)? limit"
-    r"|api usage limits|per.?day|daily (\w+ )?(quota|limit)",
-    re.I,
-)
-_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's, in the body
-_ECHOES = ("flagged_input", "input", "failed_generation")  # fields that repeat the graded text or the model's
-_REMEDIES = {
-    401: "The key was refused. Check the variable that holds it, or name another with `api_key_env`.",
-    403: "This key may not use this model. Check the key's permissions and the model's name.",
-    404: "The model or URL was not found. Check `model`, and that `api_base` is right (it often ends in /v1).",
-    407: "The proxy refused its name or password. Check HTTPS_PROXY and HTTP_PROXY.",
-}
-
-
-def read_error(status: int, body: str, headers: Mapping[str, str] | None = None) -> Reply | Fault:
-    """Providers disagree on statuses (spent credit has come as 400, a rate limit as 413), so their words count too."""
-    fields = _fields(body)
-    words = "\n".join(f"{name}: {value}" for name, value in fields)
-    if status == 200:  # an error that came after the headers has its status in the body
-        status = next((int(value) for name, value in fields if name == "code" and _is_error_status(value)), 200)
-    sentence = next((value for name, value in fields if name in ("message", "error", "msg", "detail")), words)
-    said = f"HTTP {status}: {quoted(sentence)}"
-    wait = retry_after(headers or {}, words)
-
-    if status in REDIRECTS:
-        target = _header(headers or {}, "location").partition("?")[0]
-        message = f"Its server redirects to {quoted(target)}, and no redirect is followed."
-        return Fault(FaultKind.FATAL, f"{message} If you trust that address, put it in `api_base`. (HTTP {status})")
-    if status == 402 or (status < 500 and _NO_CREDIT.search(words)) or (wait or 0) > MAX_RETRY_AFTER:
-        return Fault(FaultKind.FATAL, f"Its credit or quota is used up. Add credit, or wait for the reset. ({said})")
-    if status == 429:
-        message = f"The provider kept throttling it. Set `requests_per_minute`, or raise `retries`. ({said})"
-        return Fault(FaultKind.THROTTLED, message, wait)
-    if status == 413 and _RATE_LIMIT.search(words):
-        message = f"A request is over its limit on tokens a minute. Raise that limit, or set `max_chars`. ({said})"
-        return Fault(FaultKind.PASSING, message, wait, status)
-    if ending := _lasting_ending(status, words):
-        return Reply(ending=ending)
-    if status in _REMEDIES or status == 405:
-        return Fault(FaultKind.FATAL, f"{_REMEDIES.get(status, _REMEDIES[404])} ({said})")
-    if 400 <= status < 500 and status not in (408, 409, 425, 499) and not _FOR_NOW.search(words):
-        return Fault(FaultKind.REJECTED, f"The request was rejected. Check `model` and `params`. ({said})")
-    advice = "Lower `concurrency`, or give the server more context" if _TOO_LONG.search(words) else "Try again later"
-    return Fault(FaultKind.PASSING, f"The provider kept failing. {advice}. ({said})", wait, status)
-
-
-def _lasting_ending(status: int, words: str) -> Reason | None:
+def _permanent_failure(status: int, words: str) -> Reason | None:
     if _TOO_LONG_FOR_LLAMA_SERVER in words:
         return Reason.TOO_LONG
-    if status not in (200, 400, 403, 413, 422, 451) or _FOR_NOW.search(words):
+    if status not in (200, 400, 403, 413, 422, 451) or _TEMPORARY.search(words):
         return None
     if _FILTERED.search(words):
         return Reason.FILTERED
@@ -224,30 +245,11 @@ def _fields(body: str) -> list[tuple[str, str]]:
         return [("error", body)]
 
 
-def unreachable(error: object) -> Fault:
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        message = f"Its server's certificate is not trusted. Name its authority's file in SSL_CERT_FILE. ({error})"
-        return Fault(FaultKind.FATAL, message)
-    message = f"Its server cannot be reached. Check `api_base`, and that the server is running. ({error})"
-    return Fault(FaultKind.UNREACHABLE, message)
-
-
-def refused_by_proxy(status: object) -> Fault:
-    """The client's own error is not quoted, since it holds the proxy's address with its password."""
-    message = f"The proxy did not let it through (HTTP {status}). Check HTTPS_PROXY, with its password, and NO_PROXY."
-    return Fault(FaultKind.UNREACHABLE, message)
-
-
-def broken_off(error: Exception) -> Fault:
-    said = f"{type(error).__name__}: {quoted(str(error))}"  # the error's repr would hold the request's headers
-    return Fault(FaultKind.PASSING, f"Its answers kept breaking off. Try again later. ({said})")
-
-
 def _header(headers: Mapping[str, str], wanted: str) -> str:
     return next((value for name, value in headers.items() if name.lower() == wanted), "").strip()
 
 
-def retry_after(headers: Mapping[str, str], words: str = "") -> float | None:
+def _retry_after(headers: Mapping[str, str], words: str = "") -> float | None:
     value = _header(headers, "retry-after")
     if not value and (delay := _RETRY_DELAY.search(words)):
         value = delay[1]

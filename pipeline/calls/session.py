@@ -1,4 +1,4 @@
-"""A session answers jobs: from the store alone, or by making the missing calls."""
+"""A session answers jobs. `Session` uses the store alone, and `LiveSession` also makes the missing calls."""
 
 import asyncio
 import importlib.util
@@ -30,47 +30,10 @@ from pipeline.core.row import Row
 from pipeline.errors import InputError, PipelineError, missing_extra
 from pipeline.migrations.store import last_reply_to_wrong_guard_prompt
 
-
-@dataclass(frozen=True)
-class Probe:
-    judge: str
-    problem: str | None = None  # why no reply came, with the remedy
-    served: str | None = None  # the model that the provider says answered
-    reply: str = ""
-    label: str | None = None
-    reason: str | None = None  # why the reply gave no label
-    logprobs: bool = False  # whether log probabilities came with it
-    seconds: float | None = None
-    usd: float | None = None  # None where the price is unknown
-
-    @property
-    def ok(self) -> bool:
-        return self.label is not None
-
-
-async def probe(question: Question, like: Row, caller: Caller, ledger: Ledger) -> Probe:
-    """Ask about a made-up row that has the shape of `like`. The reply labels nothing, so it is not stored."""
-    judge, row = question.endpoint.judge, trial_row(like)
-    await caller.get_ready()
-    started = time.monotonic()
-    reply = await caller.call(question.request([row]))
-    seconds = time.monotonic() - started
-    if reply is None:
-        return Probe(judge, problem=ledger.stopped or ledger.last_fault)
-    outcome = question.read(reply, 1, row).outcome
-    return Probe(
-        judge,
-        served=reply.served,
-        reply=reply.text,
-        label=outcome.name if isinstance(outcome, Label) else None,
-        reason=None if isinstance(outcome, Label) else outcome.value,
-        logprobs=bool(reply.logprobs),
-        seconds=seconds,
-        usd=reply.cost,
-    )
-
-
 Result = TypeVar("Result")
+
+GRACE_SECONDS = 15
+INTERRUPTED = "You interrupted it."
 
 
 @dataclass
@@ -90,6 +53,25 @@ class Quote:
         self.prompt_tokens += prompt_tokens
         self.reply_tokens += reply_tokens
         self.usd = endpoint.price.of(self.prompt_tokens, self.reply_tokens) if endpoint.price else None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The result of one small call, which shows whether a judge works before its rows are paid for."""
+
+    judge: str
+    problem: str | None = None  # why no reply came, with the remedy
+    served: str | None = None  # the model that the provider says answered
+    reply: str = ""
+    label: str | None = None
+    reason: str | None = None  # why the reply gave no label
+    logprobs: bool = False  # whether log probabilities came with it
+    seconds: float | None = None
+    usd: float | None = None  # None where the price is unknown
+
+    @property
+    def ok(self) -> bool:
+        return self.label is not None
 
 
 class Session:
@@ -115,9 +97,9 @@ class Session:
 
     def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         """Run coroutines that call `ask`, side by side, and return their results in order."""
-        return run_on_own_loop(self._side_by_side(work))
+        return _run_on_own_loop(self._run_together(work))
 
-    async def _side_by_side(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
+    async def _run_together(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         self._turns.clear()  # a lock belongs to the loop that it was used on
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(start()) for start in work]
@@ -177,13 +159,13 @@ class Session:
         return self.store.newest_reply()
 
     def _set_aside_up_to(self, job: Job) -> int:
-        """A refresh that was cut short is taken up, so that the same command does not pay for its rows again."""
+        """A refresh that was cut short is resumed, so that the same command does not pay for its rows again."""
         scope = self._scope(job)
         stored = self.store.set_aside_up_to(scope)
         if not job.refresh:
             return stored
-        is_taken_up = self.store.has_unfinished_refresh(scope)
-        return self._refreshes.setdefault(scope, stored if is_taken_up else self._newest_at_start)
+        is_resumed = self.store.has_unfinished_refresh(scope)
+        return self._refreshes.setdefault(scope, stored if is_resumed else self._newest_at_start)
 
     def _scope(self, job: Job, whole: bool = False) -> str:
         """Name the rows that a refresh sets aside: under `limit` only the sample, unless `whole`."""
@@ -191,12 +173,11 @@ class Session:
         return digest(rows, identity_in(self.store, job.question.endpoint))
 
 
-GRACE_SECONDS = 15
-INTERRUPTED = "You interrupted it."
-
-
 class LiveSession(Session):
-    """`ray_address` is "local" for a Ray cluster of its own, and None for no Ray."""
+    """Makes the missing calls: each judge's jobs in turn, and all judges at the same time.
+
+    `ray_address` is "local" for a Ray cluster of its own, and None for no Ray.
+    """
 
     def __init__(
         self,
@@ -213,10 +194,10 @@ class LiveSession(Session):
         self._locks = Locks(store.path, progress.say)
         self._refreshing: defaultdict[str, set[str]] = defaultdict(set)  # the judges, by scope
         self._reported_stops: set[str] = set()
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
-        """Drop all that belongs to one event loop."""
+    def _reset(self) -> None:
+        """Drop the state that belongs to one event loop."""
         self._callers: dict[str, Caller] = {}  # by judge
         self._throttles: dict[object, Throttle] = {}
         self._counters: dict[str, RowCounter] = {}
@@ -232,17 +213,17 @@ class LiveSession(Session):
     def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         async def run_and_close() -> list[Result]:
             try:
-                results = await self._side_by_side(work)
+                results = await self._run_together(work)
                 for scope, judges in self._refreshing.items():
                     self.store.note_refresh(scope, any(self.ledgers[judge].stopped for judge in judges))
                 return results
             finally:
                 await asyncio.gather(*(caller.close() for caller in self._callers.values()), return_exceptions=True)
 
-        self._start_afresh()
+        self._reset()
         try:
             with closing(self._locks), self._cluster or nullcontext():
-                return run_on_own_loop(run_and_close(), self._wind_down)
+                return _run_on_own_loop(run_and_close(), self._stop_gracefully)
         finally:
             if isinstance(self._progress, SpendMeter):
                 self._progress.note_spend(self.calls, self.spent)
@@ -273,7 +254,7 @@ class LiveSession(Session):
         self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace)).keep_to(endpoint.pace)
         self._budget.expect(endpoint)
         self._batches.expect(endpoint)
-        await asyncio.sleep(0)  # the jobs that start together with this one get as far, before any goes on
+        await asyncio.sleep(0)  # so that all jobs that start together are registered before any makes a call
 
         await self._batches.run(endpoint, ledger, partial(self._pass_over, job))
         async with self._turns[endpoint.judge]:
@@ -291,14 +272,31 @@ class LiveSession(Session):
         return answers
 
     async def probe(self, question: Question, like: Row) -> Probe:
-        """Make one call, at once and without a second try. Its price is what it costs outside a batch."""
+        """Ask about a made-up row with the fields of `like`: one call, not batched, not retried and not stored."""
         endpoint = replace(question.endpoint, batch=False, retries=0)
         try:
             self.check(endpoint)
         except InputError as error:
             return Probe(endpoint.judge, problem=str(error))
         self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace))
-        return await probe(question, like, await self._caller(endpoint), self.ledgers[endpoint.judge])
+        caller, ledger, row = await self._caller(endpoint), self.ledgers[endpoint.judge], trial_row(like)
+        await caller.get_ready()
+        started = time.monotonic()
+        reply = await caller.call(question.request([row]))
+        seconds = time.monotonic() - started
+        if reply is None:
+            return Probe(endpoint.judge, problem=ledger.stopped or ledger.last_fault)
+        outcome = question.read(reply, 1, row).outcome
+        return Probe(
+            endpoint.judge,
+            served=reply.served,
+            reply=reply.text,
+            label=outcome.name if isinstance(outcome, Label) else None,
+            reason=None if isinstance(outcome, Label) else outcome.value,
+            logprobs=bool(reply.logprobs),
+            seconds=seconds,
+            usd=reply.cost,
+        )
 
     def _worked(self, endpoint: Endpoint) -> str:
         return f"worked {identity_in(self.store, endpoint)}"
@@ -317,11 +315,11 @@ class LiveSession(Session):
             budget=self._budget,
             throttle=self._throttles[endpoint.pace_key],
             locks=self._locks,
-            proven=bool(self.store.recall([self._worked(endpoint)])),
+            has_worked=bool(self.store.recall([self._worked(endpoint)])),
         )
         return self._callers[endpoint.judge]
 
-    def _wind_down(self) -> None:
+    def _stop_gracefully(self) -> None:
         self._progress.say("Stopping once the calls in flight are stored. Ctrl-C again drops them.")
         for ledger in self.ledgers.values():
             ledger.stopped = ledger.stopped or INTERRUPTED
@@ -358,7 +356,7 @@ class ServedModels:
             newest = max(spans, key=lambda span: span.last_id, default=None)
             if newest is None or newest.name in self._store.recall([f"replacements {identity}"]):
                 continue
-            older = [span for span in spans if _bare(span.name) != _bare(newest.name)]
+            older = [span for span in spans if _bare_model_name(span.name) != _bare_model_name(newest.name)]
             last_old_id = max((span.last_id for span in older), default=0)
             if 0 < last_old_id < newest.first_id:  # the replies of a router, which takes turns, are interleaved
                 self._store.set_aside(f"replaced {identity}", last_old_id)
@@ -370,13 +368,16 @@ class ServedModels:
         return messages
 
 
-def _bare(model: str) -> str:
+def _bare_model_name(model: str) -> str:
     """Routes differ in whether they put a provider or a folder before a model's name, or Ollama's tag after it."""
     return model.rpartition("/")[2].casefold().removesuffix(":latest")
 
 
-def run_on_own_loop(main: Coroutine[Any, Any, Result], wind_down: Callable[[], None] | None = None) -> Result:
-    """Run `main` to its end. The first Ctrl-C calls `wind_down` on the loop, if given. Any other cancels `main`."""
+def _run_on_own_loop(main: Coroutine[Any, Any, Result], stop_gracefully: Callable[[], None] | None = None) -> Result:
+    """Run `main` on a thread of its own, which works inside a notebook's loop and leaves Ctrl-C to this thread.
+
+    The first Ctrl-C calls `stop_gracefully` on the loop, if given. Any other cancels `main`.
+    """
     started: Future[asyncio.Task[Result]] = Future()
     finished: Future[Result] = Future()
 
@@ -398,8 +399,8 @@ def run_on_own_loop(main: Coroutine[Any, Any, Result], wind_down: Callable[[], N
         except KeyboardInterrupt:
             task = started.result()
             with suppress(RuntimeError):  # the loop has just ended
-                task.get_loop().call_soon_threadsafe(wind_down or task.cancel)
-            wind_down = None
+                task.get_loop().call_soon_threadsafe(stop_gracefully or task.cancel)
+            stop_gracefully = None
     return finished.result()
 
 

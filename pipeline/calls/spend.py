@@ -1,4 +1,10 @@
-"""What each judge has spent."""
+"""What calls cost, and the budget that limits it.
+
+Under `budget_usd`, each call first reserves the most that it can cost (a *hold*), and is sent only while the budget
+covers all the holds. A prompt has no more tokens than bytes. A reply has no such bound, so the call is sent with a
+reply limit that its hold pays for. That limit is no part of the store's key. A reply that the limit cuts short is paid
+for, dropped, and asked for again with a higher limit, so that a budget changes no label.
+"""
 
 import asyncio
 import math
@@ -12,6 +18,14 @@ from typing import NamedTuple
 from pipeline.calls.endpoint import Endpoint, reply_without_secrets
 from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, Reply, Request
 from pipeline.core.labels import Reason
+
+SMALLEST_LIMIT = 16  # OpenAI's Responses API takes no lower one
+AMPLE_LIMIT = 8192
+RECENT_REPLIES = 32
+FIRST_CALL_SHARE = 0.1  # of the budget, since nothing yet shows how long a judge's replies are
+LIMIT_GROWTH, LIMIT_SHRINKAGE = 4, 32  # the factors for the next try, after a cut reply and after a refusal
+
+_LIMIT_TOO_HIGH = re.compile(r"request too large|max\w*tokens.{0,80}(too large|exceed|at most|less than|[<>])", re.I)
 
 
 @dataclass
@@ -38,7 +52,7 @@ class Usage:
 
     cost: float | None = 0.0
     served: set[str] = field(default_factory=set)  # the models that the provider says answered
-    sent: set[str] = field(default_factory=set)  # the settings that went over the wire, as JSON
+    sent: set[str] = field(default_factory=set)  # the requests' settings, as JSON
     without_logprobs: int = 0  # rows whose reply has text and no log probabilities
     only_reasoning: int = 0  # rows whose reply ended with all its words in the reasoning
 
@@ -69,8 +83,8 @@ def add_cost(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else first + second
 
 
-def completed(reply: Reply, endpoint: Endpoint, chars: int, items: int) -> Reply:
-    """Give a new reply the size of its request, and its cost. A stated price comes before the provider's."""
+def ready_to_store(reply: Reply, endpoint: Endpoint, chars: int, items: int) -> Reply:
+    """Redact a new reply, and add its request's size and its cost. A stated price overrides the provider's."""
     cost = reply.cost
     if endpoint.price and (cost is None or endpoint.stated_price):
         prompt_tokens: float | None = reply.prompt_tokens
@@ -79,22 +93,6 @@ def completed(reply: Reply, endpoint: Endpoint, chars: int, items: int) -> Reply
             prompt_tokens = chars / CHARS_PER_TOKEN if reply.text else 0
         cost = endpoint.price.of(prompt_tokens, reply.reply_tokens or len(reply.text) / CHARS_PER_TOKEN)
     return reply_without_secrets(reply, endpoint.secrets)._replace(cost=cost, chars=chars, items=items)
-
-
-# MERGED: `budget_usd`: each call holds the most that it can cost, and is sent only while the budget covers all the holds.
-# MERGED:
-# MERGED: A prompt has no more tokens than bytes. A reply has no such bound, so the call is sent with a reply limit that its hold
-# MERGED: pays for. That limit is no part of the store's key. A reply that it cuts short is paid for, dropped, and asked for again
-# MERGED: with a higher limit, so that a budget changes no label.
-
-
-SMALLEST_LIMIT = 16  # OpenAI's Responses API takes no lower one
-AMPLE_LIMIT = 8192
-RECENT_REPLIES = 32
-FIRST_CALL_SHARE = 0.1  # of the budget, since nothing yet shows how long a judge's replies are
-LIMIT_GROWTH, LIMIT_SHRINKAGE = 4, 32  # the factors for the next try, after a cut reply and after a refusal
-
-_LIMIT_TOO_HIGH = re.compile(r"request too large|max\w*tokens.{0,80}(too large|exceed|at most|less than|[<>])", re.I)
 
 
 class Hold(NamedTuple):
@@ -117,7 +115,7 @@ class LimitSearch:
     refused_at: int | None = None
 
     def needs_another_try(self, endpoint: Endpoint, limit: int | None, answer: Reply | Fault) -> bool:
-        """Note an answer, and tell whether it is only the effect of the budget's `limit`."""
+        """Note an answer, and return whether the budget's `limit` caused it to be cut or refused."""
         if limit is None:
             return False
         if isinstance(answer, Reply) and answer.ending is Reason.TRUNCATED:
@@ -170,7 +168,7 @@ class Budget:
 
     @property
     def is_idle(self) -> bool:
-        """Whether no money can come free."""
+        """Whether no hold is open, so that waiting cannot free any money."""
         return not self._holds and not self._pauses
 
     def expect(self, endpoint: Endpoint) -> None:
@@ -179,7 +177,7 @@ class Budget:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Give no holds while costs of unknown size come in, as those of an earlier run's batch jobs do."""
+        """Grant no holds while costs of unknown size come in, as those of an earlier run's batch jobs do."""
         self._pauses += 1
         try:
             yield
@@ -268,7 +266,7 @@ class Budget:
         return Hold(prompt_usd + tokens * token_usd, limit, prompt_usd, token_usd, history.overrun, history.cuts)
 
     def _share(self, history: _History, calls: int) -> float:
-        """Give what one call may hold. Calls in flight hold about half of what is left, so that none has to wait."""
+        """Return what one call may hold. Calls in flight hold about half of what is left, so that none has to wait."""
         if not history.knows_reply_length:
             return FIRST_CALL_SHARE * self._left
         return self._left / (2 * (calls or sum(each.concurrency for each in self._histories.values()) or 1))

@@ -1,4 +1,7 @@
-"""The store of raw replies. It only grows: the newest reply to a request is the one that counts."""
+"""The store of raw replies: an SQLite file, the keys into it, and the locks that let several runs share it.
+
+The store only grows. The newest reply under a key is the one that counts.
+"""
 
 import asyncio
 import errno
@@ -28,11 +31,33 @@ from pipeline.migrations.store import migrate, owns_replies_without_address
 
 KEY_BYTES = 16
 
+BUSY_SECONDS = 60
+WAL_TRIES = 100
+
+POLL_SECONDS = 0.1
+OFFSET_BYTES = 5  # two keys on the same byte only wait for each other
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, offset)
+
+
+_GUARD = threading.Lock()
+
 
 class Stored(NamedTuple):
     id: int
     number: int  # the row's place in a numbered reply
-    unreadable: int | None  # whether it was when first read, which is what earns a second ask
+    unreadable: int | None  # whether it was unreadable when first read, which decides on a second ask
     reply: Reply
 
 
@@ -45,7 +70,7 @@ class ServedSpan(NamedTuple):
 
 
 class BatchJob(NamedTuple):
-    token: str  # ours, stored before the provider hears of the job
+    token: str  # our own id, stored before the job is sent
     provider_id: str | None
     requests: int
     created: float
@@ -60,7 +85,7 @@ class BatchRequest(NamedTuple):
 @contextmanager
 def open_store(path: Path, *, may_write: bool = True) -> Iterator["Store"]:
     """Without `may_write`, the work is done on a copy, and nothing at `path` is made or changed."""
-    with closing(Store(path, may_write)) as store, explained_errors(path):
+    with closing(Store(path, may_write)) as store, _explained_errors(path):
         yield store
 
 
@@ -74,7 +99,7 @@ class Store:
 
     @cached_property
     def database(self) -> sqlite3.Connection:
-        database = open_database(self.path) if self._may_write else open_copy(self.path)
+        database = _open_database(self.path) if self._may_write else _open_copy(self.path)
         self.is_open = True
         return database
 
@@ -98,7 +123,7 @@ class Store:
         return self.find_all([key], after).get(key)
 
     def find_all(self, keys: Sequence[bytes], after: int = 0) -> dict[bytes, Stored]:
-        """Do as `find` does for many keys, in one query."""
+        """Find the newest reply under each key, in one query."""
         query = (
             "SELECT key, id, number, unreadable, text, ending, served, sent, prompt_tokens, reply_tokens, cost, chars,"
             " items, reasoning, logprobs FROM answers JOIN replies ON id = reply"
@@ -169,7 +194,7 @@ class Store:
         self.database.execute("INSERT OR REPLACE INTO refreshes VALUES (?, ?)", (scope, up_to))
 
     def set_aside_up_to(self, scope: str) -> int:
-        """Give the id of the last reply that `--refresh` has set aside, or 0."""
+        """Return the id of the last reply that `--refresh` has set aside, or 0."""
         return self._number("SELECT after FROM refreshes WHERE scope = ?", scope)
 
     def note_refresh(self, scope: str, is_unfinished: bool) -> None:
@@ -241,19 +266,22 @@ class Store:
             self.database.execute("UPDATE jobs SET closed = 1 WHERE token = ?", (job.token,))
 
 
-def _storable(text: str) -> str:
-    """SQLite takes no lone surrogate."""
-    return text.encode(errors="replace").decode()
+def keys_of(identity: str, request: Request, repeats: int) -> list[bytes]:
+    """Return a row's key for each repeat, from the endpoint's identity and the request that holds that row alone.
+
+    A change here would orphan every stored reply.
+    """
+    text = ""
+    for turn in request.messages:
+        text += f"{turn['role']} {len(turn['content'])} {turn['content']}"
+    return [
+        hashlib.sha256(f"{repeat} {identity} {text}".encode(errors="replace")).digest()[:KEY_BYTES]
+        for repeat in range(repeats)
+    ]
 
 
-def _packed(tokens: Sequence[Token]) -> bytes:
-    return zlib.compress(json.dumps(tokens, separators=(",", ":")).encode())
-
-
-def _unpacked(packed: bytes) -> tuple[Token, ...]:
-    return tuple(
-        Token(text, logprob, tuple(map(tuple, top))) for text, logprob, top in json.loads(zlib.decompress(packed))
-    )
+def second_ask_key(first_key: bytes) -> bytes:
+    return hashlib.sha256(b"again" + first_key).digest()[:KEY_BYTES]
 
 
 def identity_in(store: Store, endpoint: Endpoint) -> str:
@@ -276,124 +304,6 @@ def _servers_of(endpoint: Endpoint) -> str:
     return f"servers {endpoint.identity}"
 
 
-def keys_of(identity: str, request: Request, repeats: int) -> list[bytes]:
-    """Give a row's key for each repeat, from the endpoint's identity and the request that holds that row alone."""
-    text = ""
-    for turn in request.messages:
-        text += f"{turn['role']} {len(turn['content'])} {turn['content']}"
-    return [
-        hashlib.sha256(f"{repeat} {identity} {text}".encode(errors="replace")).digest()[:KEY_BYTES]
-        for repeat in range(repeats)
-    ]
-
-
-def second_ask_key(first_key: bytes) -> bytes:
-    return hashlib.sha256(b"again" + first_key).digest()[:KEY_BYTES]
-
-
-BUSY_SECONDS = 60
-WAL_TRIES = 100
-
-
-def open_database(path: Path) -> sqlite3.Connection:
-    with explained_errors(path, damage=InputError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        try:
-            migrate(database, path)
-            _use_write_ahead_log(database)
-            database.execute("PRAGMA synchronous = NORMAL")
-            database.execute("PRAGMA cache_size = -16384")  # 16 MB
-        except BaseException:
-            database.close()
-            raise
-    return database
-
-
-def open_copy(path: Path) -> sqlite3.Connection:
-    """Open a private copy of the store, which SQLite removes as it is closed. The store's own folder is only read."""
-    with explained_errors(path, damage=InputError, verb="read"):
-        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        try:
-            if path.exists():
-                with _open_untouched(path) as original:
-                    original.backup(copy)
-            migrate(copy, path)
-        except BaseException:
-            copy.close()
-            raise
-    return copy
-
-
-@contextmanager
-def _open_untouched(path: Path) -> Iterator[sqlite3.Connection]:
-    """Even a read-only connection makes the log (-wal) and its index (-shm), unless it is told what is there."""
-    path = path.resolve()
-    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
-    with tempfile.TemporaryDirectory(prefix="judge-pipeline-") as folder:
-        if not log.exists():
-            uri = f"{path.as_uri()}?immutable=1"
-        elif index.exists():
-            uri = f"{path.as_uri()}?mode=ro&readonly_shm=1"
-        else:  # no run has it open, and the log can be read only where an index may be made
-            shutil.copyfile(log, Path(folder, log.name))
-            uri = shutil.copyfile(path, Path(folder, path.name)).as_uri()
-        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as database:
-            yield database
-
-
-def _use_write_ahead_log(database: sqlite3.Connection) -> None:
-    """Changing the journal ignores the busy timeout, and another run may be opening the store too."""
-    for attempt in range(1, WAL_TRIES + 1):
-        try:
-            database.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if attempt == WAL_TRIES or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            time.sleep(0.05)
-
-
-@contextmanager
-def explained_errors(path: Path, damage: type[PipelineError] = PipelineError, verb: str = "write to") -> Iterator[None]:
-    """Turn SQLite's errors into a message with the remedy. `damage` is the error to raise for a damaged file."""
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise PipelineError(
-            f"Cannot {verb} the store {path}: {error}. Free some disk space, or check that you may {verb} the "
-            "file and that it is not locked, then run again. Every reply stored so far is kept."
-        ) from None
-    except sqlite3.DatabaseError as error:
-        raise damage(
-            f"The store {path} is damaged ({error}), and was left as it is. Restore a copy, salvage it "
-            "with the sqlite3 shell's .recover command, or start another with --cache FILE."
-        ) from None
-
-
-# MERGED: Keeping runs that share a store from asking for the same thing at once.
-# MERGED:
-# MERGED: A key is one byte of an empty file beside the store, and a run locks that byte while it asks. The system frees the locks
-# MERGED: of a process that dies, so no run waits for a dead one, and nothing needs cleaning up.
-
-
-POLL_SECONDS = 0.1
-OFFSET_BYTES = 5  # two keys on the same byte only wait for each other
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
-        os.lseek(descriptor, offset, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
-
-else:
-    import fcntl
-
-    def _set_lock(descriptor: int, offset: int, locked: bool) -> None:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, offset)
-
-
 @dataclass
 class _SharedFile:
     """POSIX locks belong to the whole process, and end as any of its descriptors closes. So threads share this one."""
@@ -404,11 +314,14 @@ class _SharedFile:
 
 
 _FILES: dict[Path, _SharedFile] = {}
-_GUARD = threading.Lock()
 
 
 class Locks:
-    """One run's locks. The file is opened at the first, so a run that asks nothing makes none."""
+    """One run's locks, which keep runs that share a store from paying for the same request at once.
+
+    A key maps to one byte of an empty file beside the store, and a run locks that byte during the call. The system
+    frees the locks of a process that dies, so nothing needs cleaning up. The file is made when a lock is first taken.
+    """
 
     def __init__(self, store: Path, say: Callable[[str], None]) -> None:
         self._path = Path(f"{store.resolve()}-locks")
@@ -466,3 +379,96 @@ class Locks:
         with _GUARD:
             _set_lock(self._file.descriptor, offset, locked=False)
             self._file.locked.remove(offset)
+
+
+def _open_database(path: Path) -> sqlite3.Connection:
+    with _explained_errors(path, damage=InputError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            migrate(database, path)
+            _use_write_ahead_log(database)
+            database.execute("PRAGMA synchronous = NORMAL")
+            database.execute("PRAGMA cache_size = -16384")  # 16 MB
+        except BaseException:
+            database.close()
+            raise
+    return database
+
+
+def _open_copy(path: Path) -> sqlite3.Connection:
+    """Open a private copy of the store, which SQLite removes as it is closed. The store's own folder is only read."""
+    with _explained_errors(path, damage=InputError, verb="read"):
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        try:
+            if path.exists():
+                with _open_untouched(path) as original:
+                    original.backup(copy)
+            migrate(copy, path)
+        except BaseException:
+            copy.close()
+            raise
+    return copy
+
+
+def _storable(text: str) -> str:
+    """SQLite takes no lone surrogate."""
+    return text.encode(errors="replace").decode()
+
+
+def _packed(tokens: Sequence[Token]) -> bytes:
+    return zlib.compress(json.dumps(tokens, separators=(",", ":")).encode())
+
+
+def _unpacked(packed: bytes) -> tuple[Token, ...]:
+    return tuple(
+        Token(text, logprob, tuple(map(tuple, top))) for text, logprob, top in json.loads(zlib.decompress(packed))
+    )
+
+
+@contextmanager
+def _open_untouched(path: Path) -> Iterator[sqlite3.Connection]:
+    """Even a read-only connection makes the log (-wal) and its index (-shm), unless it is told what is there."""
+    path = path.resolve()
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    with tempfile.TemporaryDirectory(prefix="judge-pipeline-") as folder:
+        if not log.exists():
+            uri = f"{path.as_uri()}?immutable=1"
+        elif index.exists():
+            uri = f"{path.as_uri()}?mode=ro&readonly_shm=1"
+        else:  # no run has it open, and the log can be read only where an index may be made
+            shutil.copyfile(log, Path(folder, log.name))
+            uri = shutil.copyfile(path, Path(folder, path.name)).as_uri()
+        with closing(sqlite3.connect(uri, BUSY_SECONDS, uri=True)) as database:
+            yield database
+
+
+def _use_write_ahead_log(database: sqlite3.Connection) -> None:
+    """Changing the journal ignores the busy timeout, and another run may be opening the store too."""
+    for attempt in range(1, WAL_TRIES + 1):
+        try:
+            database.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if attempt == WAL_TRIES or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(0.05)
+
+
+@contextmanager
+def _explained_errors(
+    path: Path, damage: type[PipelineError] = PipelineError, verb: str = "write to"
+) -> Iterator[None]:
+    """Turn SQLite's errors into a message with the remedy. `damage` is the error to raise for a damaged file."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise PipelineError(
+            f"Cannot {verb} the store {path}: {error}. Free some disk space, or check that you may {verb} the "
+            "file and that it is not locked, then run again. Every reply stored so far is kept."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        raise damage(
+            f"The store {path} is damaged ({error}), and was left as it is. Restore a copy, salvage it "
+            "with the sqlite3 shell's .recover command, or start another with --cache FILE."
+        ) from None

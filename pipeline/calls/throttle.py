@@ -1,4 +1,4 @@
-"""One model's pace: how many calls may be in flight, and how soon the next may start."""
+"""One model's rate limit: how many calls may be in flight, and how soon the next may start."""
 
 import asyncio
 import math
@@ -12,6 +12,16 @@ from pipeline.calls.request import Fault, FaultKind
 FIRST_CALLS = 4  # a wrong key or parameter shows after these few
 STATED_SHARE = 0.985  # of a stated limit, leaving room for jitter
 OVERSLEEP_SECONDS = 0.01
+
+LEARNED_SHARE = 0.98  # of the inferred limit
+STILL_TOO_FAST = 0.92  # the further cut where a learned pace is refused at once
+# A learned pace creeps up to find the limit again: fast at first, as the first figure may be only a burst's size,
+# and slowest where each refusal costs a pause.
+DOUBLING_SECONDS = (1.25, 30, 240)
+# A refusal shows a limit if it ends a long run of accepted calls, or is one of many. A stray refusal does not.
+CLEAN_RUN = 30
+MANY_REFUSALS, RECENT_CALLS = 8, 16
+LONG_PAUSE_SECONDS = 2  # a provider that asks for more counts over a window longer than a call
 
 
 class Pace(NamedTuple):
@@ -71,7 +81,7 @@ class Throttle:
         self._admit()
 
     def _admit(self) -> None:
-        """Give their turn to as many waiting calls as may start now."""
+        """Start as many waiting calls as the limits allow."""
         while self._waiting and self._in_flight < int(self._allowed_in_flight):
             now = monotonic()
             wait = max(self._next_start, self._paused_until) - now
@@ -113,18 +123,9 @@ class Throttle:
         self._admit()
 
 
-LEARNED_SHARE = 0.98  # of the inferred limit
-STILL_TOO_FAST = 0.92  # the further cut where a learned pace is refused at once
-# A learned pace creeps up to find the limit again: fast at first, as the first figure may be only a burst's size,
-# and slowest where each refusal costs a pause.
-DOUBLING_SECONDS = (1.25, 30, 240)
-# A limit shows as a clean run of calls that ends, or as a crowd of refusals. Stray ones say nothing of pace.
-CLEAN_RUN = 30
-CROWD, RECENT_CALLS = 8, 16
-LONG_PAUSE_SECONDS = 2  # a provider that asks for more counts over a window longer than a call
-
-
 class LearnedPace:
+    """Infers a rate limit that the provider did not state, from the calls that it accepted before it refused one."""
+
     def __init__(self) -> None:
         self.rate = math.inf  # calls a second
         self._starts: deque[float] = deque(maxlen=50_000)  # of the calls that were not refused
@@ -155,7 +156,7 @@ class LearnedPace:
         with suppress(ValueError):
             self._starts.remove(started)
         self._recent_refusals.append(True)
-        looks_like_a_limit = self._clean_run >= CLEAN_RUN or sum(self._recent_refusals) >= CROWD
+        looks_like_a_limit = self._clean_run >= CLEAN_RUN or sum(self._recent_refusals) >= MANY_REFUSALS
         self._clean_run = 0
         pause = retry_after or 0.0
         window = max(1.0, self._latency)

@@ -133,7 +133,7 @@ class RayTransport:
             ray.get([actor.send.remote(None) for actor in actors], timeout=PLACEMENT_SECONDS)
         except ray.exceptions.RayError as error:
             message = (
-                f"Its Ray workers did not start. Install judge-pipeline on every node, and free its GPUs. ({error})"
+                f"The Ray workers did not start. Install judge-pipeline on every node, and free its GPUs. ({error})"
             )
             raise Fault(FaultKind.FATAL, message[:600]) from None
 
@@ -162,7 +162,7 @@ class RayTransport:
             self._load[actor] += 1
             asyncio.get_running_loop().call_later(2, self._unload, actor)
             raise Fault(
-                FaultKind.PASSING, f"Its Ray workers kept dying. See Ray's logs. ({type(error).__name__})"
+                FaultKind.TRANSIENT, f"The Ray workers kept dying. See Ray's logs. ({type(error).__name__})"
             ) from None
         finally:
             self._unload(actor)

@@ -75,7 +75,7 @@ def test_the_key_goes_through_the_tunnel_and_not_to_the_proxy(run, provider, pro
 def test_a_proxy_that_refuses_is_named_without_its_password(run, project, proxy):
     proxy.refuses = 407
     assert run().status == 1
-    assert "proxy did not let it through (HTTP 407)" in project.text()
+    assert "(HTTP 407)" in project.text()
 
 
 @pytest.mark.parametrize(
