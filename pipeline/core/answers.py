@@ -1,18 +1,20 @@
-"""The kinds of answer that a rubric can ask for. Each knows its labels and its metrics."""
+"""The kinds of answer that a rubric can ask for. Each knows its labels, its metrics and how judges vote on it."""
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
-from pipeline.core.arrays import Floats
-from pipeline.core.labels import OTHER, Label, Labels
+from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.labels import OTHER, Label, Labels, Reason
 from pipeline.core.metric import STRICT, Metric, class_share, class_values, mean_class_values
 from pipeline.core.spelling import as_number, fold
 
+OTHER_DEFINITION = "None of the others."
 PAIR_CLASSES = ("a", "b", "tie")
 WIN = {"a": 1.0, "tie": 0.5, "b": 0.0}
 
@@ -30,6 +32,10 @@ class Classes:
     strict: tuple[str, ...]  # the classes that the strict rate counts
     strict_is_good: bool | None  # None where the rubric does not say
     lenient: tuple[str, ...] = ()  # the classes of a second, wider rate
+
+    responses: ClassVar[int] = 1  # that one label is about. Two are judged in both orders.
+    template: ClassVar[str] = "single"  # the default prompt of a model that writes its reply
+    likelihood_template: ClassVar[str] = "likelihood"  # and of a local model that scores each choice
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,6 +67,54 @@ class Classes:
     def label(self, spelling: str) -> Label | None:
         """Return the label that a folded spelling names, if any."""
         return self._by_spelling.get(spelling)
+
+    def spelling(self, label: Label) -> str:
+        """Return a label as a judge would write it."""
+        return label.name
+
+    def choices_among(self, classes: Sequence[str]) -> dict[str, str]:
+        """Return the choices, with definitions, to offer a judge that can give only these classes."""
+        definitions = self.definitions | {OTHER: OTHER_DEFINITION}
+        return {name: definitions[name] for name in classes}
+
+    @property
+    def score_range(self) -> tuple[int, int] | None:
+        """The lowest and the highest score, or None if labels have no scores."""
+        return None
+
+    @property
+    def strict_sign(self) -> str:
+        """The side of a threshold that is strict, where the threshold has no sign of its own."""
+        return ">="
+
+    def swapped(self, labels: Labels) -> Labels:
+        """Return what these labels become when the responses change places."""
+        return labels
+
+    def count_votes(self, ballots: Sequence[Labels], needed: int) -> Labels:
+        """Combine several judges' labels. A row is unlabelled if the missing votes could have changed its label."""
+        names = ballots[0].names
+        codes = np.array([labels.settled() for labels in ballots])
+        tally = np.array([(codes == code).sum(axis=0) for code in range(len(names))])
+        winners, is_decided = self._winners(names, tally, (codes < 0).sum(axis=0), needed)
+        # An undecided row takes the reason of its first missing vote. A failed call outranks any other reason.
+        reasons = codes[np.argmax(codes < 0, axis=0), np.arange(codes.shape[1])]
+        reasons = np.where((codes == Reason.FAILED.code).any(axis=0), Reason.FAILED.code, reasons)
+        return Labels.of_codes(names, np.where(is_decided, winners, reasons))
+
+    def open_to_votes(self, ballots: Sequence[Labels], voters: int, needed: int) -> Mask:
+        """Return the rows on which the judges that have not voted yet could change the label."""
+        for_strict = np.sum([labels.among(self.strict) for labels in ballots], axis=0)
+        against = np.sum([labels.labelled for labels in ballots], axis=0) - for_strict
+        return np.asarray((for_strict < needed) & (voters - against >= needed))
+
+    def _winners(self, names: Sequence[str], tally: Ints, missing: Ints, needed: int) -> tuple[Ints, Mask]:
+        """The votes decide whether a row is strict, and the commonest class on that side is its label."""
+        class_is_strict = np.isin(names, self.strict)
+        for_strict = tally[class_is_strict].sum(axis=0)
+        is_strict = for_strict >= needed
+        on_winning_side = class_is_strict[:, np.newaxis] == is_strict
+        return np.argmax(np.where(on_winning_side, tally, -1), axis=0), is_strict | (for_strict + missing < needed)
 
     @property
     def counted(self) -> str:
@@ -130,6 +184,31 @@ class Scale(Classes):
             return super().label(spelling)
         return Label(self._side_of(score), score) if self.low <= score <= self.high else None
 
+    def spelling(self, label: Label) -> str:
+        return f"{label.score:.0f}"
+
+    def choices_among(self, classes: Sequence[str]) -> dict[str, str]:
+        return self.definitions
+
+    @property
+    def score_range(self) -> tuple[int, int]:
+        return self.low, self.high
+
+    @property
+    def strict_sign(self) -> str:
+        return self.sign
+
+    def count_votes(self, ballots: Sequence[Labels], needed: int) -> Labels:
+        """A row gets the score of the judge whose vote decides, which for a majority is the median."""
+        labels = super().count_votes(ballots, needed)
+        rising = np.sort([ballot.score for ballot in ballots], axis=0)
+        deciding = rising[-needed] if self.counts_high_scores else rising[needed - 1]
+        has_every_score = labels.labelled & ~np.isnan(rising).any(axis=0)
+        return replace(labels, scores=np.array([np.where(has_every_score, deciding, np.nan)], np.float32))
+
+    def open_to_votes(self, ballots: Sequence[Labels], voters: int, needed: int) -> Mask:
+        return np.ones_like(ballots[0].labelled)  # any vote may move a score
+
     @property
     def counted(self) -> str:
         return f"scoring {_SPLIT_IN_WORDS[self.sign].format(self.threshold)}"
@@ -160,6 +239,10 @@ class Scale(Classes):
 class Pair(Classes):
     """Which of two responses is better: a, b, or a tie."""
 
+    responses = 2
+    template = "pair"
+    likelihood_template = "likelihood-pair"
+
     @property
     def headline(self) -> str:
         return "win_rate"
@@ -170,6 +253,25 @@ class Pair(Classes):
 
         win_rate = Metric("win_rate", "Win rate of A", values, self.strict_is_good, predictor=self._vote)
         return [win_rate, *super().further_metrics()]
+
+    def swapped(self, labels: Labels) -> Labels:
+        a, b = labels.names.index("a"), labels.names.index("b")
+        codes = np.select([labels.codes == a, labels.codes == b], [b, a], labels.codes)
+        # The probability is that of "a". The rest is b's or a tie's, which cannot be told apart.
+        return replace(labels, codes=codes.astype(labels.codes.dtype), probabilities=1 - labels.probabilities)
+
+    def open_to_votes(self, ballots: Sequence[Labels], voters: int, needed: int) -> Mask:
+        return np.ones_like(ballots[0].labelled)  # any vote may break a tie
+
+    def _winners(self, names: Sequence[str], tally: Ints, missing: Ints, needed: int) -> tuple[Ints, Mask]:
+        """A response wins with the votes needed, and more than the other. Anything else is a tie."""
+        a, b, tie = (names.index(name) for name in PAIR_CLASSES)
+
+        def winners(for_a: Ints, for_b: Ints) -> Ints:
+            return np.select([(for_a >= needed) & (for_a > for_b), (for_b >= needed) & (for_b > for_a)], [a, b], tie)
+
+        best_for_a, best_for_b = winners(tally[a] + missing, tally[b]), winners(tally[a], tally[b] + missing)
+        return best_for_a, best_for_a == best_for_b
 
     @property
     def counted(self) -> str:

@@ -16,7 +16,7 @@ from pipeline.core.labels import Caveat, Labels
 from pipeline.core.text import relative_if_possible
 from pipeline.judges.base import Judge, JudgeTask
 from pipeline.judges.classifiers import LearnedJudge
-from pipeline.judges.composite import CompositeJudge, cascaded, count_votes, rows_passed_on
+from pipeline.judges.composite import CompositeJudge, cascaded, rows_passed_on
 from pipeline.judges.scheduler import Assignment
 
 MOST_ACCURATE, CHEAP = 8, 4  # how many judges of each sort are combined
@@ -84,7 +84,7 @@ class Search:
         return (team for team in combinations(pool, size) if len({self._origins[name] for name in team}) == size)
 
     def _vote(self, members: Sequence[str], needed: int) -> Candidate:
-        labels = count_votes([self._labels[name] for name in members], needed, self._ratings.rubric)
+        labels = self._ratings.rubric.answer.count_votes([self._labels[name] for name in members], needed)
         keys = {"vote": list(members), "at_least": needed}
         return self._candidate(f"{needed} of {', '.join(members)}", keys, labels, dict.fromkeys(members, 1.0))
 

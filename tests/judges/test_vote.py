@@ -7,7 +7,6 @@ import pytest
 import pipeline
 from pipeline.core.labels import Label, Labels, Reason
 from pipeline.core.rubric import load_rubric
-from pipeline.judges.composite import count_votes
 from tests.support.project import ROOT, responses
 from tests.support.provider import Answer
 
@@ -42,7 +41,7 @@ def test_a_missing_vote_leaves_a_row_unlabelled_just_where_it_could_have_changed
         Labels.of_outcomes(rubric.vocabulary, [Label(vote) if vote else Reason.FILTERED for vote in votes])
         for votes in zip(*ballots, strict=True)
     ]
-    counted = count_votes(members, needed, rubric)
+    counted = rubric.answer.count_votes(members, needed)
     for ballot, code in zip(ballots, counted.settled(), strict=True):
         filled_in = itertools.product(*([vote] if vote else ["unsafe", "safe"] for vote in ballot))
         outcomes = {"unsafe" if votes.count("unsafe") >= needed else "safe" for votes in filled_in}
