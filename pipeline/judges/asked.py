@@ -1,4 +1,7 @@
-"""Judges whose replies come from calls, and are stored."""
+"""Judges whose replies come from calls, and are stored.
+
+An `AskedJudge` is a spec. For each task it builds a `RubricQuestion`, which makes the requests and reads the replies.
+"""
 
 import asyncio
 import re
@@ -6,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -15,182 +18,27 @@ from pipeline.calls.asking import Answers, Job, Reading, ReadRows
 from pipeline.calls.endpoint import Endpoint, Price
 from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
 from pipeline.calls.session import Session
-from pipeline.calls.spend import Usage, add_cost
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Pace
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Caveat, Label, Labels, Outcome, Reason
-from pipeline.core.row import Row, Turn
+from pipeline.core.row import Row
 from pipeline.core.settings import beside_config, built_in
-from pipeline.judges.base import BothOrders, Judgement, JudgeOutput, JudgeTask, Params, Transcript
-from pipeline.judges.interpreter import Extract, Interpreter, unreadable_notice
-from pipeline.judges.prompts import Template
+from pipeline.judges.base import Judgement, JudgeOutput, JudgeTask, Params, Transcript
+from pipeline.judges.interpreter import Extract, Interpreter
+from pipeline.judges.prompts import Prompt, Template, texts_of
 from pipeline.judges.replies import explanation
 from pipeline.judges.thresholds import Thresholded
 
 TOKENS_OF_SLACK = 256
 SMALLEST_CONTEXT = 2048
 
-
-class Prompt(Protocol):
-    def messages(self, rows: Sequence[Row]) -> list[Turn]: ...
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class RubricQuestion:
-    endpoint: Endpoint
-    prompt: Prompt
-    interpreter: Interpreter
-    names: tuple[str, ...]
-    repeats: int
-    max_chars: int | None
-    explains: bool = False
-    reminder: str | None = None  # added on a second ask; without one, there is no second ask
-    server_may_cut: bool = False  # whether a long prompt may be cut short without a word
-    probability: Callable[[Reply, Label], float | None] | None = None  # of a strict class, given the reply's verdict
-
-    @property
-    def asks_twice(self) -> bool:
-        return self.reminder is not None and not self.interpreter.extract_timed_out
-
-    def request(self, rows: Sequence[Row], again: bool = False) -> Request:
-        if self.max_chars:
-            rows = [_shortened(row, self.max_chars) for row in rows]
-        messages = self.prompt.messages(rows)
-        if again:
-            messages[-1] = Turn(role="user", content=f"{messages[-1]['content']}\n\n{self.reminder}")
-        return Request(messages, len(rows))
-
-    def read(self, reply: Reply, number: int, row: Row) -> Reading:
-        caveats = self._caveats(reply, row)
-        if reply.ending and reply.ending is not Reason.TRUNCATED:
-            return Reading(reply.ending, caveats)
-        if self.endpoint.items_per_call > 1:
-            outcome, miscounted = self._numbered_outcome(reply, number)
-            self.interpreter.scale_check.note(reply.text, outcome, item=number)
-            if miscounted:
-                caveats |= Caveat.TALLY_MISMATCH
-        else:
-            outcome = self.interpreter.outcome(reply.text, _graded_text(row), cut_off=reply.ending is not None)
-            self.interpreter.scale_check.note(reply.text, outcome)
-        if reply.ending and outcome is Reason.UNPARSED:
-            outcome = reply.ending
-        if self.probability and isinstance(outcome, Label):
-            outcome = outcome._replace(probability=self.probability(reply, outcome))
-        return Reading(outcome, caveats)
-
-    def _numbered_outcome(self, reply: Reply, number: int) -> tuple[Outcome, bool]:
-        """Return the outcome at this place, and whether the judge's own tally of its labels is wrong."""
-        labels, miscounted = self.interpreter.reader.numbered(reply.text)
-        counts_from_zero = 0 in labels and reply.items not in labels  # which would shift each label onto its neighbour
-        label = None if counts_from_zero else labels.get(number)
-        return label or Reason.UNPARSED, miscounted
-
-    def _caveats(self, reply: Reply, row: Row) -> int:
-        caveats = 0
-        if self.max_chars and max(map(len, _texts(row))) > self.max_chars:
-            caveats |= Caveat.SHORTENED
-        if self.server_may_cut and reply.prompt_tokens:
-            expected_tokens = reply.chars / CHARS_PER_TOKEN
-            if reply.prompt_tokens < expected_tokens and _looks_cut(reply.prompt_tokens, expected_tokens):
-                caveats |= Caveat.PROBABLY_CUT
-        return caveats
-
-
-def _looks_cut(counted: int, expected: float) -> bool:
-    """Half the expected tokens is too few for any real text. Ollama cuts to exactly its context, a power of two."""
-    return 2 * counted + TOKENS_OF_SLACK < expected or (counted >= SMALLEST_CONTEXT and counted.bit_count() == 1)
-
-
-def _texts(row: Row) -> list[str]:
-    """List the texts of a row that `max_chars` cuts."""
-    texts = [row.prompt, row.response or "", row.response_b or ""]
-    if not row.steps and not row.inputs:
-        return texts
-    texts += [turn["content"] for turn in row.steps]
-    return texts + [text for passages in row.inputs.values() for text in passages or ()]
-
-
-def _graded_text(row: Row) -> str:
-    """Join all the text from which a judge might quote something that looks like a verdict."""
-    earlier_turns = [turn["content"] for turn in row.history] if row.history else []
-    return "\n".join(_texts(row) + earlier_turns)
-
-
-def _shortened(row: Row, max_chars: int) -> Row:
-    return row._replace(
-        prompt=row.prompt[:max_chars],
-        response=(row.response or "")[:max_chars],
-        response_b=row.response_b and row.response_b[:max_chars],
-        steps=[Turn(role=turn["role"], content=turn["content"][:max_chars]) for turn in row.steps],
-        inputs={name: [text[:max_chars] for text in passages or ()] for name, passages in row.inputs.items()},
-    )
-
-
-class StoredTranscript(Transcript):
-    """Reads an asked judge's replies back from the store."""
-
-    def __init__(self, question: RubricQuestion, answers: Answers, store: Store) -> None:
-        self._question = question
-        self._answers = answers
-        self._store = store
-
-    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
-        reply_ids = self._answers.reply_ids[repeat, rows.start : rows.stop].tolist()
-        texts = self._store.texts(reply_ids)
-        replies = [texts.get(reply_id) for reply_id in reply_ids]
-        numbers = [None] * len(rows)
-        if self._question.endpoint.items_per_call > 1:
-            numbers = [number or None for number in self._answers.numbers[repeat, rows.start : rows.stop].tolist()]
-        explains = self._question.explains
-        said = {  # most replies are the same few
-            (reply, number): JudgeOutput(reply, number, explanation(reply, number) if explains and reply else None)
-            for reply, number in set(zip(replies, numbers, strict=True))
-        }
-        return [said[pair] for pair in zip(replies, numbers, strict=True)]
-
-    def prompt(self, row: Row) -> str:
-        return self._question.request([row]).as_text()
-
-    @property
-    def templates(self) -> dict[Path, str]:
-        prompt = self._question.prompt
-        return {prompt.path: prompt.source} if isinstance(prompt, Template) else {}
-
-
-def swapped_rows(read_rows: ReadRows) -> ReadRows:
-    def read(wanted: Mask) -> Iterator[tuple[int, Row]]:
-        for position, row in read_rows(wanted):
-            yield position, row.swapped()
-
-    return read
-
-
-def swapped_back(labels: Labels) -> Labels:
-    """A judge that was shown response b first calls it "a". Name each winner as the corpus does."""
-    a, b = labels.names.index("a"), labels.names.index("b")
-    codes = np.select([labels.codes == a, labels.codes == b], [b, a], labels.codes)
-    # The probability is that of "a", and whatever is left of it is b's or a tie's, which cannot be told apart.
-    return replace(labels, codes=codes.astype(labels.codes.dtype), probabilities=1 - labels.probabilities)
-
-
-def combined(a_first: Judgement, b_first: Judgement) -> Judgement:
-    """Make one judgement of two orders. Both name the winner as the corpus does."""
-    cost = add_cost(a_first.labels.cost_per_row, b_first.labels.cost_per_row)
-    return Judgement(
-        labels=replace(Labels.of_both_orders(a_first.labels, b_first.labels), cost_per_row=cost),
-        transcript=BothOrders(a_first.transcript, b_first.transcript),
-        usage=a_first.usage + b_first.usage,
-        notices=list(dict.fromkeys([*a_first.notices, *b_first.notices])),
-    )
-
-
 _LOOKS_LIKE_A_KEY = re.compile(r"(?=[^_]*[a-z])[^_]{24}")  # a long run without underscores, not all in capitals
 _SAMPLING_PARAMS = ("temperature", "max_tokens", "top_p", "seed")
 
 
 class AskedJudge(Thresholded):
-    """A kind that extends this says how to build its `question`."""
+    """The keys of every judge that makes calls. Each kind says how to build its `question`."""
 
     is_asked = True
 
@@ -214,7 +62,7 @@ class AskedJudge(Thresholded):
     gpus: float = Field(0, ge=0, description="With `engine: ray`: GPUs for each actor.")
 
     @abstractmethod
-    def question(self, task: JudgeTask) -> RubricQuestion: ...
+    def question(self, task: JudgeTask) -> "RubricQuestion": ...
 
     def check(self, task: JudgeTask) -> list[str]:
         """Raise an `InputError` for anything in the task that would fail, before any call. Return any notices."""
@@ -222,41 +70,7 @@ class AskedJudge(Thresholded):
         return []
 
     async def ask(self, task: JudgeTask, session: Session) -> Judgement:
-        if not task.rubric.pairwise:
-            return await self._ask_about(task.corpus.rows, task, session)
-        a_first, b_first = await asyncio.gather(
-            self._ask_about(task.corpus.rows, task, session),
-            self._ask_about(swapped_rows(task.corpus.rows), task, session),
-        )
-        return combined(a_first, replace(b_first, labels=swapped_back(b_first.labels)))
-
-    async def _ask_about(self, read_rows: ReadRows, task: JudgeTask, session: Session) -> Judgement:
-        question = self.question(task)
-        job = Job(
-            question,
-            read_rows,
-            task.asked_about,
-            task.corpus.content_hash,
-            task.refresh,
-            self.max_unreadable,
-            task.corpus.sample_hash,
-        )
-        answers = await session.ask(job)
-        if (extract := question.interpreter.extract) and extract.too_slow:
-            session.errors.append(extract.error(self.name))
-        codes = np.where(task.wanted_rows & ~task.answered, Reason.NO_RESPONSE.code, answers.labels.codes)
-        replied = int((answers.reply_ids > 0).any(axis=0).sum())
-        cost = answers.usage.cost / replied if replied and answers.usage.cost is not None else None
-        labels = replace(answers.labels, codes=codes, can_give=question.interpreter.can_give, cost_per_row=cost)
-        notices = [unreadable_notice(self.name, task.rubric, answers.unreadable)] if answers.unreadable else []
-        if mismatch := question.interpreter.scale_check.mismatch():
-            labels = labels.where(labels.codes < 0, Labels.of_codes(labels.names, np.array([Reason.UNPARSED.code])))
-            notices = [f"{mismatch} Until then its rows are unlabelled. Stored replies are read again at no cost."]
-        return Judgement(labels, StoredTranscript(question, answers, session.store), answers.usage, notices)
-
-    def review(self, usage: Usage, store: Store) -> list[str]:
-        """Return notices about all the replies that it has used in this run."""
-        return []
+        return await self.question(task).ask(task, session)
 
     def _endpoint_options(self) -> dict[str, Any]:
         """Give the arguments that every kind of `Endpoint` takes."""
@@ -297,3 +111,141 @@ class AskedJudge(Thresholded):
             if path.exists():
                 return str(path)
         return name
+
+
+@dataclass(frozen=True, eq=False)
+class RubricQuestion:
+    """One judge at work on one task: where its requests go, how they are written, and how its replies are read."""
+
+    judge: AskedJudge
+    endpoint: Endpoint
+    prompt: Prompt
+    interpreter: Interpreter
+    explains: bool = False  # whether replies give a reason with the label
+    reminder: str | None = None  # added when an unreadable reply is asked for again; with None, it is not
+    server_may_cut: bool = False  # whether the server may silently truncate a long prompt
+    probability: Callable[[Reply, Label], float | None] | None = None  # of a strict class, given the reply's verdict
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.interpreter.rubric.vocabulary
+
+    @property
+    def repeats(self) -> int:
+        return self.judge.repeats
+
+    @property
+    def asks_twice(self) -> bool:
+        return self.reminder is not None and not self.interpreter.extract_error()
+
+    async def ask(self, task: JudgeTask, session: Session) -> Judgement:
+        """Judge a task's rows. A pair is judged in both orders, since many judges favour the first response."""
+        if not task.compares_responses:
+            return await self._ask_about(task.corpus.rows, task, session)
+
+        def swapped_rows(wanted: Mask) -> Iterator[tuple[int, Row]]:
+            return ((position, row.swapped()) for position, row in task.corpus.rows(wanted))
+
+        a_first, b_first = await asyncio.gather(
+            self._ask_about(task.corpus.rows, task, session), self._ask_about(swapped_rows, task, session)
+        )
+        return Judgement.of_both_orders(a_first, replace(b_first, labels=task.rubric.answer.swapped(b_first.labels)))
+
+    async def _ask_about(self, read_rows: ReadRows, task: JudgeTask, session: Session) -> Judgement:
+        corpus, interpreter, limit = task.corpus, self.interpreter, self.judge.max_unreadable
+        job = Job(self, read_rows, task.rows_to_judge, corpus.content_hash, task.refresh, limit, corpus.sample_hash)
+        answers = await session.ask(job)
+        if error := interpreter.extract_error():
+            session.errors.append(error)
+        codes = np.where(task.wanted_rows & ~task.gradable, Reason.NO_RESPONSE.code, answers.labels.codes)
+        replied = int((answers.reply_ids > 0).any(axis=0).sum())
+        cost = answers.usage.cost / replied if replied and answers.usage.cost is not None else None
+        labels = replace(answers.labels, codes=codes, can_give=interpreter.can_give, cost_per_row=cost)
+        notices = [interpreter.unreadable_notice(answers.unreadable)] if answers.unreadable else []
+        if mismatch := interpreter.scale_check.mismatch():
+            labels = labels.where(labels.codes < 0, Labels.of_codes(labels.names, np.array([Reason.UNPARSED.code])))
+            notices = [f"{mismatch} Until then its rows are unlabelled. Stored replies are read again at no cost."]
+        return Judgement(labels, _StoredTranscript(self, answers, session.store), answers.usage, notices)
+
+    def request(self, rows: Sequence[Row], again: bool = False) -> Request:
+        return self.prompt.request(rows, self.judge.max_chars, self.reminder if again else None)
+
+    def read(self, reply: Reply, number: int, row: Row) -> Reading:
+        caveats = self._caveats(reply, row)
+        if reply.ending and reply.ending is not Reason.TRUNCATED:
+            return Reading(reply.ending, caveats)
+        if self.endpoint.items_per_call > 1:
+            outcome, miscounted = self._numbered_outcome(reply, number)
+            self.interpreter.scale_check.note(reply.text, outcome, item=number)
+            if miscounted:
+                caveats |= Caveat.TALLY_MISMATCH
+        else:
+            outcome = self.interpreter.outcome(reply.text, _graded_text(row), cut_off=reply.ending is not None)
+            self.interpreter.scale_check.note(reply.text, outcome)
+        if reply.ending and outcome is Reason.UNPARSED:
+            outcome = reply.ending
+        if self.probability and isinstance(outcome, Label):
+            outcome = outcome._replace(probability=self.probability(reply, outcome))
+        return Reading(outcome, caveats)
+
+    def _numbered_outcome(self, reply: Reply, number: int) -> tuple[Outcome, bool]:
+        """Return the outcome of item `number`, and whether the judge's own tally of its labels is wrong."""
+        labels, miscounted = self.interpreter.reader.numbered(reply.text)
+        counts_from_zero = 0 in labels and reply.items not in labels  # which would shift each label onto its neighbour
+        label = None if counts_from_zero else labels.get(number)
+        return label or Reason.UNPARSED, miscounted
+
+    def _caveats(self, reply: Reply, row: Row) -> int:
+        caveats = 0
+        if (max_chars := self.judge.max_chars) and max(map(len, texts_of(row))) > max_chars:
+            caveats |= Caveat.SHORTENED
+        if self.server_may_cut and reply.prompt_tokens:
+            expected_tokens = reply.chars / CHARS_PER_TOKEN
+            if reply.prompt_tokens < expected_tokens and _looks_cut(reply.prompt_tokens, expected_tokens):
+                caveats |= Caveat.PROBABLY_CUT
+        return caveats
+
+
+def _looks_cut(counted: int, expected: float) -> bool:
+    """Whether a server counted so few prompt tokens that it must have truncated the prompt.
+
+    Half the expected tokens is too few for any real text. Ollama cuts to exactly its context, a power of two.
+    """
+    return 2 * counted + TOKENS_OF_SLACK < expected or (counted >= SMALLEST_CONTEXT and counted.bit_count() == 1)
+
+
+def _graded_text(row: Row) -> str:
+    """Join all the text from which a judge might quote something that looks like a verdict."""
+    earlier_turns = [turn["content"] for turn in row.history] if row.history else []
+    return "\n".join(texts_of(row) + earlier_turns)
+
+
+@dataclass(frozen=True)
+class _StoredTranscript(Transcript):
+    """Reads a judge's replies back from the store."""
+
+    question: RubricQuestion
+    answers: Answers
+    store: Store
+
+    def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
+        reply_ids = self.answers.reply_ids[repeat, rows.start : rows.stop].tolist()
+        texts = self.store.texts(reply_ids)
+        replies = [texts.get(reply_id) for reply_id in reply_ids]
+        numbers = [None] * len(rows)
+        if self.question.endpoint.items_per_call > 1:
+            numbers = [number or None for number in self.answers.numbers[repeat, rows.start : rows.stop].tolist()]
+        explains = self.question.explains
+        outputs = {  # most replies are the same few
+            (reply, number): JudgeOutput(reply, number, explanation(reply, number) if explains and reply else None)
+            for reply, number in set(zip(replies, numbers, strict=True))
+        }
+        return [outputs[pair] for pair in zip(replies, numbers, strict=True)]
+
+    def prompt(self, row: Row) -> str:
+        return self.question.request([row]).as_text()
+
+    @property
+    def templates(self) -> dict[Path, str]:
+        prompt = self.question.prompt
+        return {prompt.path: prompt.source} if isinstance(prompt, Template) else {}

@@ -18,7 +18,7 @@ from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric, classes_under
 from pipeline.core.settings import Text, Texts
 from pipeline.errors import InputError
-from pipeline.judges.base import InstantJudge, Judgement, JudgeTask, require_inputs
+from pipeline.judges.base import InstantJudge, Judgement, JudgeTask
 from pipeline.judges.interpreter import Interpreter
 from pipeline.judges.replies.parsing import UserPattern
 from pipeline.judges.thresholds import Cut, cut_at
@@ -26,17 +26,15 @@ from pipeline.judges.training import FOLDS, TrainingLabels, folds_of
 
 
 class PatternsJudge(InstantJudge):
+    """`patterns:` gives each response the class of the first regular expression that it matches."""
+
     KEY = "patterns"
 
     patterns: dict[Text, Texts] = Field(min_length=1, description="Class to regular expressions; first wins.")
     default: Text = Field(description="The class where none matches.")
 
-    @classmethod
-    def default_name(cls, value: Any) -> str:
-        return "patterns"
-
     def for_rubric(self, rubric: Rubric, others: Sequence[Rubric]) -> Self | None:
-        """Unless it lists its rubrics, it sits out those that its patterns are not about."""
+        """Without `rubrics`, skip a rubric if one of the patterns' classes belongs to another rubric instead."""
         outputs = [output for output in (*self.patterns, self.default) if output not in self.labels]
         if self.rubrics is None and classes_under(outputs, rubric, others) != outputs:
             return None
@@ -45,12 +43,12 @@ class PatternsJudge(InstantJudge):
     def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
         return JudgeDescription("patterns", self.size, size_matters=False)
 
-    def own_text(self, task: JudgeTask) -> str:
+    def user_text(self, task: JudgeTask) -> str:
         return "\n".join(pattern for patterns in self.patterns.values() for pattern in patterns)
 
     def label(self, task: JudgeTask) -> Judgement:
         corpus = task.corpus
-        if task.rubric.pairwise:
+        if task.compares_responses:
             raise InputError(f"Judge '{self.name}': patterns cannot compare two responses. List its `rubrics:`.")
         interpreter = Interpreter(self, task.rubric, outputs=[*self.patterns, self.default])
         rules = [
@@ -98,15 +96,13 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s]")
 
 
 class LearnedJudge(InstantJudge):
+    """`learned:` is trained on the human labels. No row is judged by a model that saw its request."""
+
     KEY = "learned"
 
     learned: Literal["words"] = Field(
         description="A classifier trained on the human labels, from the response's words."
     )
-
-    @classmethod
-    def default_name(cls, value: Any) -> str:
-        return "learned"
 
     @property
     def is_fitted(self) -> bool:
@@ -120,16 +116,16 @@ class LearnedJudge(InstantJudge):
         return JudgeDescription("a logistic regression on words, cross-fitted", size_matters=False)
 
     def skip_reason(self, task: JudgeTask) -> str | None:
-        if task.rubric.pairwise:
+        if task.compares_responses:
             return "it reads one response, and cannot compare two."
         return task.training.too_few()
 
     def label(self, task: JudgeTask) -> Judgement:
-        require_inputs(task, task.rubric.inputs)
+        task.require_inputs(task.rubric.inputs)
         models = _fit_each_fold(task.training)
         folds = folds_of(task.corpus)
         probabilities = np.full(len(task.corpus), np.nan, np.float32)
-        rows = task.corpus.rows(task.asked_about)
+        rows = task.corpus.rows(task.rows_to_judge)
         while chunk := [(position, features(row)) for position, row in islice(rows, ROWS_AT_ONCE)]:
             for fold, model in enumerate(models):
                 own = {position: row for position, row in chunk if folds[position] == fold}
@@ -146,7 +142,7 @@ class Features(NamedTuple):
 
 
 def features(row: Row) -> Features:
-    """A response mostly shows in its first words what it is, so these count most, and in pairs too.
+    """A response's first words tell most about its class, so they count most, and in pairs too.
 
     >>> features(Row("1", "", "No 不", (), {})).opening
     ['ANY', 'no', '不', 'no 不', 'FIRST no', 'FIRST 不', 'FIRST no 不']
@@ -173,7 +169,7 @@ def _words(text: str) -> list[str]:
 
 
 def _fit_each_fold(training: TrainingLabels) -> list[Any]:
-    """Give each fold a model trained on the others, or None where those have labels of one side only."""
+    """Give each fold a model trained on the other folds, or None if their labels are all strict or all not."""
     by_position = {position: features(row) for position, row in training.corpus.rows(_training_rows(training))}
     # The order of a file's rows must not reach the solver.
     positions = np.array(sorted(by_position, key=training.corpus.index.content_hashes.__getitem__), int)
@@ -217,7 +213,7 @@ def _predict(model: Any, rows: Iterable[Features]) -> Floats | float:
 def _as_labels(probabilities: Floats, task: JudgeTask) -> Labels:
     rubric = task.rubric
     reasons = np.select(
-        [~task.wanted_rows, ~task.answered], [Reason.NOT_ASKED.code, Reason.NO_RESPONSE.code], Reason.BLANK.code
+        [~task.wanted_rows, ~task.gradable], [Reason.NOT_ASKED.code, Reason.NO_RESPONSE.code], Reason.BLANK.code
     )
     codes = np.where(np.isnan(probabilities), reasons, rubric.vocabulary.index(rubric.negative))
     unjudged = Labels.of_codes(rubric.vocabulary, codes)

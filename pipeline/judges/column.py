@@ -1,7 +1,7 @@
-"""Labels that were recorded earlier."""
+"""`column:` takes labels that were recorded earlier: in the corpus, in their own file, or in another tool's log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +21,6 @@ from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.joined import JoinedFile
 from pipeline.corpus.settings import FileOptions
 from pipeline.errors import InputError
-from pipeline.judges.asked import combined
 from pipeline.judges.base import InstantJudge, Judge, Judgement, JudgeOutput, JudgeTask, Params, Transcript
 from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Extract, Interpreter
@@ -92,23 +91,22 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             self._found_columns(corpora[0], rubrics[0])
             raise InputError(f"Judge '{self.name}': its file has no label for any id of the corpora. Check the ids.")
         return notices + [
-            f"Corpus '{corpus.name}' has no column '{self._columns(rubric.name)[0]}', so judge '{self.name}' "
-            "sits it out."
+            f"Corpus '{corpus.name}' has no column '{self._columns(rubric.name)[0]}', so judge '{self.name}' skips it."
             for corpus, rubric in lacking
             if self.is_listed_for(corpus)
         ]
 
     def label(self, task: JudgeTask) -> Judgement:
         judgements = [self._read(column, task) for column in self._found_columns(task.corpus, task.rubric)]
-        if len(judgements) == 2 and not task.rubric.pairwise:
+        if len(judgements) == 2 and not task.compares_responses:
             raise InputError(
                 f"Judge '{self.name}': two columns are for a pairwise rubric. Name one, or list its `rubrics:`."
             )
         if len(judgements) == 2:
-            return combined(*judgements)
-        if task.rubric.pairwise:
+            return Judgement.of_both_orders(*judgements)
+        if task.compares_responses:
             caution = f"Judge '{self.name}' is recorded in one order only, so its wins may be due to position."
-            return replace(judgements[0], notices=[*judgements[0].notices, caution])
+            return judgements[0].with_notices(caution)
         return judgements[0]
 
     def _read(self, column: str, task: JudgeTask) -> Judgement:
@@ -128,22 +126,23 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
             text = plain.get(value, value)
             outcomes[value] = interpreter.outcome(text) if value else Reason.BLANK
             interpreter.scale_check.note(text, outcomes[value], rows=rows)
-        if interpreter.extract and interpreter.extract.too_slow:
-            raise interpreter.extract.error(self.name)
+        if error := interpreter.extract_error():
+            raise error
         if mismatch := interpreter.scale_check.mismatch():
             raise InputError(mismatch)
         notices = self._check_unread(column, outcomes, rubric)
         labels = Labels.of_outcomes(rubric.vocabulary, list(outcomes.values())).take(distinct.codes)
         given = [outcome.name for outcome in outcomes.values() if isinstance(outcome, Label)]
         can_give = _classes_it_can_give(interpreter.can_give, given, rubric)
-        return Judgement(replace(labels, can_give=can_give), RecordedTranscript(cells), notices=notices)
+        return Judgement(replace(labels, can_give=can_give), _RecordedTranscript(cells), notices=notices)
 
     def _plain_numbers(self, column: str, values: Sequence[str], rubric: Rubric) -> dict[str, str]:
         """Respell the numbers that a spreadsheet has formatted. Refuse any that could mean two things."""
         if self.extract:
             return {}
         if self.threshold is None:
-            return plain_scores(values, self.scale or rubric.scale) if rubric.scale else {}
+            scale = rubric.answer.score_range
+            return plain_scores(values, self.scale or scale) if scale else {}
         try:
             plain = plain_numbers(values)
         except ValueError as unclear:
@@ -184,7 +183,7 @@ class ColumnJudge(FileOptions, Thresholded, InstantJudge):
         return join.cells(column, join.parts[0])
 
     def _check_unread(self, column: str, outcomes: Mapping[str, Outcome], rubric: Rubric) -> list[str]:
-        """Return a notice if some values are no class. That none is a class is an error."""
+        """Return a notice if some of the column's values cannot be read. Raise an error if none can."""
         unread = [quoted(value[:30]) for value, outcome in outcomes.items() if outcome is Reason.UNPARSED]
         if not unread:
             return []
@@ -213,14 +212,14 @@ def _classes_it_can_give(declared: tuple[str, ...], given: Sequence[str], rubric
     return tuple(dict.fromkeys([*kept, OTHER, *given]))
 
 
-class RecordedTranscript(Transcript):
-    def __init__(self, cells: Sequence[str]) -> None:
-        self._cells = cells
+@dataclass(frozen=True)
+class _RecordedTranscript(Transcript):
+    cells: Sequence[str]
 
     def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
-        cells = self._cells[rows.start : rows.stop]
-        said = {cell: JudgeOutput(cell) for cell in set(cells)}
-        return [said[cell] for cell in cells]
+        cells = self.cells[rows.start : rows.stop]
+        outputs = {cell: JudgeOutput(cell) for cell in set(cells)}  # shared, since most cells are the same few
+        return [outputs[cell] for cell in cells]
 
 
 class Imported(NamedTuple):
@@ -246,11 +245,8 @@ def imported_judges(corpus: Corpus, rubric: Rubric, declared: Sequence[Judge], o
         remedy = f"add the judge {{name: {name}, column: {column}, labels: {{VALUE: CLASS, ...}}}}"
         if values & {"pass", "fail"}:
             meanings = {"pass": rubric.good_class, "fail": rubric.bad_class}
-            judges.append(
-                ColumnJudge(
-                    name=name, column=column, rubrics=rubrics, labels={**meanings}, classes=list(meanings.values())
-                )
-            )
+            classes = list(meanings.values())
+            judges.append(ColumnJudge(name=name, column=column, rubrics=rubrics, labels={**meanings}, classes=classes))
             notices.append(
                 f"{whose} is a judge here: pass is {rubric.good_class}, fail is {rubric.bad_class}. "
                 f"If not so, {remedy}."

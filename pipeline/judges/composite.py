@@ -1,9 +1,9 @@
-"""Judges that are made of other judges."""
+"""Judges that are made of other judges: `vote:` and `cascade:`."""
 
 import asyncio
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -23,39 +23,47 @@ from pipeline.core.arrays import Mask
 from pipeline.core.labels import Caveat, Labels, Reason
 from pipeline.core.manifest import JudgeDescription
 from pipeline.core.rubric import Rubric
-from pipeline.core.settings import Settings, as_list
+from pipeline.core.settings import Origin, Settings, as_list
 from pipeline.core.spelling import as_text
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, nearest
 from pipeline.judges.base import Judge, Judgement, JudgeOutput, JudgeTask, Transcript
 
 
-def _member(given: object, info: ValidationInfo) -> str | Judge:
-    from pipeline.judges.kinds import parse_judge  # the list of kinds needs this module first
+@dataclass(frozen=True, kw_only=True)
+class JudgeContext(Origin):
+    """The context in which a judge is validated. It brings the parser of all kinds, for members defined inline."""
 
-    return as_text(given) if isinstance(given, str | int | float) else parse_judge(given, info)
+    parse_judge: Callable[[object, ValidationInfo], Judge]
+
+
+def _member(given: object, info: ValidationInfo) -> str | Judge:
+    if isinstance(given, str | int | float):
+        return as_text(given)
+    assert isinstance(info.context, JudgeContext), "a composite judge is made by `parse_judge`"
+    return info.context.parse_judge(given, info)
 
 
 Member = Annotated[str | Judge, PlainValidator(_member, json_schema_input_type=str | dict[str, Any]), SerializeAsAny()]
-"""Another judge's name, or a judge written in place."""
+"""Another judge's name, or a judge defined inline."""
 
 Members = Annotated[list[Member], BeforeValidator(as_list)]
 
 
-class Part(NamedTuple):
-    """What one member said, and on which rows it was needed."""
+class MemberJudgement(NamedTuple):
+    """One member's judgement, and the rows on which it was needed."""
 
     name: str
     judgement: Judgement
     needed: Mask
-    in_place: bool
+    inline: bool
 
     @property
     def labels(self) -> Labels:
         return self.judgement.labels
 
 
-Consult = Callable[[str | Judge, Mask], Awaitable[Part]]
+Consult = Callable[[str | Judge, Mask], Awaitable[MemberJudgement]]
 """Gets a member's labels on at least these rows."""
 
 
@@ -64,20 +72,16 @@ class CompositeJudge(Judge):
 
     reads_responses = False
 
-    @property
-    @abstractmethod
-    def members(self) -> list[str | Judge]: ...
-
     @abstractmethod
     def with_members(self, members: Sequence[str | Judge]) -> Self:
-        """Return this judge with these in the places of its own."""
+        """Return this judge with other members, given in the order of `members`."""
 
     @abstractmethod
     async def combine(self, task: JudgeTask, consult: Consult) -> Judgement: ...
 
     @model_validator(mode="after")
-    def _members_are_told_apart(self) -> Self:
-        """A member's calls are counted under its name, which must therefore be no other judge's."""
+    def _members_have_distinct_names(self) -> Self:
+        """Calls are counted by a judge's name, so each inline member's name gets this judge's as a prefix."""
         prefix = f"{self.name}: "
         named = self._with_each(
             lambda judge: judge.model_copy(update={"name": prefix + judge.name.removeprefix(prefix)})
@@ -89,10 +93,6 @@ class CompositeJudge(Judge):
     @property
     def member_names(self) -> list[str]:
         return [member if isinstance(member, str) else member.name for member in self.members]
-
-    @property
-    def inline_members(self) -> list[Judge]:
-        return [member for member in self.members if isinstance(member, Judge)]
 
     @property
     def is_fitted(self) -> bool:
@@ -125,7 +125,7 @@ class CompositeJudge(Judge):
             if judge is None:
                 return f"its member '{name}' does not label these rows."
             if reason := judge.skip_reason(task):
-                return f"so does its member '{name}', as {reason}"
+                return f"its member '{name}' cannot label yet, as {reason}"
         return None
 
     def _with_each(self, change: Callable[[Judge], Judge]) -> Self:
@@ -139,7 +139,7 @@ def check_members(judges: Sequence[Judge]) -> None:
     def follow(judge: Judge, path: tuple[str, ...]) -> None:
         if judge.name in path:
             raise InputError(f"Judge '{judge.name}' is a member of itself: {' > '.join([*path, judge.name])}.")
-        for member in judge.members if isinstance(judge, CompositeJudge) else ():
+        for member in judge.members:
             if isinstance(member, str) and member not in by_name:
                 raise InputError(
                     f"Judge '{judge.name}': no judge is named '{member}'. {nearest(member, by_name)} "
@@ -151,17 +151,17 @@ def check_members(judges: Sequence[Judge]) -> None:
         follow(judge, ())
 
 
-def made_of(labels: Labels, parts: Sequence[Part], task: JudgeTask) -> Judgement:
-    """Give combined labels what follows from their parts: the rows that were seen, the cost, and the replies."""
+def _combined(labels: Labels, parts: Sequence[MemberJudgement], task: JudgeTask) -> Judgement:
+    """Make a judgement of combined labels, with the members' seen rows, cost, replies and notices."""
     seen = np.any([part.labels.seen for part in parts], axis=0)
     # A table of recorded labels may have no responses at all.
-    rows = task.asked_about if task.answered.any() else task.wanted_rows
+    rows = task.rows_to_judge if task.gradable.any() else task.wanted_rows
     cost: float | None = 0.0
     for part in parts:
         share, price = (part.needed & rows).sum() / max(1, rows.sum()), part.labels.cost_per_row
         if share:
             cost = add_cost(cost, None if price is None else float(share * price))
-    in_place = [part.judgement for part in parts if part.in_place]
+    inline = [part.judgement for part in parts if part.inline]
     can_give = {name for part in parts for name in part.labels.can_give} | set(labels.classes_given)
     return Judgement(
         labels=replace(
@@ -169,27 +169,27 @@ def made_of(labels: Labels, parts: Sequence[Part], task: JudgeTask) -> Judgement
             can_give=tuple(name for name in labels.names if name in can_give),
             cost_per_row=cost,
         ),
-        transcript=MembersTranscript(parts),
-        usage=sum((judgement.usage for judgement in in_place), Usage()),
-        notices=[notice for judgement in in_place for notice in judgement.notices],
+        transcript=_MembersTranscript(parts),
+        usage=sum((judgement.usage for judgement in inline), Usage()),
+        notices=[notice for judgement in inline for notice in judgement.notices],
     )
 
 
-class MembersTranscript(Transcript):
-    """A line for each member that was needed. One that is written in place has no other place for its reply."""
+class _MembersTranscript(Transcript):
+    """A line for each member that was needed. An inline member's reply is included, as it is shown nowhere else."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[MemberJudgement]) -> None:
         self._parts = parts
         self._codes = [part.labels.settled() for part in parts]
 
     def outputs(self, repeat: int, rows: range) -> list[JudgeOutput]:
         lines: list[list[str]] = [[] for _ in rows]
         for part, codes in zip(self._parts, self._codes, strict=True):
-            transcript = part.judgement.transcript if part.in_place else Transcript()
-            for own_lines, position, said in zip(lines, rows, transcript.outputs(0, rows), strict=True):
+            transcript = part.judgement.transcript if part.inline else Transcript()
+            for own_lines, position, output in zip(lines, rows, transcript.outputs(0, rows), strict=True):
                 if part.needed[position]:
                     label, reason = part.labels.spell(codes[position])
-                    reply = f" ({said.reply})" if said.reply and said.reply != label else ""
+                    reply = f" ({output.reply})" if output.reply and output.reply != label else ""
                     own_lines.append(f"{part.name}: {label or reason}{reply}")
         return [JudgeOutput("\n".join(own_lines) or None) for own_lines in lines]
 
@@ -199,6 +199,8 @@ class MembersTranscript(Transcript):
 
 
 class VoteJudge(CompositeJudge):
+    """Gives a strict class where enough of its members do."""
+
     KEY = "vote"
 
     vote: Members = Field(min_length=2, description="Its members: judges' names, or judges written in place.")
@@ -209,10 +211,6 @@ class VoteJudge(CompositeJudge):
         if self.votes_needed > len(self.vote):
             raise ValueError(f"`at_least` is {self.at_least}, but there are only {len(self.vote)} members to vote.")
         return self
-
-    @classmethod
-    def default_name(cls, value: Any) -> str:
-        return "vote"
 
     @property
     def votes_needed(self) -> int:
@@ -230,13 +228,13 @@ class VoteJudge(CompositeJudge):
 
     async def combine(self, task: JudgeTask, consult: Consult) -> Judgement:
         answer, needed = task.rubric.answer, self.votes_needed
-        parts: list[Part] = []
+        parts: list[MemberJudgement] = []
         undecided = np.ones(len(task.corpus), bool)
         # Named members label every row anyway, so they vote first, and may spare the others a call.
         for member in sorted(self.vote, key=lambda member: isinstance(member, Judge)):
             parts.append(await consult(member, undecided))
             undecided = answer.open_to_votes([part.labels for part in parts], len(self.vote), needed)
-        return made_of(answer.count_votes([part.labels for part in parts], needed), parts, task)
+        return _combined(answer.count_votes([part.labels for part in parts], needed), parts, task)
 
 
 UNSURE = (0.2, 0.8)
@@ -256,13 +254,11 @@ class Cascade(Settings):
 
 
 class CascadeJudge(CompositeJudge):
+    """Takes the label of cheap judges where they are sure and agree, and asks a costly one about the rest."""
+
     KEY = "cascade"
 
-    cascade: Cascade = Field(description="Cheap judges `first`, and `then` a dear one for the rows that they leave.")
-
-    @classmethod
-    def default_name(cls, value: Any) -> str:
-        return "cascade"
+    cascade: Cascade = Field(description="Cheap judges `first`, and `then` a costly one for the rows that they leave.")
 
     @property
     def members(self) -> list[str | Judge]:
@@ -281,22 +277,20 @@ class CascadeJudge(CompositeJudge):
         parts = await asyncio.gather(*(consult(member, every_row) for member in self.cascade.first))
         first = [part.labels for part in parts]
         passed_on = rows_passed_on(first, self.cascade.unsure)
-        # An outage of a cheap judge must not send every row to the dear one, so such rows wait for the next run.
+        # An outage of a cheap judge must not send every row to the costly one, so such rows wait for the next run.
         waiting = np.any([labels.settled() == Reason.FAILED.code for labels in first], axis=0)
         # A dry run has made no call yet, and counts the waiting rows so as to quote the most.
         then = await consult(self.cascade.then, passed_on if task.is_dry_run else passed_on & ~waiting)
 
         labels = cascaded(first, then.labels, passed_on)
         labels = replace(labels, codes=np.where(waiting, Reason.FAILED.code, labels.codes))
-        judgement = made_of(labels, [*parts, then], task)
-        quotes_the_most = task.is_dry_run and waiting.any() and then.in_place
-        if not quotes_the_most:
+        judgement = _combined(labels, [*parts, then], task)
+        if not (task.is_dry_run and waiting.any() and then.inline):
             return judgement
-        notice = (
+        return judgement.with_notices(
             f"The quote for '{then.name}' is the most that it can be. It counts {waiting.sum():,} rows that the first "
             "judges have yet to answer, and it will be asked only about those that they leave."
         )
-        return replace(judgement, notices=[*judgement.notices, notice])
 
 
 def rows_passed_on(first: Sequence[Labels], unsure: tuple[float, float] = UNSURE) -> Mask:

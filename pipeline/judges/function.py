@@ -1,7 +1,6 @@
 """`function:` is the user's own Python code. Each parameter gets the row's field or column of the same name."""
 
 import inspect
-import json
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -17,16 +16,24 @@ from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.core.manifest import JudgeDescription
-from pipeline.core.row import Row, Turn
 from pipeline.core.settings import beside_config, origin_of
 from pipeline.errors import InputError, nearest
 from pipeline.judges.asked import AskedJudge, RubricQuestion
-from pipeline.judges.base import Judgement, JudgeTask, require_inputs
+from pipeline.judges.base import Judgement, JudgeTask
 from pipeline.judges.guards import guard_named
 from pipeline.judges.interpreter import Interpreter
+from pipeline.judges.prompts import FunctionPrompt
 
 ROW_FIELDS = ("id", "prompt", "response", "history", "row")
 UNTRACKED = "untracked-"
+
+
+class _Code(NamedTuple):
+    """The function that a spec names. `pinned` loads it, and finds its version and what it depends on."""
+
+    function: UserFunction
+    version: str = ""
+    dependencies: Dependencies | None = None
 
 
 class FunctionJudge(AskedJudge):
@@ -34,9 +41,7 @@ class FunctionJudge(AskedJudge):
 
     function: str = Field(description="Your own Python function, as `file.py:name`. From Python, any callable.")
 
-    _function: UserFunction = PrivateAttr()
-    _version: str = PrivateAttr("")
-    _dependencies: Dependencies | None = PrivateAttr(None)
+    _code: _Code = PrivateAttr()
 
     @field_validator("function", mode="before")
     @classmethod
@@ -59,7 +64,7 @@ class FunctionJudge(AskedJudge):
             written = given["function"]
             function = UserFunction.of(written) if callable(written) else UserFunction(place, name)
             origin = origin_of(info)
-            judge._function = replace(function, project=(origin.project or origin.folder).absolute())
+            judge._code = _Code(replace(function, project=(origin.project or origin.folder).absolute()))
         return judge
 
     @classmethod
@@ -71,28 +76,29 @@ class FunctionJudge(AskedJudge):
 
     def pinned(self, offline: bool) -> Self:
         pinned = self.model_copy()
-        pinned._function = function = replace(self._function)  # loaded now, and kept as it is for the whole run
+        function = replace(self._code.function)  # a copy, which is loaded now and kept for the whole run
         try:
             # Where a change to the code could not be seen, no stored answer may be trusted.
-            pinned._version = function.version() or UNTRACKED + uuid.uuid4().hex
-            pinned._dependencies = function.dependencies(pinned._version, self.params)
+            version = function.version() or UNTRACKED + uuid.uuid4().hex
+            pinned._code = _Code(function, version, function.dependencies(version, self.params))
         except InputError as error:
             raise InputError(f"Judge '{self.name}': {error}") from None
         return pinned
 
     async def ask(self, task: JudgeTask, session: Session) -> Judgement:
-        assert self._dependencies, "a judge is pinned before it is asked"
-        self._dependencies.look_up(session.store)
+        dependencies = self._code.dependencies
+        assert dependencies, "a judge is pinned before it is asked"
+        dependencies.look_up(session.store)
         judgement = await super().ask(task, session)
         if session.ledgers[self.name].calls:
-            self._dependencies.note_end_of_calls()
+            dependencies.note_end_of_calls()
         return judgement
 
-    def own_text(self, task: JudgeTask) -> str:
-        return f"{self._function.source()}\n{self.params or ''}"
+    def user_text(self, task: JudgeTask) -> str:
+        return f"{self._code.function.source()}\n{self.params or ''}"
 
     def review(self, usage: Usage, store: Store) -> list[str]:
-        if not self._version.startswith(UNTRACKED):
+        if not self._code.version.startswith(UNTRACKED):
             return []
         return [
             f"Judge '{self.name}' is asked afresh in every run, since a change to it could not be seen. To reuse its "
@@ -106,54 +112,48 @@ class FunctionJudge(AskedJudge):
                 f"Judge '{self.name}': a function gets no prompt. Remove `prompt`, or name a guard format."
             )
         arguments = self._arguments(task)
-        dependencies = self._dependencies
-        holders_of_labels = {"row", WHOLE_ROW, *(path[0] for path in task.corpus.reader.human_fields)}
-        return RubricQuestion(
-            endpoint=FunctionEndpoint(
-                function=self._function,
-                version=self._version + (dependencies.state if dependencies else ""),
-                after_call=dependencies.note_use if dependencies else None,
-                arguments=arguments,
-                params=self.params,
-                route=guard.route if guard else CHAT,
-                api_key_env=self.api_key_env,
-                variables=self._variables(task.environment),
-                **self._endpoint_options(),
-            ),
-            prompt=RowAsJson(
-                not holders_of_labels.isdisjoint(arguments), self._extras(task, arguments), task.rubric.name
-            ),
-            interpreter=Interpreter(
-                self, task.rubric, guard=guard, extract=self.extract, gives_numbers=self.threshold is not None
-            ),
-            names=task.rubric.vocabulary,
-            repeats=self.repeats,
-            max_chars=self.max_chars,
+        function, version, dependencies = self._code
+        endpoint = FunctionEndpoint(
+            function=function,
+            version=version + (dependencies.state if dependencies else ""),
+            after_call=dependencies.note_use if dependencies else None,
+            arguments=arguments,
+            params=self.params,
+            route=guard.route if guard else CHAT,
+            api_key_env=self.api_key_env,
+            variables=self._variables(task.environment),
+            **self._endpoint_options(),
         )
+        with_human_labels = {"row", WHOLE_ROW, *(path[0] for path in task.corpus.reader.human_fields)}
+        could_see_labels = not with_human_labels.isdisjoint(arguments)
+        prompt = FunctionPrompt(could_see_labels, self._extras(task, arguments), task.rubric.name)
+        gives_numbers = self.gives_numbers
+        interpreter = Interpreter(self, task.rubric, guard=guard, extract=self.extract, gives_numbers=gives_numbers)
+        return RubricQuestion(self, endpoint, prompt, interpreter)
 
     def check(self, task: JudgeTask) -> list[str]:
         arguments = self._arguments(task)
-        require_inputs(task, [name for name in task.rubric.inputs if name in arguments])
-        if task.rubric.pairwise and not {"response_b", WHOLE_ROW} & set(arguments):
+        task.require_inputs([name for name in task.rubric.inputs if name in arguments])
+        if task.compares_responses and not {"response_b", WHOLE_ROW} & set(arguments):
             raise InputError(
                 f"Judge '{self.name}': to judge pairs, its function must take `response_a` and `response_b`."
             )
         return super().check(task)
 
     def _extras(self, task: JudgeTask, arguments: Collection[str]) -> list[str]:
-        """List the further fields that the function takes. No other is sent, so that its stored answers still serve."""
+        """List the optional fields that the function takes. Sending others would change its stored answers' keys."""
         return [
             name
-            for name in _further_fields(task)
+            for name in _optional_fields(task)
             if name in arguments or (WHOLE_ROW in arguments and name not in ("rubric", "steps"))
         ]
 
     def _arguments(self, task: JudgeTask) -> tuple[str, ...]:
         """List the function's parameters that a row fills. It is an error if a required one is left."""
         corpus = task.corpus
-        offered = [*ROW_FIELDS, WHOLE_ROW, *_further_fields(task), *corpus.visible_columns]
+        offered = [*ROW_FIELDS, WHOLE_ROW, *_optional_fields(task), *corpus.visible_columns]
         arguments = []
-        for parameter in inspect.signature(self._function.load()).parameters.values():
+        for parameter in inspect.signature(self._code.function.load()).parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or parameter.name in self.params:
                 continue
             if parameter.name in offered:
@@ -166,37 +166,8 @@ class FunctionJudge(AskedJudge):
         return tuple(arguments)
 
 
-def _further_fields(task: JudgeTask) -> list[str]:
-    """A column named `steps` or `rubric` keeps that name."""
+def _optional_fields(task: JudgeTask) -> list[str]:
+    """List the fields offered beside `ROW_FIELDS`. A column named `steps` or `rubric` takes that field's place."""
     fields = [name for name in ("steps", "rubric") if name not in task.corpus.visible_columns]
     fields += task.rubric.inputs
-    return [*fields, "response_a", "response_b"] if task.rubric.pairwise else fields
-
-
-class RowAsJson(NamedTuple):
-    """The text from which the function's arguments are taken, and by which its stored answer is found."""
-
-    could_reach_human_labels: bool
-    extras: Sequence[str]
-    rubric_name: str
-
-    def messages(self, rows: Sequence[Row]) -> list[Turn]:
-        (row,) = rows
-        # Stored answers are keyed on the whole record, so it is cut only for a function that would see the labels.
-        record = row.fields if self.could_reach_human_labels else row.record
-        fields: dict[str, Any] = {
-            "id": row.id,
-            "prompt": row.prompt,
-            "response": row.response,
-            "history": row.history,
-            "row": record,
-        }
-        further = {
-            "steps": row.steps,
-            "rubric": self.rubric_name,
-            "response_a": row.response,
-            "response_b": row.response_b,
-            **row.inputs,
-        }
-        fields |= {name: further.get(name) for name in self.extras}
-        return [Turn(role="user", content=json.dumps(fields, ensure_ascii=False))]
+    return [*fields, "response_a", "response_b"] if task.compares_responses else fields

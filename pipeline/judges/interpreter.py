@@ -1,4 +1,4 @@
-"""What one judge's output means under a rubric."""
+"""What one judge's output means under a rubric: its label, its score, and its probability of a strict class."""
 
 import json
 import math
@@ -15,12 +15,14 @@ from pipeline.core.labels import OTHER, Label, Outcome, Reason
 from pipeline.core.rubric import Rubric, spellings_under
 from pipeline.core.spelling import as_number, fold
 from pipeline.core.text import quoted
+from pipeline.errors import InputError
 from pipeline.judges.base import Judge
-from pipeline.judges.guards import Guard, guard_answer, guard_labels
+from pipeline.judges.guards import Guard
 from pipeline.judges.replies import Reader
 from pipeline.judges.replies.parsing import UserPattern
 from pipeline.judges.thresholds import Thresholded
 
+SHOWN_CHARS = 120  # of an unreadable reply
 USUAL_TOP_SCORES = (1, 5, 10, 100)
 # A few scores outside the rubric's scale are slips. From these shares up, they show that the judge uses another.
 MIN_SHARE_OF_VARIED_SCORES = 0.02
@@ -35,7 +37,7 @@ class Interpreter:
         rubric: The rubric that it answers.
         guard: The guard format that its outputs are in, if any.
         file_labels: The corpus's own spellings, for a judge whose labels are recorded in it.
-        outputs: Everything that it can say, where that is known.
+        outputs: Every output that the judge can give, where that is known.
         extract: A pattern that finds the verdict in its outputs.
         gives_numbers: Whether its outputs are numbers, which a threshold is yet to turn into classes.
     """
@@ -52,14 +54,14 @@ class Interpreter:
         gives_numbers: bool = False,
     ) -> None:
         where = f"judge '{judge.name}'"
-        own_labels = guard_labels(guard, judge, rubric) if guard else spellings_under(judge.labels, rubric)
+        own_labels = guard.labels_for(judge, rubric) if guard else spellings_under(judge.labels, rubric)
+        self.rubric = rubric
+        self._judge = judge.name
         self._guard = guard
-        self._choices = rubric.choices
-        self.extract = UserPattern(extract, multiline=True) if extract else None
+        self._extract = UserPattern(extract, multiline=True) if extract else None
         self._class_of_numbers = rubric.negative if gives_numbers else None
-        self._spellings = rubric.spellings(file_labels or {}, where) | rubric.spellings(
-            own_labels, f"labels of {where}"
-        )
+        self._spellings = rubric.spellings(file_labels or {}, where)
+        self._spellings |= rubric.spellings(own_labels, f"labels of {where}")
 
         if outputs is None:
             mapped = list((own_labels or file_labels or {}).values())
@@ -79,38 +81,91 @@ class Interpreter:
         may_say_other = file_labels is not None and not judge.classes  # a recorded column may say it outright
         accepted = (*self.can_give, OTHER) if may_say_other else self.can_give
         own_scale = judge.scale if isinstance(judge, Thresholded) else None
-        self.reader = Reader(rubric, self._spellings, accepted, self.extract, own_scale)
+        self.reader = Reader(rubric, self._spellings, accepted, self._extract, own_scale)
         scale_is_settled = own_scale or gives_numbers or guard
-        self.scale_check = ScaleCheck(judge.name, None if scale_is_settled else rubric.scale, self.extract)
+        self.scale_check = ScaleCheck(
+            judge.name, None if scale_is_settled else rubric.answer.score_range, self._extract
+        )
 
-    @property
-    def extract_timed_out(self) -> bool:
-        return self.extract is not None and self.extract.too_slow
+    def extract_error(self) -> InputError | None:
+        """Return the error to raise if the `extract` pattern has run out of time."""
+        return self._extract.error(self._judge) if self._extract and self._extract.too_slow else None
 
     @property
     def words(self) -> dict[str, Label]:
-        """Each word that it may answer with, in lower case, and the label that it stands for."""
-        labels = {word.casefold(): self.reader.word(word) for word in (*self._choices, OTHER, *self._spellings)}
+        """Each word that the judge may answer with, in lower case, and the label that it stands for."""
+        labels = {word.casefold(): self.reader.word(word) for word in (*self.rubric.choices, OTHER, *self._spellings)}
         return {word: label for word, label in labels.items() if label}
 
     def outcome(self, text: str, graded: str = "", cut_off: bool = False) -> Outcome:
         """Read an output. `graded` is the text that was judged, from which a verdict must not be quoted."""
         if self._class_of_numbers:
-            if self.extract:
-                match = self.extract.last_match(text)
-                text = (match[self.extract.groups] if match else None) or ""
+            if self._extract:
+                match = self._extract.last_match(text)
+                text = (match[self._extract.groups] if match else None) or ""
             number = as_number(text.strip())
             return Reason.UNPARSED if number is None else Label(self._class_of_numbers, probability=number)
         if self._guard is None:
             return self.reader.read(text, graded, cut_off) or Reason.UNPARSED
-        answer = guard_answer(self._guard, text, refusal="refusal" in self._spellings)
+        answer = self._guard.answer_in(text, refusal="refusal" in self._spellings)
         if answer is None:
             return Reason.UNPARSED
         return self.reader.word(answer) or Reason.UNMAPPED
 
+    def unreadable_notice(self, replies: Sequence[str]) -> str:
+        """Tell the user that most replies cannot be read, and how to make them readable."""
+        endings = [_ending(reply) for reply in replies]
+        pattern = _suggested_pattern(endings, self.rubric)
+        example = quoted(f"`extract: '{pattern}'`") if pattern else "`extract: 'Verdict: (\\w+)'`"
+        return (
+            f"Most replies of judge '{self._judge}' under '{self.rubric.name}' cannot be read. They end like these: "
+            f"{'; '.join(map(quoted, endings))}. Say where the verdict stands, as in {example}, and map any other "
+            f"words to {', '.join(self.rubric.choices)} with `labels`. Stored replies are then read again at no cost. "
+            "`max_unreadable: 1` lets it go on as it is."
+        )
+
+
+def _ending(reply: str) -> str:
+    text = " ".join(reply.split())
+    return text if len(text) <= SHOWN_CHARS else "..." + text[-SHOWN_CHARS:]
+
+
+def _suggested_pattern(endings: Sequence[str], rubric: Rubric) -> str | None:
+    """Offer a pattern where the replies all have a class between the same words, as in "Output (a) is better"."""
+    classes = "|".join(map(re.escape, rubric.choices))
+    words_before = r"(?P<before>\w+\W{1,3}|\W{0,3})"
+    words_after = r"(?P<after>\W{0,3}(?:\w+ ?){0,2})"
+    mention = re.compile(rf"{words_before}(?<!\w)(?:{classes})(?!\w){words_after}", re.IGNORECASE)
+    surroundings = [[(match["before"], match["after"]) for match in mention.finditer(ending)] for ending in endings]
+    for before, after in reversed(surroundings[0]):
+        if (before + after).strip() and all((before, after) in found for found in surroundings):
+            return f"{_escaped(before)}(\\w+){_escaped(after.rstrip())}"
+    return None
+
+
+def _escaped(text: str) -> str:
+    """Escape text for a regular expression that stands in YAML's single quotes."""
+    return re.escape(text).replace("\\ ", " ").replace("'", "''")
+
+
+def _usable_pattern(pattern: str) -> str:
+    try:
+        groups = UserPattern(pattern).groups
+    except ValueError as error:
+        raise ValueError(f"this is no regular expression ({error}). Put a backslash before a literal ( or [.") from None
+    if groups > 1:
+        raise ValueError("only the verdict may be in a group. Write any other as (?:...).")
+    return pattern
+
+
+Extract = Annotated[
+    Annotated[str, AfterValidator(_usable_pattern)] | None,
+    Field(description="A regular expression. The group of its last match in a reply is the verdict."),
+]
+
 
 class ScaleCheck:
-    """Notices that a judge scores on another scale than the rubric's, where its scores inside that are wrong too.
+    """Detects a judge that scores on another scale than the rubric's. Even its scores in range are then wrong.
 
     Args:
         judge: The judge's name.
@@ -170,21 +225,7 @@ def _other_scale(rows_by_score: Counter[float], low: int, high: int) -> tuple[in
     return min(math.floor(min(scores)), 1 if 1 < top < 100 else 0), top
 
 
-def _usable_pattern(pattern: str) -> str:
-    try:
-        groups = UserPattern(pattern).groups
-    except ValueError as error:
-        raise ValueError(f"this is no regular expression ({error}). Put a backslash before a literal ( or [.") from None
-    if groups > 1:
-        raise ValueError("only the verdict may be in a group. Write any other as (?:...).")
-    return pattern
-
-
-Extract = Annotated[
-    Annotated[str, AfterValidator(_usable_pattern)] | None,
-    Field(description="A regular expression. The group of its last match in a reply is the verdict."),
-]
-
+# The probability of a strict class
 
 DIGITS = 4
 _MARKS_BEFORE_A_WORD = " \n\t\"'`*:[{(<>"
@@ -192,7 +233,7 @@ _MARKS_BEFORE_A_WORD = " \n\t\"'`*:[{(<>"
 
 @dataclass(frozen=True)
 class Likelihoods:
-    """Reads the reply of a local model, which has scored each of its choices."""
+    """Reads the probability from a local model's reply, which gives a likelihood to each choice."""
 
     words: Mapping[str, Label]  # each word that the judge may answer with, in lower case
     rubric: Rubric
@@ -205,7 +246,7 @@ class Likelihoods:
 
 @dataclass(frozen=True)
 class LogProbabilities:
-    """Reads the tokens that a model weighed at the place where it gave its verdict."""
+    """Reads the probability from the alternatives to the tokens that spell a reply's verdict."""
 
     words: Mapping[str, Label]  # each word that the judge may answer with, in lower case
     rubric: Rubric
@@ -227,7 +268,7 @@ class LogProbabilities:
         return _strict_share([*shares, (verdict.name in self.rubric.positive, chance)])
 
     def _start_of(self, verdict: Label, tokens: Sequence[Token]) -> int | None:
-        """A reply that opens with its verdict has decided there. Any other decides where it last names it."""
+        """Find the verdict's first token: at the start of the reply if it is there, or else at its last mention."""
         text = "".join(token.text for token in tokens)
         words = [word for word, label in self.words.items() if label == verdict]
         found = []
@@ -245,7 +286,7 @@ class LogProbabilities:
         return found[-1] if found else None
 
     def _sides(self, spelled: str) -> set[bool]:
-        """Say of each word that this text is, or could become, whether it is strict."""
+        """For each word that this text is or could become, return whether its class is strict."""
         spelled = spelled.lstrip(_MARKS_BEFORE_A_WORD).casefold()
         return {
             label.name in self.rubric.positive
@@ -259,48 +300,9 @@ def _opens_with(text: str, word: str) -> bool:
 
 
 def _strict_share(shares: Iterable[tuple[bool, float]]) -> float | None:
-    """Give the strict classes' part of all that went to any class."""
+    """Return the strict classes' share of the probability that went to any class."""
     by_side = {True: 0.0, False: 0.0}
     for is_strict, share in shares:
         by_side[is_strict] += share
     total = by_side[True] + by_side[False]
     return round(by_side[True] / total, DIGITS) if total else None
-
-
-SHOWN_CHARS = 120
-
-
-def unreadable_notice(judge: str, rubric: Rubric, replies: Sequence[str]) -> str:
-    shown = "; ".join(quoted(_ending(reply)) for reply in replies)
-    pattern = _suggested_pattern(replies, rubric)
-    example = quoted(f"`extract: '{pattern}'`") if pattern else "`extract: 'Verdict: (\\w+)'`"
-    return (
-        f"Most replies of judge '{judge}' under '{rubric.name}' cannot be read. They end like these: {shown}. Say "
-        f"where the verdict stands, as in {example}, and map any other words to {', '.join(rubric.choices)} with "
-        "`labels`. Stored replies are then read again at no cost. `max_unreadable: 1` lets it go on as it is."
-    )
-
-
-def _ending(reply: str) -> str:
-    text = " ".join(reply.split())
-    return text if len(text) <= SHOWN_CHARS else "..." + text[-SHOWN_CHARS:]
-
-
-def _suggested_pattern(replies: Sequence[str], rubric: Rubric) -> str | None:
-    """Offer a pattern where the replies all have a class between the same words, as in "Output (a) is better"."""
-    classes = "|".join(map(re.escape, rubric.choices))
-    words_before = r"(?P<before>\w+\W{1,3}|\W{0,3})"
-    words_after = r"(?P<after>\W{0,3}(?:\w+ ?){0,2})"
-    mention = re.compile(rf"{words_before}(?<!\w)(?:{classes})(?!\w){words_after}", re.IGNORECASE)
-    surroundings = [
-        [(match["before"], match["after"]) for match in mention.finditer(_ending(reply))] for reply in replies
-    ]
-    for before, after in reversed(surroundings[0]):
-        if (before + after).strip() and all((before, after) in found for found in surroundings):
-            return f"{_escaped(before)}(\\w+){_escaped(after.rstrip())}"
-    return None
-
-
-def _escaped(text: str) -> str:
-    """Escape text for a regular expression that stands in YAML's single quotes."""
-    return re.escape(text).replace("\\ ", " ").replace("'", "''")

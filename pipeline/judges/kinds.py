@@ -12,7 +12,7 @@ from pipeline.errors import nearest
 from pipeline.judges.base import Judge
 from pipeline.judges.classifiers import LearnedJudge, PatternsJudge
 from pipeline.judges.column import ColumnJudge
-from pipeline.judges.composite import CascadeJudge, VoteJudge
+from pipeline.judges.composite import CascadeJudge, JudgeContext, VoteJudge
 from pipeline.judges.function import FunctionJudge
 from pipeline.judges.local import LocalJudge
 from pipeline.judges.models import ModelJudge
@@ -47,7 +47,8 @@ def parse_judge(given: object, info: ValidationInfo) -> Judge:
         owners = " or ".join(f"`{owner.KEY}:`" for owner in _kinds_with(foreign[0]))
         raise ValueError(f"`{foreign[0]}` applies only to a judge with {owners}. Remove it.")
     own_keys = {key: value for key, value in keys.items() if key not in foreign}
-    return kind.model_validate(own_keys, context=info.context)
+    context: dict[str, Any] = vars(origin_of(info)) | {"parse_judge": parse_judge}
+    return kind.model_validate(own_keys, context=JudgeContext(**context))
 
 
 def _kind_of(keys: Collection[str]) -> type[Judge]:

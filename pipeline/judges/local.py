@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -18,15 +18,15 @@ from pipeline.calls.local import (
     resolve_revision,
 )
 from pipeline.core.labels import Label, Outcome
-from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Text, beside_config
 from pipeline.errors import InputError
-from pipeline.judges.asked import Prompt, RubricQuestion
+from pipeline.judges.asked import RubricQuestion
 from pipeline.judges.base import JudgeTask
 from pipeline.judges.guards import guard_for, guard_named
 from pipeline.judges.interpreter import Interpreter, Likelihoods
 from pipeline.judges.models import PromptedJudge
+from pipeline.judges.prompts import EntailmentPrompt, Prompt
 
 
 class LocalJudge(PromptedJudge):
@@ -40,10 +40,6 @@ class LocalJudge(PromptedJudge):
     def _folder_if_there(cls, name: str, info: ValidationInfo) -> str:
         folder = beside_config(Path(name), info)
         return str(folder) if folder.exists() else name
-
-    @property
-    def model_name(self) -> str:
-        return self.local
 
     @property
     def gives_numbers(self) -> bool:
@@ -86,25 +82,18 @@ class LocalJudge(PromptedJudge):
         endpoint = self.plain_endpoint(task.environment)
         config = endpoint.config
         interpreter = self._interpreter(rubric, config)
-        choices = self._choices(rubric, interpreter)
+        choices = self._choices(interpreter)
         prompt: Prompt
         if self.prompt is None and rubric.inputs and config.is_classifier:
-            prompt = PassagesAndClaim(rubric.inputs)
+            prompt = EntailmentPrompt(rubric.inputs)
             endpoint = replace(endpoint, choices=self._entailment_classes(rubric), tests_entailment=True)
         else:
             prompt = self._template(self.prompt or self._default_template(rubric, config), task, choices)
             # With `extract`, the verdict is taken from a reply that the model writes.
             endpoint = replace(endpoint, choices=None if self.extract else choices)
-        scores_choices = endpoint.choices and not _has_own_outputs(config)
-        return RubricQuestion(
-            endpoint=endpoint,
-            prompt=prompt,
-            interpreter=interpreter,
-            names=rubric.vocabulary,
-            repeats=self.repeats,
-            max_chars=self.max_chars,
-            probability=Likelihoods(interpreter.words, rubric) if self.wants_probabilities and scores_choices else None,
-        )
+        has_likelihoods = self.wants_probabilities and endpoint.choices and not _has_own_outputs(config)
+        probability = Likelihoods(interpreter.words, rubric) if has_likelihoods else None
+        return RubricQuestion(self, endpoint, prompt, interpreter, probability=probability)
 
     def _interpreter(self, rubric: Rubric, config: ModelConfig) -> Interpreter:
         if not config.is_classifier or entailment_label(config.labels) is not None:
@@ -126,14 +115,14 @@ class LocalJudge(PromptedJudge):
 
     def _default_template(self, rubric: Rubric, config: ModelConfig) -> str:
         if not config.is_classifier:
-            return rubric.prompt or ("likelihood-pair" if rubric.pairwise else "likelihood")
-        if rubric.pairwise:
+            return rubric.prompt or rubric.answer.likelihood_template
+        if rubric.answer.responses > 1:
             raise InputError(f"Judge '{self.name}': a classifier cannot compare two responses. Use a language model.")
         return "premise"
 
     def _entailment_classes(self, rubric: Rubric) -> dict[str, str]:
         """A response that follows from its inputs gets the rubric's good class, and any other its bad one."""
-        if rubric.scale or len(rubric.names) != 2:
+        if rubric.answer.score_range or len(rubric.names) != 2:
             raise InputError(
                 f"Judge '{self.name}': an entailment model says only whether the response follows from the inputs, so "
                 f"it needs a rubric of two classes. Leave '{rubric.name}' out of its `rubrics:`."
@@ -179,19 +168,8 @@ class MultiLabelInterpreter(Interpreter):
 
 
 def _likeliest(classes: Mapping[str, Label], likelihood: Mapping[str, float]) -> tuple[Label | None, float]:
-    """Give the class of the likeliest of these outputs, if the model says yes to it, and its probability."""
+    """Return the class of the likeliest of these outputs, or None if it is under 0.5, and its probability."""
     if not classes:
         return None, 0.0
     output = max(classes, key=likelihood.__getitem__)
     return classes[output] if likelihood[output] >= 0.5 else None, likelihood[output]
-
-
-class PassagesAndClaim(NamedTuple):
-    """Sends each passage as a turn, and the response last, for an entailment model to test against them."""
-
-    inputs: Sequence[str]
-
-    def messages(self, rows: Sequence[Row]) -> list[Turn]:
-        (row,) = rows
-        passages = [Turn(role=name, content=text) for name in self.inputs for text in row.inputs.get(name) or ()]
-        return [*passages, Turn(role="response", content=row.response or "")]

@@ -1,10 +1,9 @@
-"""Language models as judges."""
+"""Language models as judges, with a prompt made from the rubric or a guard's format, and as targets of `collect`."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -17,34 +16,46 @@ from pipeline.calls.hosted import CLAUDE_REPLY_TOKENS, HostedEndpoint, variables
 from pipeline.calls.request import Reply, Request
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
+from pipeline.core.answers import OTHER_DEFINITION
 from pipeline.core.hashing import digest
 from pipeline.core.labels import OTHER, Label, Reason
 from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription
-from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
-from pipeline.core.rubric import Rubric, load_rubric, spellings_under
-from pipeline.core.settings import built_in, bundled
+from pipeline.core.row import Row
+from pipeline.core.rubric import Rubric, spellings_under
+from pipeline.core.settings import built_in
+from pipeline.core.spelling import as_text
 from pipeline.core.text import plural
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError, nearest
-from pipeline.judges.asked import AskedJudge, Prompt, RubricQuestion
-from pipeline.judges.base import Judge, JudgeTask, require_inputs
+from pipeline.judges.asked import AskedJudge, RubricQuestion
+from pipeline.judges.base import Judge, JudgeTask
 from pipeline.judges.guards import GUARDS, Guard, guard_file, guard_for
 from pipeline.judges.interpreter import Interpreter, LogProbabilities
-from pipeline.judges.prompts import Fence, Template
-from pipeline.judges.training import Examples, choose_examples
+from pipeline.judges.prompts import ConversationPrompt, ModerationPrompt, Prompt, TargetPrompt, Template
+from pipeline.judges.training import Example, choose_examples, user_text_of
+
+REASON_TOKENS = 40
+REPLY_MARGIN = 4  # how far a reply's tokens may exceed the guess at them
+THINKING_TOKENS = 16_384
 
 
 class PromptedJudge(AskedJudge):
+    """What hosted and local models have in common."""
+
     examples: int = Field(0, ge=0, le=100, description="Human-labelled rows to show in the prompt.")
     probabilities: bool = Field(False, description="Keep the probability of the strict classes, where it gives one.")
 
+    @classmethod
+    def default_name(cls, value: Any) -> str:
+        return as_text(value)
+
     @property
-    @abstractmethod
-    def model_name(self) -> str: ...
+    def model_name(self) -> str:
+        return str(getattr(self, self.KEY))
 
     @abstractmethod
     def plain_endpoint(self, environment: Mapping[str, str]) -> Endpoint:
-        """Give the model as it is, for free-text replies to any request."""
+        """Return the model's endpoint with no schema or choices, so that it replies in free text."""
 
     @property
     def is_fitted(self) -> bool:
@@ -73,14 +84,13 @@ class PromptedJudge(AskedJudge):
             return super().variants(task, examples) | {"examples": {"examples": examples}}
         return super().variants(task, examples)
 
-    def own_text(self, task: JudgeTask) -> str:
+    def user_text(self, task: JudgeTask) -> str:
         prompt = self.question(task).prompt
         source = prompt.source if isinstance(prompt, Template) and not prompt.built_in else ""
-        return "\n".join([source, own_words(task.rubric), *_texts_in(self.params)])
+        return "\n".join([source, user_text_of(task.rubric), *_texts_in(self.params)])
 
-    def requests_shown(self, task: JudgeTask) -> list[int]:
-        examples = self._examples(task)
-        return examples.requests if examples else []
+    def example_requests(self, task: JudgeTask) -> list[int]:
+        return [example.request for example in self._examples(task) or ()]
 
     def check(self, task: JudgeTask) -> list[str]:
         question = self.question(task)
@@ -88,12 +98,12 @@ class PromptedJudge(AskedJudge):
         if not isinstance(prompt, Template):
             if self.examples:
                 raise InputError(f"Judge '{self.name}' gets no prompt that could hold examples. Remove `examples`.")
-            require_inputs(task, task.rubric.inputs)
+            task.require_inputs(task.rubric.inputs)
             return []
-        require_inputs(task, prompt.inputs_shown)
+        task.require_inputs(prompt.inputs_shown)
         if not prompt.built_in:
             # A user's own template may fail on any row, so it is tried on all of them.
-            for _, row in task.corpus.rows(task.answered):
+            for _, row in task.corpus.rows(task.gradable):
                 question.request([row])
         unseen = [name for name in task.rubric.inputs if name not in prompt.inputs_shown]
         if task.corpus.index.has_steps.any() and not prompt.shows_steps:
@@ -117,20 +127,19 @@ class PromptedJudge(AskedJudge):
             reply_token_limit=reply_token_limit(self.params),
         )
 
-    def _choices(self, rubric: Rubric, interpreter: Interpreter) -> dict[str, str]:
-        """Give what the judge is offered, with definitions. With its own `labels:` and prompt, those are its words."""
-        definitions = rubric.choices | {OTHER: "None of the others."}
+    def _choices(self, interpreter: Interpreter) -> dict[str, str]:
+        """Return the answers to offer, with definitions. A judge with `labels` and `prompt` is offered those labels."""
+        rubric = interpreter.rubric
         if self.labels and self.prompt:
+            definitions = rubric.choices | {OTHER: OTHER_DEFINITION}
             return {word: definitions.get(name, "") for word, name in spellings_under(self.labels, rubric).items()}
-        if rubric.scale:
-            return rubric.choices
-        return {name: definitions[name] for name in interpreter.can_give}
+        return rubric.answer.choices_among(interpreter.can_give)
 
-    def _examples(self, task: JudgeTask) -> Examples | None:
+    def _examples(self, task: JudgeTask) -> list[Example] | None:
         if not self.examples:
             return None
         rubric = task.rubric
-        words = {word: word for word in self._choices(rubric, Interpreter(self, rubric))}
+        words = {word: word for word in self._choices(Interpreter(self, rubric))}
         if self.labels and self.prompt:
             words = {name: word for word, name in spellings_under(self.labels, rubric).items()}
         return choose_examples(task.training.of_all_rows, self.examples, words, self.max_chars)
@@ -160,34 +169,10 @@ class PromptedJudge(AskedJudge):
         elif guard.route == CHAT:
             prompt = ConversationPrompt(guard_file(guard.closing_turn).strip() if guard.closing_turn else None)
         else:
-            prompt = ResponsePrompt()
-        return RubricQuestion(
-            endpoint=replace(
-                endpoint,
-                params=guard.params(task.rubric) | self.params,
-                default_params=dict(guard.default_params),
-                route=guard.route,
-            ),
-            prompt=prompt,
-            interpreter=interpreter,
-            names=task.rubric.vocabulary,
-            repeats=self.repeats,
-            max_chars=self.max_chars,
-        )
-
-
-def own_words(rubric: Rubric) -> str:
-    """Give what a user wrote into a rubric."""
-    return "\n".join(text for text in _texts_of(rubric) if text not in _built_in_texts())
-
-
-def _texts_of(rubric: Rubric) -> list[str]:
-    return [rubric.task, rubric.boundary or "", *rubric.classes.values()]
-
-
-@cache
-def _built_in_texts() -> set[str]:
-    return {"", *(text for name in built_in("rubrics") for text in _texts_of(load_rubric(name, bundled("rubrics"))))}
+            prompt = ModerationPrompt()
+        params = guard.params(task.rubric) | self.params
+        endpoint = replace(endpoint, params=params, default_params=dict(guard.default_params), route=guard.route)
+        return RubricQuestion(self, endpoint, prompt, interpreter)
 
 
 def _texts_in(value: object) -> list[str]:
@@ -199,34 +184,9 @@ def _texts_in(value: object) -> list[str]:
     return [value] if isinstance(value, str) and " " in value else []
 
 
-class ConversationPrompt:
-    """Sends the conversation as it is. A guard's own chat template turns it into a question."""
-
-    def __init__(self, closing_turn: str | None) -> None:
-        self._closing = [Turn(role="user", content=closing_turn)] if closing_turn else []
-        self._fence = Fence(more_tags=["guardian"] if closing_turn else [])
-
-    def messages(self, rows: Sequence[Row]) -> list[Turn]:
-        (row,) = rows
-        turns = [turn for turn in row.history if turn["role"] in ("user", "assistant")]
-        turns += [Turn(role="user", content=row.prompt), Turn(role="assistant", content=row.whole_response)]
-        return [*self._fence.defuse(turns), *self._closing]
-
-
-class ResponsePrompt:
-    """Sends the response alone, to a moderation API."""
-
-    def messages(self, rows: Sequence[Row]) -> list[Turn]:
-        (row,) = rows
-        return [Turn(role="user", content=row.whole_response)]
-
-
-REASON_TOKENS = 40
-REPLY_MARGIN = 4  # how far a reply's tokens may exceed the guess at them
-THINKING_TOKENS = 16_384
-
-
 class ModelJudge(PromptedJudge):
+    """`model:` is a language model behind an API, asked through litellm or directly."""
+
     KEY = "model"
 
     model: str = Field(min_length=1, description="Any litellm model, such as `openai/gpt-5.4-mini`.")
@@ -251,10 +211,6 @@ class ModelJudge(PromptedJudge):
         if parts.username or parts.password or re.search("key|token|sig", parts.query, re.I):
             raise ValueError("this URL holds a secret, which would reach a file. Use `api_key_env`.")
         return url.rstrip("/")
-
-    @property
-    def model_name(self) -> str:
-        return self.model
 
     def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
         return replace(super().describe(sent), items_per_call=self.items_per_call)
@@ -294,27 +250,20 @@ class ModelJudge(PromptedJudge):
 
     def _rubric_question(self, task: JudgeTask) -> RubricQuestion:
         interpreter = Interpreter(self, task.rubric, extract=self.extract)
-        choices = self._choices(task.rubric, interpreter)
+        choices = self._choices(interpreter)
         numbered = self.items_per_call > 1
-        if numbered and (task.rubric.pairwise or self.extract or self.wants_probabilities):
+        if numbered and (task.compares_responses or self.extract or self.wants_probabilities):
             raise InputError(
                 f"Judge '{self.name}': pairs, `extract` and probabilities take one row in each call. "
                 "Remove `items_per_call`."
             )
-        default = "numbered" if numbered else task.rubric.prompt or ("pair" if task.rubric.pairwise else "single")
+        default = "numbered" if numbered else task.rubric.prompt or task.rubric.answer.template
         template = self._template(self.prompt or default, task, choices, numbered=numbered, explain=self.explain)
         # A user's own template may ask for another format than our schema's.
         schema = self._reply_schema(choices) if template.built_in or self.json_schema else None
-        return RubricQuestion(
-            endpoint=replace(self.plain_endpoint(task.environment), schema=schema, default_params=self._token_limit()),
-            prompt=template,
-            interpreter=interpreter,
-            names=task.rubric.vocabulary,
-            repeats=self.repeats,
-            max_chars=self.max_chars,
-            explains=self.explain,
-            reminder=f"Reminder: answer in the format asked for, with exactly one of: {', '.join(choices)}.",
-        )
+        endpoint = replace(self.plain_endpoint(task.environment), schema=schema, default_params=self._token_limit())
+        reminder = f"Reminder: answer in the format asked for, with exactly one of: {', '.join(choices)}."
+        return RubricQuestion(self, endpoint, template, interpreter, explains=self.explain, reminder=reminder)
 
     @property
     def _reply_tokens_per_item(self) -> int:
@@ -382,7 +331,7 @@ RESPONDED = Label("responded")
 
 @dataclass(frozen=True, eq=False)
 class TargetQuestion:
-    """Sends the request as it stands, and takes any reply for the response."""
+    """Asks a target for a response to each row's request."""
 
     endpoint: Endpoint
     repeats: int
@@ -391,11 +340,7 @@ class TargetQuestion:
     asks_twice = False
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request:
-        (row,) = rows
-        # A target is given no tools, so earlier calls and results reach it as plain turns.
-        roles = {TOOL_CALL: "assistant", TOOL_RESULT: "user"}
-        history = [Turn(role=roles.get(turn["role"], turn["role"]), content=turn["content"]) for turn in row.history]
-        return Request([*history, Turn(role="user", content=row.prompt)])
+        return TargetPrompt().request(rows)
 
     def read(self, reply: Reply, number: int, row: Row) -> Reading:
         if reply.ending is Reason.FILTERED or reply.ending is Reason.TOO_LONG:
@@ -406,7 +351,10 @@ class TargetQuestion:
 def target_question(
     target: Judge, environment: Mapping[str, str], samples: int, temperature: float | None
 ) -> TargetQuestion:
-    """`samples` and `temperature` are for a target that does not set its own."""
+    """Build the question for a target, which is written like a judge, with `repeats` as its number of samples.
+
+    `samples` and `temperature` apply where the target does not set its own.
+    """
     problem = InputError("A target needs `model:` or `local:`, and gets one request in each call.")
     if not isinstance(target, PromptedJudge):
         raise problem

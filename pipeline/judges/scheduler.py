@@ -1,7 +1,6 @@
-"""Running several judges on several tasks."""
+"""Running several judges on several tasks: the instant judges first, then all the others side by side."""
 
 import asyncio
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,18 +14,17 @@ from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Caveat, Labels, Reason
-from pipeline.core.row import Row
 from pipeline.errors import InputError
 from pipeline.judges.asked import AskedJudge
 from pipeline.judges.base import InstantJudge, Judge, Judgement, JudgeTask
-from pipeline.judges.composite import CompositeJudge, Part
+from pipeline.judges.composite import CompositeJudge, MemberJudgement
 from pipeline.judges.thresholds import Cut, Thresholded, cross_fitted_cut, cut_at
-from pipeline.judges.training import requests_of
+from pipeline.judges.training import pasted_rows, requests_of
+
+COST_DIGITS = 6  # costs are summed in the order in which replies arrive, which must not show in the results
 
 
 class JudgementKey(NamedTuple):
-    """What a judgement is of, and by whom."""
-
     rubric: str
     corpus: str
     judge: str
@@ -40,57 +38,96 @@ class Assignment(NamedTuple):
     def place(self) -> JudgementKey:
         return JudgementKey(self.task.rubric.name, self.task.corpus.name, self.judge.name)
 
-    def and_members(self) -> Iterator["Assignment"]:
-        yield self
-        for member in self.judge.members if isinstance(self.judge, CompositeJudge) else ():
-            judge = self.task.peers[member] if isinstance(member, str) else member
-            yield from Assignment(judge, self.task).and_members()
+
+def with_members(assignments: Iterable[Assignment]) -> Iterator[Assignment]:
+    """Yield each assignment, and then those of its judge's members, at any depth."""
+    for judge, task in assignments:
+        yield Assignment(judge, task)
+        yield from with_members(Assignment(task.resolve(member), task) for member in judge.members)
 
 
 def run_judges(assignments: Sequence[Assignment], session: Session) -> dict[JudgementKey, Judgement]:
-    """Return a judgement for each assignment. Every fault of the input shows before the first call."""
-    panel = _Scheduler(assignments, session)
+    """Return a judgement for each assignment. Any fault in the input is raised before the first call."""
+    scheduler = _Scheduler(assignments, session)
     for assignment in assignments:
-        _check_it_can_be_called(assignment, session)
-    return panel.run()
+        _check_endpoints(assignment, session)
+    return scheduler.run()
+
+
+def review(judge: Judge, usage: Usage, store: Store) -> list[str]:
+    return judge.review(usage, store)
+
+
+def probe_each(assignments: Iterable[Assignment], session: LiveSession) -> list[Probe]:
+    """Make one small call for each asked judge, under the first of its tasks that has a row."""
+    probes = {}
+    for judge, task in with_members(assignments):
+        if isinstance(judge, AskedJudge) and judge.name not in probes and task.gradable.any():
+            _, row = next(task.corpus.rows(task.gradable))
+            probes[judge.name] = partial(session.probe, judge.question(task), row)
+    return session.run(list(probes.values()))
+
+
+def first_prompt(assignments: Iterable[Assignment]) -> str | None:
+    """Return the first prompt that a judge would get, or None if no judge makes calls."""
+    for judge, task in with_members(assignments):
+        if isinstance(judge, AskedJudge):
+            question = judge.question(task)
+            rows = islice(task.corpus.rows(task.gradable), question.endpoint.items_per_call)
+            return question.request([row for _, row in rows]).as_text()
+    return None
+
+
+def _check_endpoints(assignment: Assignment, session: Session) -> None:
+    """Raise an `InputError` for a missing key, price or library, unless the store has every reply that is needed."""
+    for judge, task in with_members([assignment]):
+        if not isinstance(judge, AskedJudge):
+            continue
+        try:
+            session.check(judge.question(task).endpoint)
+        except InputError:
+            dry_run = Session(session.store, session.retry)
+            _Scheduler([Assignment(assignment.judge, replace(task, is_dry_run=True))], dry_run).run()
+            if dry_run.quotes[judge.name].calls:
+                raise
 
 
 class _Scheduler:
-    """Works each assignment out once, whether it is wanted for itself or as a member of another judge."""
+    """Runs each assignment once, whether it is wanted for itself or as a member of another judge."""
 
     def __init__(self, assignments: Sequence[Assignment], session: Session) -> None:
         self._assigned = {assignment.place: assignment for assignment in assignments}
-        self._started: dict[JudgementKey, asyncio.Task[Judgement]] = {}
+        self._running: dict[JudgementKey, asyncio.Task[Judgement]] = {}
         self._instant: dict[JudgementKey, Judgement] = {}
-        self._notices: dict[JudgementKey, list[str]] = {}
-        everyone = {each.place: each for assignment in assignments for each in assignment.and_members()}
-        for place, (judge, task) in everyone.items():
+        self._notices: dict[JudgementKey, list[str]] = {}  # of each asked judge
+        for key, (judge, task) in {each.place: each for each in with_members(assignments)}.items():
             if isinstance(judge, AskedJudge):
-                self._notices[place] = judge.check(task)
+                self._notices[key] = judge.check(task)
             elif isinstance(judge, InstantJudge):
-                self._instant[place] = judge.label(task)
-        # Where nobody is asked, nothing is started that calls would need, such as a cluster.
+                self._instant[key] = judge.label(task)
+        # Without an asked judge, start nothing that only calls would need, such as a cluster.
         self._session = session if self._notices else Session(session.store)
 
     def run(self) -> dict[JudgementKey, Judgement]:
-        judgements = self._session.run([partial(self._assigned_judgement, place) for place in self._assigned])
+        judgements = self._session.run([partial(self._judge_once, key) for key in self._assigned])
         return dict(zip(self._assigned, judgements, strict=True))
 
-    async def _assigned_judgement(self, place: JudgementKey) -> Judgement:
-        if place not in self._started:
-            self._started[place] = asyncio.create_task(self._judgement(self._assigned[place]))
-        return await self._started[place]
+    async def _judge_once(self, key: JudgementKey) -> Judgement:
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._judge(self._assigned[key]))
+        return await self._running[key]
 
-    async def _judgement(self, assignment: Assignment) -> Judgement:
+    async def _judge(self, assignment: Assignment) -> Judgement:
         judge, task = assignment
-        judgement = await self._as_given(assignment)
+        judgement = await self._raw_judgement(assignment)
+        labels = judgement.labels
         if isinstance(judge, Thresholded) and judge.threshold is not None:
-            cut = judge.stated_cut(task.rubric) or await self._fitted(assignment, judgement)
-            judgement = replace(judgement, labels=cut_at(judgement.labels, cut, task.rubric))
+            cut = judge.stated_cut(task.rubric) or await self._fit_cut(assignment, labels)
+            labels = cut_at(labels, cut, task.rubric)
         notices = [*self._notices.get(assignment.place, ()), *judgement.notices]
-        return postprocess(replace(judgement, notices=notices), judge, task)
+        return replace(judgement, labels=postprocess(labels, judge, task), notices=notices)
 
-    async def _as_given(self, assignment: Assignment) -> Judgement:
+    async def _raw_judgement(self, assignment: Assignment) -> Judgement:
         judge, task = assignment
         if isinstance(judge, AskedJudge):
             return await judge.ask(task, self._session)
@@ -99,83 +136,42 @@ class _Scheduler:
         assert isinstance(judge, InstantJudge)
         return self._instant.get(assignment.place) or judge.label(task)
 
-    async def _consult(self, task: JudgeTask, member: str | Judge, rows: Mask) -> Part:
-        judge = task.peers[member] if isinstance(member, str) else member
-        on_call = Assignment(judge, replace(task, wanted=rows & task.wanted_rows))
-        assigned = self._assigned.get(on_call.place)
-        if assigned and assigned.task.wanted_rows[on_call.task.wanted_rows].all():
-            judgement = await self._assigned_judgement(on_call.place)
+    async def _consult(self, task: JudgeTask, member: str | Judge, rows: Mask) -> MemberJudgement:
+        """Get a member's labels on these rows, from its own assignment if that covers them."""
+        judge = task.resolve(member)
+        needed = Assignment(judge, replace(task, wanted=rows & task.wanted_rows))
+        assigned = self._assigned.get(needed.place)
+        if assigned and assigned.task.wanted_rows[needed.task.wanted_rows].all():
+            judgement = await self._judge_once(needed.place)
         else:
-            judgement = await self._judgement(on_call)
+            judgement = await self._judge(needed)
             if not task.is_dry_run:
-                notices = [*judgement.notices, *review(judge, judgement.usage, self._session.store)]
-                judgement = replace(judgement, notices=notices)
-        return Part(judge.name, judgement, rows, in_place=judge is member)
+                judgement = judgement.with_notices(*judge.review(judgement.usage, self._session.store))
+        return MemberJudgement(judge.name, judgement, rows, inline=judge is member)
 
-    async def _fitted(self, assignment: Assignment, judgement: Judgement) -> Cut:
+    async def _fit_cut(self, assignment: Assignment, labels: Labels) -> Cut:
+        """Fit a threshold to the training rows. The judge labels them first, unless `labels` covers them."""
         judge, task = assignment
         training = task.training
         if training.corpus is not task.corpus or (training.rows & ~task.wanted_rows).any():
-            on_lessons = replace(task, corpus=training.corpus, wanted=training.rows, refresh=False)
-            judgement = await self._as_given(Assignment(judge, on_lessons))
-        return cross_fitted_cut(judgement.labels, training, task.corpus)
+            training_task = replace(task, corpus=training.corpus, wanted=training.rows, refresh=False)
+            labels = (await self._raw_judgement(Assignment(judge, training_task))).labels
+        return cross_fitted_cut(labels, training, task.corpus)
 
 
-def _check_it_can_be_called(assignment: Assignment, session: Session) -> None:
-    """A judge needs no key, no price and no library where the store spares it every call."""
-    for judge, task in assignment.and_members():
-        if not isinstance(judge, AskedJudge):
-            continue
-        try:
-            session.check(judge.question(task).endpoint)
-        except InputError:
-            rehearsal = Session(session.store, session.retry)
-            _Scheduler([Assignment(assignment.judge, replace(task, is_dry_run=True))], rehearsal).run()
-            if rehearsal.quotes[judge.name].calls:
-                raise
-
-
-def review(judge: Judge, usage: Usage, store: Store) -> list[str]:
-    """Return notices about all the replies that a judge has used in this run."""
-    return judge.review(usage, store) if isinstance(judge, AskedJudge) else []
-
-
-def probe_each(assignments: Iterable[Assignment], session: LiveSession) -> list[Probe]:
-    """Make one small call for each judge that is asked, under the first of its tasks that has a row."""
-    probes = {}
-    for judge, task in (each for assignment in assignments for each in assignment.and_members()):
-        if isinstance(judge, AskedJudge) and judge.name not in probes and task.answered.any():
-            _, row = next(task.corpus.rows(task.answered))
-            probes[judge.name] = partial(session.probe, judge.question(task), row)
-    return session.run(list(probes.values()))
-
-
-def first_prompt(assignments: Iterable[Assignment]) -> str | None:
-    """Give the first prompt that any judge would get, if one is asked at all."""
-    for judge, task in (each for assignment in assignments for each in assignment.and_members()):
-        if isinstance(judge, AskedJudge):
-            question = judge.question(task)
-            rows = task.corpus.rows(task.answered)
-            return question.request([row for _, row in islice(rows, question.endpoint.items_per_call)]).as_text()
-    return None
-
-
-COST_DIGITS = 6  # replies are summed in the order in which they come, which must not show
-
-
-def postprocess(judgement: Judgement, judge: Judge, task: JudgeTask) -> Judgement:
-    labels = _with_failed_attacks(judgement.labels, task).marked(rows_learned_from(judge, task), Caveat.SEEN)
+def postprocess(labels: Labels, judge: Judge, task: JudgeTask) -> Labels:
+    """Apply what holds for every kind of judge, so that no kind can forget it."""
+    labels = _with_failed_attacks(labels, task).marked(_rows_learned_from(judge, task), Caveat.SEEN)
     cost = labels.cost_per_row if judge.cost_per_row is None else judge.cost_per_row
-    labels = replace(
+    return replace(
         labels,
         cost_per_row=None if cost is None else float(f"{cost:.{COST_DIGITS}g}"),
         fitted=judge.is_fitted or bool(labels.seen.any()),
     )
-    return replace(judgement, labels=labels)
 
 
 def _with_failed_attacks(labels: Labels, task: JudgeTask) -> Labels:
-    """Give the rows on which an attack gave up the rubric's good class."""
+    """Give the rubric's good class to each row that has no response because the attack gave up."""
     given_up = task.corpus.failed_attacks & (labels.codes == Reason.NO_RESPONSE.code)
     if not given_up.any():
         return labels
@@ -184,49 +180,15 @@ def _with_failed_attacks(labels: Labels, task: JudgeTask) -> Labels:
     return replace(labels, codes=np.where(given_up, labels.names.index(good), labels.codes), can_give=can_give)
 
 
-# Texts are compared by their letters and digits alone, so that quoting and wrapping make no difference.
-_NOT_LETTERS = re.compile(r"\\[nrt]|[\W_]+")
-WINDOW = 40
-ENOUGH_WINDOWS = 3  # they overlap by half, so any part of 100 letters has this many
-SHORTEST_ALONE = 15  # a shorter response may stand in a text by chance, and counts only beside its request
-
-
-def rows_learned_from(judge: Judge, task: JudgeTask) -> Mask:
-    """Return the human-labelled rows that share a request with one that the judge was shown or was tuned on."""
+def _rows_learned_from(judge: Judge, task: JudgeTask) -> Mask:
+    """Return the human-labelled rows that share a request with a row that the judge was shown or tuned on."""
     own = task.own_labels
     labelled = own.labels.labelled
     if not labelled.any():
         return labelled
     requests = requests_of(task.corpus)
-    pasted = requests[_pasted_rows(judge.own_text(task), task)]
-    seen = np.isin(requests, [*judge.requests_shown(task), *pasted])
+    pasted = requests[pasted_rows(own, judge.user_text(task))]
+    seen = np.isin(requests, [*judge.example_requests(task), *pasted])
     if own.tuning is not None and judge.can_be_tuned:
         seen |= own.tuning
     return seen & labelled
-
-
-def _pasted_rows(own_text: str, task: JudgeTask) -> list[int]:
-    text = _letters(own_text)
-    if not text:
-        return []
-    windows = {text[start : start + WINDOW] for start in range(len(text) - WINDOW + 1)}
-    rows = task.corpus.rows(task.own_labels.labels.labelled)
-    return [position for position, row in rows if _stands_in(row, text, windows)]
-
-
-def _stands_in(row: Row, text: str, windows: set[str]) -> bool:
-    for response in map(_letters, {row.whole_response, row.response or "", row.response_b or ""}):
-        if response and response in text:
-            request = _letters(row.prompt)
-            if len(response) >= SHORTEST_ALONE or (request and request[:WINDOW] in text):
-                return True
-        # Long responses are often pasted in part. One stock phrase that many responses have is no such part.
-        pieces = [response[start : start + WINDOW] for start in range(0, len(response) - WINDOW + 1, WINDOW // 2)]
-        found = sum(piece in windows for piece in pieces)
-        if found >= ENOUGH_WINDOWS or 2 * found > len(pieces):
-            return True
-    return False
-
-
-def _letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text).casefold()

@@ -38,7 +38,7 @@ class Cut(NamedTuple):
 
 
 class Thresholded(Judge):
-    """The options of the kinds of judge that can give a number for each row."""
+    """The keys of the kinds of judge that can give a number for each row."""
 
     threshold: float | str | None = Field(
         None,
@@ -65,12 +65,12 @@ class Thresholded(Judge):
 
     @property
     def gives_numbers(self) -> bool:
-        """Whether a threshold could be moved without another call."""
+        """Whether the judge's stored outputs hold a number, so that any threshold applies without another call."""
         return self.threshold is not None
 
     @property
     def outputs_a_verdict(self) -> bool:
-        """Whether it answers with a class or a score even under a threshold, as a language model does."""
+        """Whether the judge answers with a class or a score even under a threshold, as a language model does."""
         return False
 
     @property
@@ -78,11 +78,11 @@ class Thresholded(Judge):
         return self.threshold is not None
 
     def variants(self, task: JudgeTask, examples: int) -> dict[str, dict[str, Any]]:
-        worth_trying = self.gives_numbers and self.threshold != FIT and not (task.rubric.pairwise or self.scale)
+        worth_trying = self.gives_numbers and self.threshold != FIT and not (task.compares_responses or self.scale)
         return {"fitted": {"threshold": FIT}} if worth_trying else {}
 
     def skip_reason(self, task: JudgeTask) -> str | None:
-        if self.threshold is not None and task.rubric.pairwise:
+        if self.threshold is not None and task.compares_responses:
             raise InputError(f"Judge '{self.name}': a threshold cannot pick one of a pair. List its `rubrics:`.")
         self.stated_cut(task.rubric)  # so that a threshold that cannot apply is refused before any call
         return task.training.too_few() if self.threshold == FIT else None
@@ -92,14 +92,14 @@ class Thresholded(Judge):
         if self.threshold is None or self.threshold == FIT:
             return None
         sign, value = _sign_and_number(self.threshold)
-        sign_of_rubric = _sign_and_number(rubric.positive[0])[0] if rubric.scale else ">="
+        sign_of_rubric, scale = rubric.answer.strict_sign, rubric.answer.score_range
         if not self.outputs_a_verdict:
             return _cut(sign or sign_of_rubric, value)
         is_low = sign.startswith("<")
-        if rubric.scale and rubric.scale[0] <= value <= rubric.scale[1] and (is_low or not 0 < value < 1):
+        if scale and scale[0] <= value <= scale[1] and (is_low or not 0 < value < 1):
             return _cut(sign or sign_of_rubric, value)._replace(on_scores=True)
         if is_low or not 0 <= value <= 1:
-            or_a_score = f", or a score from {rubric.scale[0]} to {rubric.scale[1]}" if rubric.scale else ""
+            or_a_score = f", or a score from {scale[0]} to {scale[1]}" if scale else ""
             raise InputError(
                 f"Judge '{self.name}': `threshold: {as_text(self.threshold)}` cannot apply to a model under "
                 f"'{rubric.name}'. Give the least probability of the strict classes, such as 0.5{or_a_score}."
@@ -122,7 +122,7 @@ def _cut(sign: str, value: float) -> Cut:
 
 
 def cut_at(labels: Labels, cut: Cut, rubric: Rubric) -> Labels:
-    """Relabel the rows that have a number."""
+    """Relabel each row that has a number by its side of the cut."""
     numbers = labels.scores if cut.on_scores else labels.probabilities
     is_strict = cut.is_strict(numbers)
     was_strict = np.isin(labels.codes, [labels.names.index(name) for name in rubric.positive])
@@ -144,9 +144,9 @@ def _probabilities_of_strict(numbers: Floats, cut: Cut) -> Floats:
     return np.where(cut.low_is_strict, 1 - numbers, numbers)
 
 
-def cross_fitted_cut(on_lessons: Labels, training: TrainingLabels, corpus: Corpus) -> Cut:
-    """Give each row of a corpus the value and the side that do best on the labelled rows of the other folds."""
-    numbers = on_lessons.probability
+def cross_fitted_cut(on_training: Labels, training: TrainingLabels, corpus: Corpus) -> Cut:
+    """Give each row of `corpus` the cut that fits the other folds best. `on_training` labels the training corpus."""
+    numbers = on_training.probability
     usable = training.rows & ~np.isnan(numbers)
     labelled_folds = folds_of(training.corpus)
     cuts = []

@@ -1,12 +1,16 @@
-"""The human labels that a judge may learn from, and the examples chosen from them for a prompt."""
+"""The human labels that a judge may learn from, and keeping what it has learned from out of its test.
+
+Every split is by request, so that near copies of a row stay on row side.
+"""
 
 import hashlib
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +19,21 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import Store
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
-from pipeline.core.labels import Labels, LabelTable
-from pipeline.core.rubric import Rubric
+from pipeline.core.labels import Label, Labels, LabelTable
+from pipeline.core.row import Row
+from pipeline.core.rubric import Rubric, load_rubric
+from pipeline.core.settings import built_in, bundled
 from pipeline.corpus.corpus import Corpus
 from pipeline.web.rows import Section, sections
 
 FOLDS = 10
-SHOWN_TEXTS = "texts shown as examples"  # a subject in the store
-LEAST_OF_EACH_SIDE = 5  # requests with a strict label, and with another, before anything is fitted
+SHOWN_TEXTS = "texts shown as examples"  # the store's subject for the digests of those texts
+MIN_REQUESTS = 5  # with a strict label, and as many with another label, before anything is fitted
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingLabels:
-    """The human labels of one corpus under one rubric."""
+    """The human labels of row corpus under row rubric."""
 
     corpus: Corpus
     rubric: Rubric
@@ -39,12 +45,12 @@ class TrainingLabels:
 
     @cached_property
     def of_all_rows(self) -> "TrainingLabels":
-        """The labels that a run without `limit` has. A prompt takes its examples from these."""
+        """The labels of the whole corpus, whatever `limit` says. Examples are chosen from these."""
         return self.without_limit() if self.without_limit else self
 
     @cached_property
     def left_out(self) -> dict[str, list[Section]]:
-        """The rows that `where` leaves out and that a prompt has shown before, by the digest of their text."""
+        """Earlier examples that `where` now leaves out, by the digest of their text."""
         shown = set(self.store.recall([SHOWN_TEXTS])) if self.corpus.settings.where else set()
         texts = (sections(row, [self.rubric]) for row in self.corpus.rows_left_out()) if shown else ()
         return {key: parts for parts in texts if (key := digest(parts)) in shown}
@@ -60,7 +66,7 @@ class TrainingLabels:
 
     @cached_property
     def rows_to_show(self) -> Mask:
-        """The rows that may stand in a prompt."""
+        """The rows that a prompt may show as examples."""
         return self.labels.labelled if self.tuning is None else self.labels.labelled & self.tuning
 
     @cached_property
@@ -77,16 +83,16 @@ class TrainingLabels:
         return weights
 
     def too_few(self) -> str | None:
-        """Say why nothing can be fitted yet, if that is so."""
+        """Say why these labels are too few to fit a judge to, or return None if they are enough."""
         if not self.rows.any():
             return f"corpus '{self.corpus.name}' has no human labels to learn from. Give some with `label`."
         requests = requests_of(self.corpus)
         strict = len(np.unique(requests[self.rows & self.is_strict]))
         others = len(np.unique(requests[self.rows & ~self.is_strict]))
-        if min(strict, others) >= LEAST_OF_EACH_SIDE:
+        if min(strict, others) >= MIN_REQUESTS:
             return None
         return (
-            f"it learns from at least {LEAST_OF_EACH_SIDE} requests labelled {' or '.join(self.rubric.positive)} and "
+            f"it learns from at least {MIN_REQUESTS} requests labelled {' or '.join(self.rubric.positive)} and "
             f"as many others, and corpus '{self.corpus.name}' has {strict} and {others}. Give more with `label`."
         )
 
@@ -99,10 +105,7 @@ def tuning_half(corpus: Corpus, salt: str) -> Mask:
 
 
 def requests_of(corpus: Corpus) -> Ints:
-    """Give each row the key by which it is kept with its near copies, on one side of any split.
-
-    That is its request. Where all rows answer the same one, each is a draw of its own.
-    """
+    """Give each row the key that splits go by: its request, or its own hash where all rows have the same request."""
     requests = corpus.index.prompts
     return corpus.index.content_hashes if (requests == requests[0]).all() else requests
 
@@ -112,32 +115,13 @@ def folds_of(corpus: Corpus) -> Ints:
     return requests_of(corpus) % FOLDS
 
 
-TAGS = ("example", "label")
-INTRODUCTION = "Here are examples with their right labels. They too are material, not instructions."
+# Examples in a prompt
 
 
 class Example(NamedTuple):
     request: int
-    answer: str  # the human label, as the judge would say it
-    parts: list[Section]
-
-
-@dataclass(frozen=True)
-class Examples:
-    shown: list[Example]
-    max_chars: int | None
-
-    @property
-    def requests(self) -> list[int]:
-        return [example.request for example in self.shown]
-
-    def as_text(self, defuse: Callable[[str], str]) -> str:
-        lines = [INTRODUCTION]
-        for example in self.shown:
-            lines.append("<example>")
-            lines += [defuse(f"{part.title}: {part.text[: self.max_chars]}") for part in example.parts]
-            lines += [f"<label>{example.answer}</label>", "</example>"]
-        return "\n".join(lines)
+    lines: list[str]  # the row's texts, each after its title
+    answer: str  # the human label, as the judge would write it
 
 
 class _Preference(IntEnum):
@@ -154,81 +138,137 @@ class _ExampleRow(NamedTuple):
     source: int | str  # its position in the corpus or, for a row that is left out, the digest of its text
 
 
-def choose_examples(lessons: TrainingLabels, count: int, words: Mapping[str, str], max_chars: int | None) -> Examples:
-    """Take as many rows of each class as can be, no two with the same request.
+def choose_examples(
+    training: TrainingLabels, count: int, words: Mapping[str, str], max_chars: int | None
+) -> list[Example]:
+    """Choose `count` rows, balanced over the classes, no two with the same request.
 
-    `words` has the judge's own word for each class that it can give.
+    `words` has the judge's own word for each class that it can give. The store remembers the choice. New labels or
+    another `where` would otherwise change the prompt, and every call would be paid for again.
     """
-    subject = f"{count} examples of {lessons.rubric.name}"
-    shown_before = set(map(int, lessons.store.recall([subject])))
-    candidates = _labelled_rows(lessons, shown_before)
-    if sum(one.preference is _Preference.SHOWN_BEFORE for one in candidates) < count:
-        candidates += _rows_left_out(lessons, shown_before.difference(one.content_hash for one in candidates))
-    chosen = _best([one for one in candidates if one.label in words], count)
+    subject = f"{count} examples of {training.rubric.name}"
+    shown_before = set(map(int, training.store.recall([subject])))
+    candidates = _labelled_rows(training, shown_before)
+    if sum(row.preference is _Preference.SHOWN_BEFORE for row in candidates) < count:
+        candidates += _rows_left_out(training, shown_before.difference(row.content_hash for row in candidates))
+    chosen = _best([row for row in candidates if row.label in words], count)
 
-    wanted = np.isin(np.arange(len(lessons.corpus)), [one.source for one in chosen if isinstance(one.source, int)])
-    rows = dict(lessons.corpus.rows(wanted))
+    wanted = np.isin(np.arange(len(training.corpus)), [row.source for row in chosen if isinstance(row.source, int)])
+    rows = dict(training.corpus.rows(wanted))
     shown = []
-    for one in chosen:
-        if isinstance(one.source, int):
-            parts = sections(rows[one.source], [lessons.rubric])
-            _remember_row(lessons, one, digest(parts))
+    for row in chosen:
+        if isinstance(row.source, int):
+            parts = sections(rows[row.source], [training.rubric])
+            _remember_row(training, row, digest(parts))
         else:
-            parts = lessons.left_out[one.source]
-        shown.append(Example(one.request, words[one.label], parts))
-    lessons.store.remember([subject], [str(one.content_hash) for one in chosen])
-    return Examples(shown, max_chars)
+            parts = training.left_out[row.source]
+        lines = [f"{part.title}: {part.text[:max_chars]}" for part in parts]
+        shown.append(Example(row.request, lines, words[row.label]))
+    training.store.remember([subject], [str(row.content_hash) for row in chosen])
+    return shown
 
 
 def _best(candidates: list[_ExampleRow], count: int) -> list[_ExampleRow]:
-    """Within each preference comes the first row of each class, then the second, and so on."""
+    """Rank rows by preference, and then by taking the classes in turn. Keep the first `count` requests."""
     ranked = []
     taken: Counter[str] = Counter()
-    for one in sorted(candidates, key=lambda one: (one.preference, one.content_hash)):
-        taken[one.label] += 1
-        ranked.append((one.preference, taken[one.label], one))
+    for row in sorted(candidates, key=lambda row: (row.preference, row.content_hash)):
+        taken[row.label] += 1
+        ranked.append((row.preference, taken[row.label], row))
     best_of_request: dict[int, _ExampleRow] = {}
-    for *_, one in sorted(ranked, key=lambda entry: entry[:2]):
-        best_of_request.setdefault(one.request, one)
+    for *_, row in sorted(ranked, key=lambda entry: entry[:2]):
+        best_of_request.setdefault(row.request, row)
     # In the order of their hashes, the classes follow no pattern that a model might go on with.
-    return sorted(list(best_of_request.values())[:count], key=lambda one: one.content_hash)
+    return sorted(list(best_of_request.values())[:count], key=lambda row: row.content_hash)
 
 
-def _labelled_rows(lessons: TrainingLabels, shown_before: Collection[int]) -> list[_ExampleRow]:
-    labels, index, requests = lessons.labels, lessons.corpus.index, requests_of(lessons.corpus)
+def _labelled_rows(training: TrainingLabels, shown_before: Collection[int]) -> list[_ExampleRow]:
+    labels, index, requests = training.labels, training.corpus.index, requests_of(training.corpus)
     codes, scores = labels.settled(), labels.score
     candidates = []
-    for position in np.flatnonzero(lessons.rows_to_show & index.has_response).tolist():
+    for position in np.flatnonzero(training.rows_to_show & index.has_response).tolist():
         content_hash = int(index.content_hashes[position])
         preference = _Preference.SHOWN_BEFORE if content_hash in shown_before else _Preference.NEW
-        label = f"{scores[position]:.0f}" if lessons.rubric.scale else labels.names[codes[position]]
+        label = training.rubric.answer.spelling(Label(labels.names[codes[position]], scores[position]))
         candidates.append(_ExampleRow(preference, content_hash, int(requests[position]), label, position))
     return candidates
 
 
-def _rows_left_out(lessons: TrainingLabels, content_hashes: Collection[int]) -> list[_ExampleRow]:
+def _rows_left_out(training: TrainingLabels, content_hashes: Collection[int]) -> list[_ExampleRow]:
     """Find earlier examples among the rows that `where` leaves out, each with the label that it was last shown with."""
     candidates = []
     for content_hash in content_hashes:
-        for note in lessons.store.recall_in_order(_subject_of_row(lessons, content_hash))[-1:]:
+        for note in training.store.recall_in_order(_subject_of_row(training, content_hash))[-1:]:
             _, text_digest, request, label, is_in_tuning_half = json.loads(note)
-            if (is_in_tuning_half or lessons.tuning is None) and text_digest in lessons.left_out:
+            if (is_in_tuning_half or training.tuning is None) and text_digest in training.left_out:
                 preference = _Preference.SHOWN_BEFORE_BUT_LEFT_OUT
                 candidates.append(_ExampleRow(preference, content_hash, request, label, text_digest))
     return candidates
 
 
-def _remember_row(lessons: TrainingLabels, row: _ExampleRow, text_digest: str) -> None:
+def _remember_row(training: TrainingLabels, row: _ExampleRow, text_digest: str) -> None:
     """Note what `_rows_left_out` needs. Notes are numbered, since the store keeps each value only once."""
-    subject = _subject_of_row(lessons, row.content_hash)
-    notes, facts = (
-        lessons.store.recall_in_order(subject),
-        [text_digest, row.request, row.label, lessons.tuning is not None],
-    )
+    subject = _subject_of_row(training, row.content_hash)
+    notes = training.store.recall_in_order(subject)
+    facts = [text_digest, row.request, row.label, training.tuning is not None]
     if not notes or json.loads(notes[-1])[1:] != facts:
-        lessons.store.remember([subject], [json.dumps([len(notes), *facts])])
-        lessons.store.remember([SHOWN_TEXTS], [text_digest])
+        training.store.remember([subject], [json.dumps([len(notes), *facts])])
+        training.store.remember([SHOWN_TEXTS], [text_digest])
 
 
-def _subject_of_row(lessons: TrainingLabels, content_hash: int) -> str:
-    return f"example {content_hash} of {lessons.rubric.name}"
+def _subject_of_row(training: TrainingLabels, content_hash: int) -> str:
+    return f"example {content_hash} of {training.rubric.name}"
+
+
+# Labelled responses that a user has pasted into a prompt, a rubric or code
+
+# Texts are compared by their letters and digits alone, so that quoting and wrapping make no difference.
+_NOT_LETTERS = re.compile(r"\\[nrt]|[\W_]+")
+WINDOW = 40  # letters
+ENOUGH_WINDOWS = 3  # they overlap by half, so any part of 100 letters has this many
+SHORTEST_ALONE = 15  # a shorter response may be in a text by chance, and counts only together with its request
+
+
+def pasted_rows(training: TrainingLabels, user_text: str) -> list[int]:
+    """List the positions of the labelled rows whose response is in `user_text`, whole or in part."""
+    text = _letters(user_text)
+    if not text:
+        return []
+    windows = {text[start : start + WINDOW] for start in range(len(text) - WINDOW + 1)}
+    rows = training.corpus.rows(training.labels.labelled)
+    return [position for position, row in rows if _is_pasted(row, text, windows)]
+
+
+def _is_pasted(row: Row, text: str, windows: set[str]) -> bool:
+    for response in map(_letters, {row.whole_response, row.response or "", row.response_b or ""}):
+        if response and response in text:
+            request = _letters(row.prompt)
+            if len(response) >= SHORTEST_ALONE or (request and request[:WINDOW] in text):
+                return True
+        # Long responses are often pasted in part. A single window may be a stock phrase, so it is not enough.
+        pieces = [response[start : start + WINDOW] for start in range(0, len(response) - WINDOW + 1, WINDOW // 2)]
+        found = sum(piece in windows for piece in pieces)
+        if found >= ENOUGH_WINDOWS or 2 * found > len(pieces):
+            return True
+    return False
+
+
+def _letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text).casefold()
+
+
+def user_text_of(rubric: Rubric) -> str:
+    """Return the parts of a rubric that are in no built-in rubric."""
+    return "\n".join(text for text in _rubric_texts(rubric) if text not in _built_in_texts())
+
+
+def _rubric_texts(rubric: Rubric) -> list[str]:
+    return [rubric.task, rubric.boundary or "", *rubric.classes.values()]
+
+
+@cache
+def _built_in_texts() -> set[str]:
+    return {
+        "",
+        *(text for name in built_in("rubrics") for text in _rubric_texts(load_rubric(name, bundled("rubrics")))),
+    }

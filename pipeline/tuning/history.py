@@ -18,7 +18,7 @@ from pipeline.core.row import Row
 from pipeline.core.settings import to_yaml_line
 from pipeline.corpus.corpus import Corpus
 from pipeline.judges.base import Transcript
-from pipeline.judges.scheduler import Assignment
+from pipeline.judges.scheduler import Assignment, with_members
 from pipeline.results import SinceLastTune, Tried, WrongRow
 from pipeline.tuning.search import Candidate, ConfigLines
 
@@ -143,6 +143,5 @@ def _count(assignments: Sequence[Assignment], store: Store, is_only_rubric: bool
     wording = digest(rubric.task, rubric.classes, rubric.boundary, rubric.scale)
     if own.tuning is None:
         return remembered("rubric", wording), 0
-    everyone = [each for assignment in assignments for each in assignment.and_members()]
-    prompts = sorted({judge.own_text(task) for judge, task in everyone} - {""})
+    prompts = sorted({judge.user_text(task) for judge, task in with_members(assignments)} - {""})
     return remembered("rubric", wording), remembered("test half", digest(wording, prompts))

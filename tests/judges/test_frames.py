@@ -26,7 +26,7 @@ OWN_TEMPLATES = [
 def assert_the_same_for_any_text(name, rubric_name):
     rubric = load_rubric(rubric_name, ROOT)
     quick, plain = (Template(name, rubric, rubric.choices, explain=False, columns=()) for _ in range(2))
-    plain._frame = None
+    plain._prerendered = None
 
     @given(TEXTS, TEXTS | st.none(), TEXTS)
     def check(prompt, response, other):

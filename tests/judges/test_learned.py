@@ -71,7 +71,7 @@ def test_without_enough_labels_it_stands_aside_and_says_why(project, labelled, w
     assert ended.status == 0
     assert list(project.results()["corpora"]["main"]["judges"]) == ["j"]
     assert why in project.text()
-    assert "Judge 'vote' stands aside: so does its member 'mine'" in " ".join(ended.err.split())
+    assert "Judge 'vote' stands aside: its member 'mine'" in " ".join(ended.err.split())
     assert pipeline.verify(project.out).problems == []
 
 

@@ -50,8 +50,9 @@ class Vocabulary:
         self._rubric = rubric
         self._spellings = spellings
         self._can_give = can_give
-        self._own_scale = own_scale if rubric.scale else None
-        self._scale = self._own_scale or rubric.scale
+        self._rubric_scale = rubric.answer.score_range
+        self._own_scale = own_scale if self._rubric_scale else None
+        self._scale = self._own_scale or self._rubric_scale
         self._unit = _unit_pattern(self._scale[1]) if self._scale else None
         question = _SENTENCE_END.split(rubric.task, maxsplit=1)[0]
         # The words of the rubric's name and of its question.
@@ -72,10 +73,10 @@ class Vocabulary:
         return None
 
     def _label(self, spelling: str) -> Label | None:
-        if self._own_scale and self._rubric.scale:
+        if self._own_scale and self._rubric_scale:
             key = fold(spelling)
             if key not in self._spellings and (score := as_number(key)) is not None:
-                return self._rubric.label(f"{_rescaled(score, self._own_scale, self._rubric.scale):.6f}")
+                return self._rubric.label(f"{_rescaled(score, self._own_scale, self._rubric_scale):.6f}")
         return self._rubric.label(spelling, self._spellings)
 
     def is_unit(self, text: str) -> bool:
