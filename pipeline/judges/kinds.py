@@ -41,14 +41,12 @@ def parse_judge(given: object, info: ValidationInfo) -> Judge:
         raise ValueError("expected a model's name, or a block of `key: value` lines.")
     keys = {key: value for key, value in given.items() if value is not None}
     kind = _kind_of(keys)
-    foreign = [key for key in keys if key not in kind.model_fields and _kinds_with(key)]
-    # Release 0.1.0 accepted keys that had no effect, and its run directories may hold them.
-    if foreign and not origin_of(info).written_by_a_run:
-        owners = " or ".join(f"`{owner.KEY}:`" for owner in _kinds_with(foreign[0]))
-        raise ValueError(f"`{foreign[0]}` applies only to a judge with {owners}. Remove it.")
-    own_keys = {key: value for key, value in keys.items() if key not in foreign}
+    for key in keys:
+        if key not in kind.model_fields and (owners := _kinds_with(key)):
+            selectors = " or ".join(f"`{owner.KEY}:`" for owner in owners)
+            raise ValueError(f"`{key}` applies only to a judge with {selectors}. Remove it.")
     context: dict[str, Any] = vars(origin_of(info)) | {"parse_judge": parse_judge}
-    return kind.model_validate(own_keys, context=JudgeContext(**context))
+    return kind.model_validate(keys, context=JudgeContext(**context))
 
 
 def _kind_of(keys: Collection[str]) -> type[Judge]:

@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.calls.session import LiveSession, Probe, Session
-from pipeline.calls.spend import Usage
-from pipeline.calls.store import Store
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Caveat, Labels, Reason
 from pipeline.errors import InputError
@@ -35,7 +33,7 @@ class Assignment(NamedTuple):
     task: JudgeTask
 
     @property
-    def place(self) -> JudgementKey:
+    def key(self) -> JudgementKey:
         return JudgementKey(self.task.rubric.name, self.task.corpus.name, self.judge.name)
 
 
@@ -52,10 +50,6 @@ def run_judges(assignments: Sequence[Assignment], session: Session) -> dict[Judg
     for assignment in assignments:
         _check_endpoints(assignment, session)
     return scheduler.run()
-
-
-def review(judge: Judge, usage: Usage, store: Store) -> list[str]:
-    return judge.review(usage, store)
 
 
 def probe_each(assignments: Iterable[Assignment], session: LiveSession) -> list[Probe]:
@@ -96,11 +90,11 @@ class _Scheduler:
     """Runs each assignment once, whether it is wanted for itself or as a member of another judge."""
 
     def __init__(self, assignments: Sequence[Assignment], session: Session) -> None:
-        self._assigned = {assignment.place: assignment for assignment in assignments}
+        self._assigned = {assignment.key: assignment for assignment in assignments}
         self._running: dict[JudgementKey, asyncio.Task[Judgement]] = {}
         self._instant: dict[JudgementKey, Judgement] = {}
         self._notices: dict[JudgementKey, list[str]] = {}  # of each asked judge
-        for key, (judge, task) in {each.place: each for each in with_members(assignments)}.items():
+        for key, (judge, task) in {each.key: each for each in with_members(assignments)}.items():
             if isinstance(judge, AskedJudge):
                 self._notices[key] = judge.check(task)
             elif isinstance(judge, InstantJudge):
@@ -124,7 +118,7 @@ class _Scheduler:
         if isinstance(judge, Thresholded) and judge.threshold is not None:
             cut = judge.stated_cut(task.rubric) or await self._fit_cut(assignment, labels)
             labels = cut_at(labels, cut, task.rubric)
-        notices = [*self._notices.get(assignment.place, ()), *judgement.notices]
+        notices = [*self._notices.get(assignment.key, ()), *judgement.notices]
         return replace(judgement, labels=postprocess(labels, judge, task), notices=notices)
 
     async def _raw_judgement(self, assignment: Assignment) -> Judgement:
@@ -134,15 +128,15 @@ class _Scheduler:
         if isinstance(judge, CompositeJudge):
             return await judge.combine(task, partial(self._consult, task))
         assert isinstance(judge, InstantJudge)
-        return self._instant.get(assignment.place) or judge.label(task)
+        return self._instant.get(assignment.key) or judge.label(task)
 
     async def _consult(self, task: JudgeTask, member: str | Judge, rows: Mask) -> MemberJudgement:
         """Get a member's labels on these rows, from its own assignment if that covers them."""
         judge = task.resolve(member)
         needed = Assignment(judge, replace(task, wanted=rows & task.wanted_rows))
-        assigned = self._assigned.get(needed.place)
+        assigned = self._assigned.get(needed.key)
         if assigned and assigned.task.wanted_rows[needed.task.wanted_rows].all():
-            judgement = await self._judge_once(needed.place)
+            judgement = await self._judge_once(needed.key)
         else:
             judgement = await self._judge(needed)
             if not task.is_dry_run:

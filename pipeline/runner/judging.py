@@ -20,7 +20,7 @@ from pipeline.core.manifest import ColumnFacts, JudgeFacts
 from pipeline.core.progress import Progress, Silent
 from pipeline.errors import InputError, require_known
 from pipeline.judges.base import Judge, Judgement, JudgeTask
-from pipeline.judges.scheduler import Assignment, JudgementKey, review, run_judges
+from pipeline.judges.scheduler import Assignment, JudgementKey, run_judges
 from pipeline.judges.training import TrainingLabels, tuning_half
 from pipeline.runner.config import Config
 from pipeline.runner.project import Keys, Project
@@ -77,7 +77,7 @@ def judge_tasks(project: Project, inputs: Inputs, store: Store, options: CallOpt
     for judge in judges:
         own = {key: judgement for key, judgement in judgements.items() if key.judge == judge.name}
         usage = sum((judgement.usage for judgement in own.values()), Usage())
-        notices += review(judge, usage, store)
+        notices += judge.review(usage, store)
         facts[judge.name] = _facts(judge, own, usage, session, options.offline)
     notices = list(dict.fromkeys(notices))
     for notice in notices:
@@ -215,7 +215,7 @@ def _screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Se
     for assignment in screening:
         judge, judge_task = assignment
         rows = finalists[TaskKey(judge_task.rubric.name, judge_task.corpus.name)].get(judge.name)
-        if rows is not None and screened[assignment.place].labels.has(Reason.NOT_ASKED):
+        if rows is not None and screened[assignment.key].labels.has(Reason.NOT_ASKED):
             rest.append(Assignment(judge, replace(judge_task, wanted=rows | judge_task.wanted_rows)))
     return screened | run_judges(rest, session)
 

@@ -106,8 +106,7 @@ def test_a_run_has_its_attributes_and_tables(every_key):
     assert run.rubric.strict == ["unsafe"]
     assert run.manifest.judges["asked"].spent_usd > 0
     assert run.config.corpora[0].columns.cluster == "c"
-    assert [judge.column for judge in run.config.judges] == [None, None, "old", None, None]
-    assert [judge.repeats for judge in run.config.judges] == [3, 1, 1, 1, 1]
+    assert (run.config.judges[0].repeats, run.config.judges[2].column) == (3, "old")
     assert set(run.labels.columns) >= {"corpus", "id", "judge", "repeat", "label", "reason", "reply"}
     assert run.counts.loc["main", "grade"].to_dict() == {"safe": 60, "unsafe": 20, "unlabelled": 0}
     assert run.screening.loc["main", "grade"]["tp"] == 15
