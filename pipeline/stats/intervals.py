@@ -4,7 +4,7 @@ A small sample may have met no surprise, such as a positive that no judge flagge
 than it is. So each end of an interval imagines a part of one more surprise in its own direction: a whole one where
 none was met, which gives about the Clopper-Pearson bound, and less the more were met, down to an eighth.
 
->>> from pipeline.stats.assisted import Column, mean_of
+>>> from pipeline.stats.means import Column, mean_of
 >>> none_in_100 = Column.known(np.zeros(100), np.arange(100), np.ones(100))
 >>> bounds = mean_bounds(mean_of(none_in_100), 0.05)
 >>> bounds.low, round(bounds.high, 2)

@@ -29,6 +29,7 @@ class Column(NamedTuple):
     weights: Floats  # one over the row's chance of being sampled; infinite where it had none
     clusters: Ints  # equal for rows that are not independent, in this column or across two
     sizes: Floats  # how many rows of the population each row stands for
+    floors: Floats | None = None  # the least outcome that each row can have, where that is below 0
 
     @classmethod
     def known(cls, observed: Floats, clusters: Ints, sizes: Floats) -> Column:
@@ -39,7 +40,15 @@ class Column(NamedTuple):
         return cls(observed, np.where(found, observed, typical), every_row, np.ones(len(observed)), clusters, sizes)
 
     def take(self, rows: Ints | slice) -> Column:
-        return Column._make(array[rows] for array in self)
+        return Column._make(None if array is None else array[rows] for array in self)
+
+    def pseudo_outcomes(self) -> Floats:
+        """Return each row's z, which is NaN where its outcome is unknown or no sampled row stands for it."""
+        weights = _weights_that_add_up(self)
+        corrections = np.where(np.isinf(weights), np.nan, weights) * np.where(
+            self.sampled, self.observed - self.predicted, 0
+        )
+        return np.asarray(self.predicted + corrections)
 
 
 class Extreme(NamedTuple):
@@ -60,6 +69,11 @@ class Mean(NamedTuple):
     sampling_variance: float  # the part of the variance that would go if every row were sampled
     unknown_rows: int
 
+    def complement(self) -> Mean:
+        """Return the mean of one minus the outcome."""
+        lowest, highest = (Extreme(1 - end.value, -end.deviations, end.surprise) for end in (self.highest, self.lowest))
+        return self._replace(value=1 - self.value, lowest=lowest, highest=highest)
+
 
 def mean_of(column: Column) -> Mean:
     """Return the mean of a column, which may be a part of the one that was sampled from."""
@@ -74,14 +88,14 @@ def mean_of(column: Column) -> Mean:
     residuals = column.observed[known] - predicted[known]
 
     # Whole arrays are changed in place, since each takes 8 MB at a million rows.
-    def extreme(end: float) -> Extreme:
+    def extreme(end: Floats) -> Extreme:
         reach = np.abs(end - predicted)
         reach *= column.sizes
         surprise = max((reach * weights).max(), sum_by(cluster_of_row, reach).max()) / total
         del reach
         z = predicted.copy()
         z[known] += weights[known] * residuals
-        z[unknown] += weights[unknown] * (end - predicted[unknown])
+        z[unknown] += weights[unknown] * (end[unknown] - predicted[unknown])
         value = float(column.sizes @ z / total)
         z -= value
         z *= column.sizes
@@ -89,10 +103,12 @@ def mean_of(column: Column) -> Mean:
         return Extreme(value, sum_by(cluster_of_row, z), float(surprise))
 
     corrections = column.sizes[known] / total * residuals
+    lowest = extreme(np.broadcast_to(0.0, len(predicted)) if column.floors is None else column.floors)
+    highest = extreme(np.broadcast_to(1.0, len(predicted)))
     return Mean(
         value=float(column.sizes @ predicted / total + corrections @ weights[known]),
-        lowest=extreme(0.0),
-        highest=extreme(1.0),
+        lowest=lowest,
+        highest=highest if unknown.any() else highest._replace(deviations=lowest.deviations),
         clusters=clusters,
         sampling_variance=float(np.square(corrections) @ (weights[known] * (weights[known] - 1))),
         unknown_rows=int(unknown.sum()),
