@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import OTHER, Label, Labels, Reason
-from pipeline.core.metric import STRICT, Metric, class_share, class_values, mean_class_values
+from pipeline.core.metric import STRICT, Metric, class_share, class_values, mean_class_values, unless_yes_or_no
 from pipeline.core.spelling import as_number, fold
 
 OTHER_DEFINITION = "None of the others."
@@ -56,13 +56,8 @@ class Classes:
         """Return the metrics beside the strict rate."""
         if not self.lenient:
             return []
-        share = class_share("lenient", f"Share {' or '.join(self.lenient)}", self.lenient, self.strict_is_good)
-
-        def values(labels: Labels) -> Floats:
-            # A yes-or-no rater's `other` may be a lenient class or not.
-            return np.where(labels.among([OTHER]).any(), np.nan, share.values(labels))
-
-        return [replace(share, values=values)]
+        title = f"Share {' or '.join(self.lenient)}"
+        return [unless_yes_or_no(class_share("lenient", title, self.lenient, self.strict_is_good))]
 
     def label(self, spelling: str) -> Label | None:
         """Return the label that a folded spelling names, if any."""

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     TIE = "tie"
     NOT_ASKED = "not_asked"
     UNDECIDED = "undecided"  # a person looked at the row and could not decide
+    SKIPPED = "skipped"  # another row had already settled this row's unit, so people did not read it
 
     @property
     def code(self) -> int:
@@ -302,6 +303,36 @@ class Strata:
     unreached: tuple[int, ...] = ()  # strata that no draw could have sampled, such as rows added after it
 
 
+class Reduction(NamedTuple):
+    """How the rows of a unit give it one value."""
+
+    reduce: str  # any | all | mean
+    k: tuple[int, ...] = ()  # for `any` and `all`: further figures, each on this many of a unit's rows
+
+
+@dataclass(frozen=True)
+class Units:
+    """The unit above each row, such as the task that a row is an attempt at. A unit never spans two groups."""
+
+    of_row: Factor
+    reduction: Reduction
+    points: Floats | None = None  # each row's weight in its unit's mean; negative points subtract
+
+    def take(self, rows: Ints) -> Units:
+        return replace(self, of_row=self.of_row.take(rows), points=None if self.points is None else self.points[rows])
+
+
+class Battles(NamedTuple):
+    """Which two models each pair of responses comes from."""
+
+    models: tuple[str, ...]
+    a: Ints  # places in `models`
+    b: Ints
+
+    def take(self, rows: Ints) -> Battles:
+        return Battles(self.models, self.a[rows], self.b[rows])
+
+
 class Unused(NamedTuple):
     """Human labels that exist and do not count."""
 
@@ -346,6 +377,8 @@ class LabelTable:
     groups: dict[str, Factor] = field(default_factory=dict)
     judges: dict[str, Labels] = field(default_factory=dict)
     longer: Ints | None = None  # for pairs: 1 where response a is the longer, -1 where b is, else 0
+    units: Units | None = None
+    battles: Battles | None = None
 
     @property
     def costs(self) -> dict[str, float | None]:
@@ -359,6 +392,8 @@ class LabelTable:
             requests=self.requests[rows],
             human_labels=self.human_labels.take(rows),
             longer=None if self.longer is None else self.longer[rows],
+            units=self.units and self.units.take(rows),
+            battles=self.battles and self.battles.take(rows),
             groups={name: factor.take(rows) for name, factor in self.groups.items()},
             judges={name: labels.take(rows) for name, labels in self.judges.items()},
         )

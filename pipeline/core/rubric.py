@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from pipeline.core.answers import PAIR_CLASSES, SPLIT, Classes, Pair, Scale
-from pipeline.core.labels import OTHER, Label, Labels, Reason
-from pipeline.core.metric import Metric
+from pipeline.core.labels import OTHER, Label, Labels, Reason, Reduction
+from pipeline.core.metric import STRICT, UNIT, Metric, Metrics, each_class, unit_metrics
 from pipeline.core.settings import Settings, Spellings, Text, Texts, built_in, bundled, read_yaml, validate
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, nearest
@@ -118,6 +118,13 @@ class Rubric(Settings):
     @property
     def metrics(self) -> dict[str, Metric]:
         return self.answer.metrics
+
+    def metrics_for(self, reduction: Reduction | None) -> Metrics:
+        """Return all that is measured of a corpus. With units, whose rows are reduced so, the headline is theirs."""
+        answer, strict = self.answer, self.metrics[STRICT]
+        of_units = unit_metrics(reduction, strict, self.metrics[answer.headline], answer.counted) if reduction else []
+        classes = each_class([name for name in answer.names if name in answer.definitions], strict)
+        return Metrics([*self.metrics.values(), *of_units, *classes], UNIT if reduction else answer.headline)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
