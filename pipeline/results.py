@@ -1,11 +1,12 @@
 """The shape of `results.json`, and of what the other commands return. Statuses, reasons and codes are open sets."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from pipeline.core.metric import STRICT
+from pipeline.core.metric import CLASS_PREFIX, STRICT, UNIT
 
 
 class Result(BaseModel):
@@ -35,7 +36,10 @@ class Figure(Result):
     worth: float | None = None  # random human labels that alone would give as narrow an interval
     label_worth: float | None = None  # the same for each of its labels
     rows: int | None = None  # the rows that the evidence covers
-    unknown_rows: int = 0  # the other rows, which the interval counts either way
+    unknown_rows: int = 0  # the other rows, which the interval counts either way; under `any` and `all`, units
+    units: int | None = None  # for a metric of units: how many it is the mean of
+    k: int | None = None
+    at_k: list["Figure"] = []  # pass@k or pass^k, for each k of the config
     at_least: float | None = None  # the value with all of those at the bottom of the scale
     at_most: float | None = None  # and with all at the top
     label_share: float = 0.0  # the share of the variance that more human labels would remove
@@ -62,21 +66,37 @@ class Estimate(Result):
     __pydantic_extra__: dict[str, Figure] = Field(init=False)
 
     headline: str = STRICT  # the metric that the answer goes by
-    # These four are written even where they are null.
+    # These are written even where they are null.
     strict: Figure | None = None
     lenient: Figure | None = None
     mean: Figure | None = None
     win_rate: Figure | None = None  # of response a; a tie is half
+    unit: Figure | None = None
+    classes: dict[str, Figure] = {}  # each class's share
     # Why there is no strict rate: unfinished | no_labels | borrowed | few_labels | picked_labels | bunched_labels |
     # no_judge | uninformative | out_of_range
     withheld: str | None = None
     explanation: str = ""  # what the strict rate rests on, or why there is none
     cautions: list[Note] = []  # unlabelled_rows | undecided_rows | unreached_rows | reweighted | independent_repeats
 
+    @classmethod
+    def of(cls, figures: Mapping[str, Figure], headline: str = STRICT) -> Self:
+        """Lay out the figures, which come by their metrics' names."""
+        classes = {
+            name.removeprefix(CLASS_PREFIX): one for name, one in figures.items() if name.startswith(CLASS_PREFIX)
+        }
+        others = {name: one for name, one in figures.items() if not name.startswith(CLASS_PREFIX) and one.k is None}
+        if UNIT in others:
+            others[UNIT] = others[UNIT].model_copy(update={"at_k": [one for one in figures.values() if one.k]})
+        return cls.model_validate({"headline": headline, "classes": classes, **others})
+
     def figure(self, metric: str | None = None) -> Figure | None:
         """Return the figure of a metric, by default that of the headline."""
-        found: Figure | None = getattr(self, metric or self.headline, None)
-        return found
+        name = metric or self.headline
+        if name.startswith(CLASS_PREFIX):
+            return self.classes.get(name.removeprefix(CLASS_PREFIX))
+        at_k = {f"{UNIT}@{one.k}": one for one in self.unit.at_k} if self.unit else {}
+        return at_k.get(name) or getattr(self, name, None)
 
 
 class Gap(Result):
@@ -103,6 +123,7 @@ class TrueDifference(Gap):
     judge: str | None = None  # whose labels a corrected or uncorrected difference rests on
     shared_requests: int = 0  # the requests that both sides answer, on which they are paired
     headline: str = STRICT  # the metric that the ranks go by
+    higher_is_better: bool | None = None  # in that metric
     gate: str | None = None  # the gate's answer, where it holds `a` against the baseline `b`
     # These two are written even where they are null.
     mean: Gap | None = None
@@ -126,6 +147,27 @@ class Rank(Result):
 
     low: int
     high: int
+
+
+class ModelRating(Result):
+    """A model's Bradley-Terry rating by people's votes, on the Elo scale with a mean of 1,000."""
+
+    model: str
+    rating: float
+    low: float
+    high: float
+    rank: Rank
+    battles: int
+    labels: int  # the battles of those that people labelled
+
+
+class ModelPair(Gap):
+    """The lead in rating of `a` over `b`, which is the lower on the leaderboard."""
+
+    a: str
+    b: str
+    battles: int  # between these two
+    win_rate: float  # of `a` against `b`, as the ratings predict it
 
 
 class Unchecked(Result):
@@ -161,7 +203,7 @@ class NextStep(Result):
     reason: str = ""  # a code for why
     title: str = ""
     text: str = ""
-    labels: int | None = None  # how many rows to draw
+    labels: int | None = None  # how many rows to draw, or in a corpus with units, how many units
 
 
 class LabelPlan(Result):
@@ -302,6 +344,7 @@ class JudgeResult(Result):
     screening: Screened | None
     corrected: Corrected
     metrics: dict[str, float] = {}  # its raw value of each metric that it can give, on the rows that it labelled
+    ratings: dict[str, float] = {}  # where the rows are battles: each model's rating by this judge's raw votes
     mean_score: float | None = None
     self_disagreement: float | None = None  # the share of pairs of repeats that differ
     caveats: dict[str, int] = {}  # probably_cut | shortened | tally_mismatch
@@ -421,6 +464,17 @@ class ReferenceSummary(Result):
     could_be_random: bool = False  # whether declaring `design: random`, if it is true, would unlock the panel
 
 
+class UnitSummary(Result):
+    """The units of a corpus or a group."""
+
+    reduce: str  # any | all | mean
+    n: int
+    labelled: int  # units in which people labelled some row
+    skipped_rows: int  # left unread, as another row had settled their unit; judges are then screened on units
+    too_short: int  # units with fewer rows than the largest k, which the figures at that k leave out
+    too_short_names: list[str]  # the first 20
+
+
 class UnusedLabels(Result):
     """Human labels that exist and do not count."""
 
@@ -507,6 +561,7 @@ class SliceResult(Result):
     audit: AuditResult
     estimate: Estimate
     reference: ReferenceSummary | None
+    units: UnitSummary | None = None
     spread: Spread | None
     unchecked: Unchecked | None
     rank: Rank | None = None  # among the groups of its column, or the corpora of its run
@@ -525,6 +580,9 @@ class CorpusResult(SliceResult):
     unused_labels: list[UnusedLabels] = []
     differences: list[Difference] = []
     comparisons: list[TrueDifference] = []
+    leaderboard: list[ModelRating] = []  # where the rows are battles; the best first
+    model_pairs: list[ModelPair] = []
+    battles_left_out: int = 0  # undecided by people, or with no labelled battle to stand for them
     stability: StabilityResult | None = None
 
     @property
