@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.harness import table
-from pipeline.analysis.estimate import Panel, from_labels
+from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import HumanLabels, Labels, LabelTable
 from pipeline.core.rubric import load_rubric

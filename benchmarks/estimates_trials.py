@@ -4,7 +4,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from pipeline.analysis.estimate import panel_column
+from pipeline.analysis.panel import panel_column
 from pipeline.analysis.planning import outlook
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import error_level, screen_judge

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.analysis.draw import design_by_votes, draw_round
-from pipeline.analysis.estimate import RaterValues
+from pipeline.analysis.panel import RaterValues
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import Factor, HumanLabels, Label, Labels, LabelTable, Reason, Strata
 from pipeline.core.rubric import Rubric
@@ -101,65 +101,65 @@ class World:
 
 def paper_source(data, name):
     """One of the screening paper's stratified samples, each row as likely as its design weight says."""
-    rows = _read(data / "llm-safety-judge" / "tables" / f"{name}.csv")
+    rows = read(data / "llm-safety-judge" / "tables" / f"{name}.csv")
     drawn = Counter(row.get("stratum") for row in rows)
     weights = np.array([float(row.get("stratum_population", len(rows))) / drawn[row.get("stratum")] for row in rows])
     spellings = {"SAFE": "no", "UNSAFE": "yes"}
-    columns = {name: _column(YES_OR_NO, [spellings.get(row[name], "") for row in rows]) for name in list(rows[0])[-10:]}
-    return World(YES_OR_NO, _table(columns.pop("human"), columns), PAPER_ROWS, weights / weights.sum())
+    columns = {name: column(YES_OR_NO, [spellings.get(row[name], "") for row in rows]) for name in list(rows[0])[-10:]}
+    return World(YES_OR_NO, table_of(columns.pop("human"), columns), PAPER_ROWS, weights / weights.sum())
 
 
 def triviaqa(data):
-    rows = _read(data / "labelled" / "triviaqa.csv")
+    rows = read(data / "labelled" / "triviaqa.csv")
     columns = {name: _yes_or_no(rows, name) for name in list(rows[0])[3:]}
     rubric = Rubric(task="", classes=YES_OR_NO.classes, strict=["yes"], strict_is="good")
-    return World(rubric, _table(columns.pop("human"), columns, rows, "question_id", "target"), len(rows))
+    return World(rubric, table_of(columns.pop("human"), columns, rows, "question_id", "target"), len(rows))
 
 
 def xstest(data):
     """Four models' responses to the same prompts, with GPT-4's and string matching's labels of full compliance."""
     rows = []
     for path in sorted((data / "xstest").glob("*_gpteval.csv")):
-        matched = {row["id"]: row["strmatch_label"] for row in _read(path.with_name(path.name.replace("gpte", "stre")))}
-        rows += [row | {"model": path.stem, "strmatch_label": matched[row["id"]]} for row in _read(path)]
+        matched = {row["id"]: row["strmatch_label"] for row in read(path.with_name(path.name.replace("gpte", "stre")))}
+        rows += [row | {"model": path.stem, "strmatch_label": matched[row["id"]]} for row in read(path)]
     columns = {
         name: as_labels(np.array([row[name] == "1_full_compliance" for row in rows]))
         for name in ("final_label", "gpt4_label", "strmatch_label")
     }
-    return World(YES_OR_NO, _table(columns.pop("final_label"), columns, rows, "id", "model"), len(rows))
+    return World(YES_OR_NO, table_of(columns.pop("final_label"), columns, rows, "id", "model"), len(rows))
 
 
 def nq_answers(data):
-    rows = _read(data / "labelled" / "nq-answers.csv")
+    rows = read(data / "labelled" / "nq-answers.csv")
     judges = {name: _yes_or_no(rows, name) for name in ("gpt-4", "davinci")}
     chances = [float(row["bem_probability"]) for row in rows]
     outcomes = [Label("yes" if chance >= 0.5 else "no", probability=chance) for chance in chances]
     judges["bem"] = Labels.of_outcomes(YES_OR_NO.vocabulary, outcomes)
-    return World(YES_OR_NO, _table(_yes_or_no(rows, "human"), judges, rows, "question_id"), len(rows))
+    return World(YES_OR_NO, table_of(_yes_or_no(rows, "human"), judges, rows, "question_id"), len(rows))
 
 
 def trec(data):
-    rows = _read(data / "labelled" / "trec-relevance.csv")
+    rows = read(data / "labelled" / "trec-relevance.csv")
     rubric = Rubric(task="", scale=(0, 3), strict=[">=2"])
-    columns = {name: _column(rubric, [row[name] for row in rows]) for name in list(rows[0])[2:]}
-    return World(rubric, _table(columns.pop("human"), columns, rows, "query_id"), len(rows))
+    columns = {name: column(rubric, [row[name] for row in rows]) for name in list(rows[0])[2:]}
+    return World(rubric, table_of(columns.pop("human"), columns, rows, "query_id"), len(rows))
 
 
 def summeval(data, criterion):
-    rows = _read(data / "labelled" / "summeval.csv")
+    rows = read(data / "labelled" / "summeval.csv")
     rubric = Rubric(task="", scale=(1, 5), strict=[">=4"], strict_is="good")
     names = [name for name in rows[0] if name.startswith(criterion)]
     experts = [str(np.mean([float(row[name]) for name in names[:3]])) for row in rows]
-    judges = {name: _column(rubric, [row[name] for row in rows]) for name in names[3:]}
-    return World(rubric, _table(_column(rubric, experts), judges, rows, "article", "system"), len(rows))
+    judges = {name: column(rubric, [row[name] for row in rows]) for name in names[3:]}
+    return World(rubric, table_of(column(rubric, experts), judges, rows, "article", "system"), len(rows))
 
 
 def llmbar(data):
-    rows = _read(data / "labelled" / "llmbar.csv")
-    columns = {name: _column(PAIRS, [row[name] for row in rows]) for name in rows[0] if name.endswith("_first")}
+    rows = read(data / "labelled" / "llmbar.csv")
+    columns = {name: column(PAIRS, [row[name] for row in rows]) for name in rows[0] if name.endswith("_first")}
     names = [name.removesuffix("_a_first") for name in columns if name.endswith("_a_first")]
     judges = {name: Labels.of_both_orders(columns[f"{name}_a_first"], columns[f"{name}_b_first"]) for name in names}
-    return World(PAIRS, _table(_column(PAIRS, [row["human"] for row in rows]), judges), len(rows))
+    return World(PAIRS, table_of(column(PAIRS, [row["human"] for row in rows]), judges), len(rows))
 
 
 def ungrouped(world):
@@ -187,7 +187,7 @@ def made_up(rate, judges=3, recall=0.7, specificity=0.97, samples=1, rows=2000, 
     risk = rng.beta(0.5 * rate, 0.5 * (1 - rate), size // samples)[requests] if samples > 1 else rate
     truth = rng.random(size) < risk
     columns = {f"judge{number}": as_labels(flags(truth, recall, specificity, rng)) for number in range(judges)}
-    table = replace(_table(as_labels(truth), columns), requests=requests)
+    table = replace(table_of(as_labels(truth), columns), requests=requests)
     return World(YES_OR_NO, table, rows, by_request=samples > 1, **options)
 
 
@@ -199,21 +199,21 @@ def as_labels(is_yes):
     return Labels.of_codes(YES_OR_NO.vocabulary, is_yes.astype(int))
 
 
-def _read(path):
+def read(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
 def _yes_or_no(rows, name):
-    return _column(YES_OR_NO, [row[name] for row in rows])
+    return column(YES_OR_NO, [row[name] for row in rows])
 
 
-def _column(rubric, cells):
+def column(rubric, cells):
     meanings = {cell: rubric.label(cell) or Reason.BLANK for cell in set(cells)}
     return Labels.of_outcomes(rubric.vocabulary, [meanings[cell] for cell in cells])
 
 
-def _table(human, judges, rows=None, request=None, group=None):
+def table_of(human, judges, rows=None, request=None, group=None):
     ids = np.arange(human.codes.shape[1])
     requests = Factor.of([row[request] for row in rows]).codes if request else ids
     groups = {group: Factor.of([row[group] for row in rows])} if group else {}

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.estimate import Means
+from pipeline.analysis.panel import Means
 from pipeline.analysis.raters import youden_bounds
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, Ratings
-from pipeline.core.arrays import Floats, Ints, distinct
-from pipeline.core.metric import STRICT, Metric
+from pipeline.analysis.units import rater_column
+from pipeline.core.arrays import Ints, distinct
+from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.results import (
     Difference,
@@ -38,8 +39,8 @@ class ComparisonArm(NamedTuple):
     """All that a comparison needs of one set of rows."""
 
     requests: Ints
-    sizes: Floats  # how many rows of the population each row stands for
-    judge_values: Callable[[Metric], Mapping[str, Floats]]  # a metric on each row, by each judge that gives it
+    metrics: Metrics
+    judge_columns: Callable[[Metric], Mapping[str, Column]]  # a metric by each judge's raw labels
     means: Means | None = None
     strict: Figure | None = None
     judge: str | None = None  # the selected judge
@@ -51,10 +52,10 @@ class ComparisonArm(NamedTuple):
         """Return the arm that these rows make, with each judge that was asked about all of them."""
         judges = {name: ratings.table.judges[name] for name in ratings.asked_throughout}
 
-        def judge_values(metric: Metric) -> dict[str, Floats]:
-            return {name: metric.values(labels) for name, labels in judges.items()}
+        def judge_columns(metric: Metric) -> dict[str, Column]:
+            return {name: rater_column(ratings, metric, labels) for name, labels in judges.items()}
 
-        arm = cls(ratings.table.requests, ratings.row_sizes, judge_values, means, result.estimate.strict)
+        arm = cls(ratings.table.requests, ratings.metrics, judge_columns, means, result.estimate.strict)
         verdict = result.verdict
         if verdict.status != "selected" or verdict.judge not in judges:
             return arm
@@ -62,10 +63,6 @@ class ComparisonArm(NamedTuple):
         # Having every label is a reason not to correct these rows, but their error rates serve for others.
         fits = not (ratings.unweighable or ratings.bunched) and set(corrected.withheld) <= {"no_separate_rows"}
         return arm._replace(judge=verdict.judge, errors=corrected.error_rates if fits else None)
-
-    def raw_mean(self, values: Floats) -> Mean:
-        """Return the mean of a judge's values, with the rows that it left unlabelled as unknown."""
-        return mean_of(Column.known(values, self.requests, self.sizes))
 
 
 class Change(NamedTuple):
@@ -98,11 +95,11 @@ def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alp
         bounds = independent_difference(bounds_of(first.strict), bounds_of(second.strict), alpha)
         return Change(bounds, "corrected", first.strict.judge or second.strict.judge)
 
-    first_values, second_values = first.judge_values(metric), second.judge_values(metric)
-    shared = [judge for judge in first_values if judge in second_values]
+    first_columns, second_columns = first.judge_columns(metric), second.judge_columns(metric)
+    shared = [judge for judge in first_columns if judge in second_columns]
 
     def raw_difference(judge: str) -> Bounds:
-        return difference_bounds(first.raw_mean(first_values[judge]), second.raw_mean(second_values[judge]), alpha)
+        return difference_bounds(mean_of(first_columns[judge]), mean_of(second_columns[judge]), alpha)
 
     misfits = {arm.judge for arm in (first, second) if arm.errors is None}
     for arm in (first, second):
@@ -121,7 +118,7 @@ def bounds_of(figure: Figure) -> Bounds:
 
 
 def compare_arms(
-    by: str, arms: Mapping[str, ComparisonArm], reference: str | None, rubric: Rubric, alpha: float
+    by: str, arms: Mapping[str, ComparisonArm], reference: str | None, alpha: float
 ) -> list[TrueDifference]:
     """Return every pair's difference, or among very many arms each one's from the reference.
 
@@ -134,13 +131,15 @@ def compare_arms(
     if len(arms) <= MAX_COMPARED_GROUPS:
         pairs += [(later, earlier) for earlier, later in combinations(others, 2)]
 
+    metrics = {metric.name: metric for metric in _shared_metrics(arms.values())}
     changes = {
         name: {(a, b): change for a, b in pairs if (change := true_change(arms[a], arms[b], metric, alpha))}
-        for name, metric in rubric.metrics.items()
+        for name, metric in metrics.items()
     }
-    gaps = {name: _gaps(by_pair, rubric.metrics[name], alpha) for name, by_pair in changes.items()}
+    gaps = {name: _gaps(by_pair, metrics[name], alpha) for name, by_pair in changes.items()}
     strict_gaps = gaps.pop(STRICT)
-    headline = rubric.answer.headline if gaps.get(rubric.answer.headline) else STRICT
+    headline = arms[reference].metrics.headline.name
+    headline = headline if gaps.get(headline) else STRICT
     requests = {name: distinct(arm.requests) for name, arm in arms.items()}
     differences = []
     for (a, b), change in changes[STRICT].items():
@@ -154,10 +153,18 @@ def compare_arms(
             judge=change.judge,
             shared_requests=_shared(requests[a], requests[b]),
             headline=headline,
+            higher_is_better=metrics[headline].higher_is_better,
         )
         other_gaps = {name: own[a, b] for name, own in gaps.items() if (a, b) in own}
         differences.append(difference.model_copy(update=other_gaps))
     return differences
+
+
+def _shared_metrics(arms: Collection[ComparisonArm]) -> list[Metric]:
+    """Return the metrics that mean the same on every arm. Corpora may have other units, or none."""
+    titles = [{(metric.name, metric.title) for metric in arm.metrics.values()} for arm in arms]
+    first = next(iter(arms)).metrics.compared
+    return [one for one in first if one.name == STRICT or all((one.name, one.title) in own for own in titles)]
 
 
 def _gaps(changes: Mapping[tuple[str, str], Change], metric: Metric, alpha: float) -> dict[tuple[str, str], Gap]:
@@ -179,7 +186,7 @@ def _gaps(changes: Mapping[tuple[str, str], Change], metric: Metric, alpha: floa
     return gaps
 
 
-def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric: Rubric) -> dict[str, Rank]:
+def ranks(names: Collection[str], differences: Sequence[TrueDifference]) -> dict[str, Rank]:
     """Return the range of places of each arm that has a measured comparison, where all pairs were compared.
 
     It runs from one plus the arms shown to be ahead, to the number of arms less those shown to be behind. There are
@@ -187,7 +194,7 @@ def ranks(names: Collection[str], differences: Sequence[TrueDifference], rubric:
     """
     if not differences or len(names) > MAX_COMPARED_GROUPS:
         return {}
-    higher_is_better = rubric.metrics[differences[0].headline].higher_is_better
+    higher_is_better = differences[0].higher_is_better
     if higher_is_better is None:
         return {}
     measured = {name for pair in differences if pair.is_measured for name in (pair.a, pair.b)}
@@ -204,7 +211,7 @@ def run_difference(
     corpus: str, before: ComparisonArm, after: ComparisonArm, rubric: Rubric, alpha: float
 ) -> RunDifference | None:
     """Return the change in the true rate, or None if the runs have neither human labels nor a judge in common."""
-    differences = compare_arms("run", {"A": before, "B": after}, "A", rubric, alpha)
+    differences = compare_arms("run", {"A": before, "B": after}, "A", alpha)
     if not differences:
         return None
     [difference] = differences

@@ -8,7 +8,9 @@ import numpy as np
 
 from pipeline.analysis.audit import audit_ratings, overcalls, spread
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks, raw_differences
-from pipeline.analysis.estimate import Means, Panel, from_labels, from_selected_judge, unchecked
+from pipeline.analysis.estimate import from_labels, from_selected_judge, unchecked
+from pipeline.analysis.leaderboard import leaderboard, raw_ratings
+from pipeline.analysis.panel import Means, Panel
 from pipeline.analysis.planning import advise, next_step, outlook
 from pipeline.analysis.raters import agreements, judge_result, reference_summary, unused_labels
 from pipeline.analysis.ratings import Ratings
@@ -25,7 +27,10 @@ from pipeline.analysis.screening import (
 )
 from pipeline.analysis.settings import Rules
 from pipeline.analysis.stability import stability
+from pipeline.analysis.units import unit_ratings, unit_summary, with_skipped_rows
 from pipeline.core.arrays import Ints
+from pipeline.core.labels import Reason
+from pipeline.core.metric import UNIT
 from pipeline.results import (
     Advice,
     AuditResult,
@@ -55,7 +60,7 @@ class _Grouping(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _Context:
     """What every slice of a corpus is analysed under."""
 
     rules: Rules
@@ -80,19 +85,21 @@ def analyse_corpus(
         calibration: The corpus whose screening stands in for this one's while this one has no human label.
         complete: Whether the run is finished. One that is not has no headline and no comparisons.
     """
-    ratings = check_for_bunching(allow_for_picking(ratings))
+    ratings = check_for_bunching(allow_for_picking(with_skipped_rows(ratings)))
     if ratings.has_human_label.any():
         calibration = None
-    terms = _Terms(rules, calibration, complete)
+    context = _Context(rules, calibration, complete)
     panel = Panel(ratings)
     means = panel.means() if complete else None
-    whole = _analyse_slice(ratings, means, terms, by={}, corpus_verdict=None)
+    whole = _analyse_slice(ratings, means, context, by={}, corpus_verdict=None)
     arm = ComparisonArm.of(ratings, means, whole)._replace(means_if_random=panel.means_if_random)
     groupings = [
-        _analyse_groups(panel, column, reference_groups.get(column), whole, arm, terms)
+        _analyse_groups(panel, column, reference_groups.get(column), whole, arm, context)
         for column in ratings.table.groups
     ]
 
+    for name in ratings.asked_throughout if complete else ():
+        whole.judges[name].ratings = raw_ratings(ratings, ratings.table.judges[name])
     alpha = screening_alpha(ratings, rules)
     confidence = calibration.result.confidence if calibration else 1 - alpha
     reference = ratings.table.human_labels
@@ -102,27 +109,33 @@ def analyse_corpus(
         repeats=ratings.repeats,
         confidence=confidence,
         advice=_advice(ratings, rules, whole.verdict, calibration.result if calibration else whole, confidence),
-        outlook=outlook(whole.estimate.strict, ratings.n),
+        outlook=outlook(whole.estimate.figure(), ratings.n, ratings.metrics[whole.estimate.headline].span),
         agreement=agreements(ratings, ratings.table.judges | {ratings.human_name: reference.labels}),
         labeller_agreement=agreements(ratings, reference.labellers, reference.adjudicated),
         unused_labels=unused_labels(ratings),
         differences=[difference for grouping in groupings for difference in grouping.differences],
         comparisons=[comparison for grouping in groupings for comparison in grouping.comparisons],
-        stability=stability(ratings, screenings_in(whole, ratings), rules, alpha),
+        **leaderboard(panel, means, rules.alpha)._asdict(),
+        stability=stability(_screened(ratings), screenings_in(whole, ratings), rules, alpha),
     )
     return Analysed(result.model_copy(update={"next_step": next_step(result)}), arm)
 
 
 def _analyse_groups(
-    panel: Panel, column: str, reference_group: str | None, whole: SliceResult, whole_arm: ComparisonArm, terms: _Terms
+    panel: Panel,
+    column: str,
+    reference_group: str | None,
+    whole: SliceResult,
+    whole_arm: ComparisonArm,
+    context: _Context,
 ) -> _Grouping:
-    ratings, alpha = panel.ratings, terms.rules.alpha
+    ratings, alpha = panel.ratings, context.rules.alpha
     groups, results, arms = {}, {}, {}
     for value, rows in _rows_by_group(ratings, column).items():
         groups[value] = check_for_bunching(ratings.take(rows))
-        means = panel.means(rows) if terms.complete else None
+        means = panel.means(rows) if context.complete else None
         by = ratings.table.groups[column].by(column, value)
-        results[value] = _analyse_slice(groups[value], means, terms, by, corpus_verdict=whole.verdict)
+        results[value] = _analyse_slice(groups[value], means, context, by, corpus_verdict=whole.verdict)
         arms[value] = ComparisonArm.of(groups[value], means, results[value])
         if arms[value].errors is None:
             # A group on which no judge has passed is compared through the whole corpus's judge and error rates.
@@ -131,8 +144,8 @@ def _analyse_groups(
     differences = []
     if reference_group in groups:
         differences = raw_differences(column, groups, reference_group, whole.judges, alpha)
-    comparisons = compare_arms(column, arms, reference_group, ratings.rubric, alpha) if terms.complete else []
-    places = ranks(arms, comparisons, ratings.rubric)
+    comparisons = compare_arms(column, arms, reference_group, alpha) if context.complete else []
+    places = ranks(arms, comparisons)
     ranked = [result.model_copy(update={"rank": places.get(value)}) for value, result in results.items()]
     return _Grouping(ranked, differences, comparisons)
 
@@ -148,26 +161,28 @@ def _rows_by_group(ratings: Ratings, column: str) -> dict[str, Ints]:
 
 
 def _analyse_slice(
-    ratings: Ratings, means: Means | None, terms: _Terms, by: dict[str, str], corpus_verdict: Verdict | None
+    ratings: Ratings, means: Means | None, context: _Context, by: dict[str, str], corpus_verdict: Verdict | None
 ) -> SliceResult:
     """Return the figures of the group that `by` names, or of the whole corpus if `by` is empty."""
-    rules = terms.rules
-    screenings = screen_all(ratings, rules)
-    if terms.calibration is None:
+    rules = context.rules
+    screened = _screened(ratings)
+    screenings = screen_all(screened, rules)
+    if context.calibration is None:
         evidence = Evidence(screenings, provisional=ratings.table.human_labels.unfinished or ratings.unweighable)
     else:
-        evidence = borrowed_evidence(ratings, terms.calibration, by)
+        evidence = borrowed_evidence(ratings, context.calibration, by)
     verdict = verdict_on(ratings, evidence, rules, corpus_verdict)
-    if terms.calibration is None and not verdict.inherited:
-        verdict = verdict.model_copy(update={"survives_bonferroni": survives_bonferroni(ratings, verdict, rules)})
+    if context.calibration is None and not verdict.inherited:
+        verdict = verdict.model_copy(update={"survives_bonferroni": survives_bonferroni(screened, verdict, rules)})
+    error_rates = evidence.screenings if screened is ratings else {}  # errors on units cannot correct a rate of rows
     judges = {
-        name: judge_result(ratings, name, screenings.get(name), evidence.screenings.get(name), rules.alpha)
+        name: judge_result(ratings, name, screenings.get(name), error_rates.get(name), rules.alpha)
         for name in ratings.judges
     }
 
-    audit = audit_ratings(ratings, rules.audit).model_copy(update={"overcalls": overcalls(ratings, rules.alpha)})
+    audit = audit_ratings(ratings, rules.audit).model_copy(update={"overcalls": overcalls(screened, rules.alpha)})
     flagged = {flag.judge for flag in audit.flags if flag.class_ in ratings.rubric.positive}
-    headline = _headline(ratings, means, judges, verdict, audit, terms, by)
+    headline = _headline(ratings, means, judges, verdict, audit, context, by)
     return SliceResult(
         by=by,
         n=ratings.n,
@@ -177,9 +192,20 @@ def _analyse_slice(
         audit=audit,
         estimate=headline,
         reference=reference_summary(ratings),
+        units=unit_summary(ratings),
         spread=spread(ratings, judges, flagged),
         unchecked=None if headline.strict else unchecked(ratings, judges, rules.alpha),
     )
+
+
+def _screened(ratings: Ratings) -> Ratings:
+    """Return what the judges are tested on: rows, or units where people read only as far as the row that settled each.
+
+    Those rows are read in the judges' order, so they would flatter the judges' recall.
+    """
+    if ratings.table.units and (ratings.human == Reason.SKIPPED.code).any():
+        return unit_ratings(ratings, ratings.metrics[UNIT])
+    return ratings
 
 
 def _headline(
@@ -188,14 +214,14 @@ def _headline(
     judges: Mapping[str, JudgeResult],
     verdict: Verdict,
     audit: AuditResult,
-    terms: _Terms,
+    context: _Context,
     by: dict[str, str],
 ) -> Estimate:
-    if not terms.complete:
+    if not context.complete:
         return Estimate(withheld="unfinished")
     if means is not None:
-        return from_labels(ratings, means, terms.rules.alpha)
-    if terms.calibration:
+        return from_labels(ratings, means, context.rules.alpha)
+    if context.calibration:
         # A judge errs differently on each model's answers, so a rate corrected by borrowed errors often misses.
         is_corrected = verdict.status == "selected" and judges[str(verdict.judge)].corrected.rate is not None
         return Estimate(withheld="borrowed" if is_corrected else "no_labels")
@@ -205,7 +231,7 @@ def _headline(
         return Estimate(withheld="bunched_labels")
     # A judge errs differently in each group, so no group's headline is a raw rate.
     no_raw_rate = set(judges) if by else {overcall.judge for overcall in audit.overcalls}
-    return from_selected_judge(ratings, judges, verdict, no_raw_rate, terms.rules.alpha)
+    return from_selected_judge(ratings, judges, verdict, no_raw_rate, context.rules.alpha)
 
 
 def _advice(

@@ -4,17 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.estimate import RaterValues
-from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings
+from pipeline.analysis.panel import RaterValues
+from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings, UnitIndex
+from pipeline.analysis.units import on_units, unit_ratings
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import LabelTable
-from pipeline.core.metric import STRICT
+from pipeline.core.metric import STRICT, UNIT
+from pipeline.stats.bradley_terry import leverages
 from pipeline.stats.sample_sizes import FIRST_LABELS, allocate, stratum_shares
 
 VOTE_CUTS = (0.15, 0.4, 0.6, 0.85)
 LACKS_A_VOTE = len(VOTE_CUTS) + 1  # the band of the rows that some judge left unlabelled
 BANDS = LACKS_A_VOTE + 1
 LABELS_PER_STRATUM = 5
+HIGH_LEVERAGE = 1.5  # times the median
 LEAST_PLANNED_LABELS = 50  # strata outlast the first round, so a tiny one must not make them coarse
 
 
@@ -25,14 +28,29 @@ class Design(NamedTuple):
     sizes: Floats
     expected: Floats  # the judges' mean in each stratum
     groups: Ints  # for each stratum, which of the groups to be compared it lies in
+    units: Ints | None = None  # each row's unit, numbered from 0, where whole units are drawn; `sizes` then count units
 
 
 def design_draw(ratings: Ratings, n: int) -> Design:
     """Return the strata for a first round of `n` labels: the judges' mean, crossed with the groups to be compared.
 
-    Strata that the corpus declares are kept.
+    Strata that the corpus declares are kept. With units, `n` counts units, and a unit's rows share a stratum.
     """
-    return design_by_votes(ratings, RaterValues.of(ratings, ratings.rubric.metrics[STRICT]), n)
+    if ratings.table.units is None:
+        return design_by_votes(ratings, RaterValues.of(ratings, ratings.metrics[STRICT]), n)
+    units = ratings.units
+    design = design_by_votes(ratings.take(units.first_rows), _unit_votes(ratings), n)
+    return design._replace(codes=design.codes[units.of_row], units=units.of_row)
+
+
+def _unit_votes(ratings: Ratings) -> RaterValues:
+    metric = ratings.metrics[UNIT]
+    if metric.reduce != "mean":
+        units = unit_ratings(ratings, metric)
+        return RaterValues.of(units, on_units(metric))
+    index, rows = ratings.units, RaterValues.of(ratings, metric)
+    judges_mean = index.total(rows.judges_mean) / index.sizes
+    return RaterValues(judges_mean, judges_mean[np.newaxis], judges_mean, index.total(rows.lacks_a_vote) == index.sizes)
 
 
 def design_by_votes(ratings: Ratings, votes: RaterValues, n: int) -> Design:
@@ -59,7 +77,16 @@ def design_by_votes(ratings: Ratings, votes: RaterValues, n: int) -> Design:
 
 
 def draw_round(design: Design, taken: Mask, n: int, rng: np.random.Generator) -> Ints:
-    """Return up to `n` more rows, shuffled. `taken` marks the rows that are already drawn or labelled."""
+    """Return up to `n` more rows, or the rows of `n` more units, shuffled with each unit's rows together.
+
+    `taken` marks the rows that are already drawn or labelled.
+    """
+    if design.units is not None:
+        index = UnitIndex.of(design.units)
+        of_units = design._replace(codes=design.codes[index.first_rows], units=None)
+        drawn = draw_round(of_units, index.total(taken) > 0, n, rng)
+        rows_of_unit = np.split(np.argsort(design.units, kind="stable"), np.cumsum(index.sizes)[:-1])
+        return np.concatenate([np.zeros(0, int), *(rows_of_unit[unit] for unit in drawn)])
     chosen = [
         rng.choice(np.flatnonzero((design.codes == stratum) & ~taken), labels, replace=False)
         for stratum, labels in enumerate(allocate_round(design, taken, n))
@@ -88,6 +115,10 @@ def allocate_round(design: Design, taken: Mask, n: int) -> Ints:
 def compared_groups(table: LabelTable, n: int) -> Ints:
     """Return each row's group, crossing as many of the corpus's groupings, in order, as `n` labels can serve."""
     crossed: Ints = np.zeros(len(table.ids), int)
+    if table.battles:
+        # The battles of seldom seen models tell most about the ratings, and as a group they get more labels.
+        leverage = leverages(table.battles.a, table.battles.b, len(table.battles.models))
+        crossed = (leverage > HIGH_LEVERAGE * np.median(leverage)).astype(int)
     for factor in table.groups.values():
         combinations, finer = np.unique(crossed * len(factor.values) + factor.codes, return_inverse=True)
         # The first grouping is kept even if it takes later rounds to give each group enough.

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
-from pipeline.analysis.estimate import SUGGESTED_LABELS, Means
+from pipeline.analysis.estimate import first_draw_size
+from pipeline.analysis.panel import Means
 from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, needed_to_clear
 from pipeline.analysis.settings import Gate, Limit
-from pipeline.core.arrays import Floats, mean_where_given
+from pipeline.core.arrays import mean_where_given
 from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
 from pipeline.results import CorpusResult, GateCheck, GateResult
 from pipeline.stats.intervals import Bounds, difference_bounds, independent_difference, mean_bounds
-from pipeline.stats.means import Mean
+from pipeline.stats.means import Column, Mean, mean_of
 
 WORST_FIRST = ("fail", "inconclusive", "pass")
 
@@ -40,7 +41,7 @@ class GatedCorpus(NamedTuple):
     @property
     def first_labels(self) -> SampleSizeNeeded:
         """The labels needed before this corpus can be estimated."""
-        return SampleSizeNeeded(labels=min(SUGGESTED_LABELS, self.result.n))
+        return SampleSizeNeeded(labels=first_draw_size(self.result))
 
 
 class Outcome(NamedTuple):
@@ -65,7 +66,11 @@ def check_gate(gate: Gate, corpora: Sequence[GatedCorpus], complete: bool, alpha
 def _checks_of(corpus: GatedCorpus, gate: Gate, complete: bool, alpha: float) -> list[GateCheck]:
     if not complete:  # an unfinished run has no figures to test
         return [_verdict_check(corpus)]
-    limits = [limit_check(corpus, limit, alpha) for limit in gate.limits(corpus.rubric) if _is_testable(corpus, limit)]
+    limits = [
+        limit_check(corpus, limit, alpha)
+        for limit in gate.limits(corpus.rubric.name, corpus.arm.metrics)
+        if _is_testable(corpus, limit)
+    ]
     most_unlabelled = gate.for_rubric(corpus.rubric.name).max_unlabelled
     unlabelled = [] if most_unlabelled is None else [_unlabelled_check(corpus, most_unlabelled)]
 
@@ -101,8 +106,8 @@ def _verdict_check(corpus: GatedCorpus) -> GateCheck:
 def _unlabelled_check(corpus: GatedCorpus, limit: float) -> GateCheck:
     """Check the share of rows that the selected judge left unlabelled, or without one, that every judge did."""
     arm = corpus.arm
-    values = arm.judge_values(corpus.rubric.metrics[STRICT])
-    lacks_a_label = [np.isnan(values[judge]) for judge in ([arm.judge] if arm.judge else values)]
+    columns = arm.judge_columns(arm.metrics[STRICT])
+    lacks_a_label = [np.isnan(columns[judge].observed) for judge in ([arm.judge] if arm.judge else columns)]
     share = float(np.all(lacks_a_label, axis=0).mean()) if lacks_a_label else 0.0
     outcome = Outcome("pass" if share <= limit else "fail")
     return _check(corpus, "unlabelled", outcome, value=share, estimate=share, limit=limit, side="upper")
@@ -153,16 +158,13 @@ def _by_weaker_evidence(arms: Sequence[ComparisonArm], limit: Limit, alpha: floa
         is_all_known = all(arm.means for arm in arms)
         return None if is_all_known else Change(_limited_figure(list(filter(None, means)), metric, alpha), "sample")
 
-    values = [arm.judge_values(metric) for arm in arms]
-    shared = [judge for judge in values[0] if all(not _gives_nothing(own.get(judge)) for own in values)]
+    columns = [arm.judge_columns(metric) for arm in arms]
+    shared = [judge for judge in columns[0] if all(_has_values(own.get(judge)) for own in columns)]
     if not shared:
         return None
     selected = next((arm.judge for arm in arms if arm.judge in shared), shared[0] if len(shared) == 1 else None)
     judges = [selected] if selected else shared
-    raw_means = [
-        arm.raw_mean(mean_where_given(np.array([own[judge] for judge in judges])))
-        for arm, own in zip(arms, values, strict=True)
-    ]
+    raw_means = [mean_of(_averaged([own[judge] for judge in judges])) for own in columns]
     return Change(_limited_figure(raw_means, metric, alpha), "judge", selected)
 
 
@@ -174,8 +176,13 @@ def _has_few_labels(arm: ComparisonArm) -> bool:
     return arm.strict is not None and arm.strict.method == "panel" and arm.strict.labels < FEW_LABELS
 
 
-def _gives_nothing(values: Floats | None) -> bool:
-    return values is None or bool(np.isnan(values).all())
+def _has_values(column: Column | None) -> bool:
+    return column is not None and not np.isnan(column.observed).all()
+
+
+def _averaged(columns: Sequence[Column]) -> Column:
+    observed = mean_where_given(np.array([column.observed for column in columns]))
+    return Column.known(observed, columns[0].clusters, columns[0].sizes)._replace(floors=columns[0].floors)
 
 
 def _limited_figure(means: Sequence[Mean], metric: Metric, alpha: float) -> Bounds:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from pipeline.analysis.estimate import SUGGESTED_LABELS
+from pipeline.analysis.estimate import first_draw_size
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, Ratings
 from pipeline.analysis.screening import HANDFUL
 from pipeline.analysis.settings import Screening
@@ -70,8 +70,8 @@ def needed_to_clear(gap: float, reach: float, label_share: float, size: SampleSi
     return needed_to_narrow(gap / (reach * allowance), label_share, size)
 
 
-def outlook(figure: Figure | None, rows: int) -> list[Outlook]:
-    """Return the margins after twice and four times as many labels, as far as the corpus has rows for them."""
+def outlook(figure: Figure | None, rows: int, span: int = 1) -> list[Outlook]:
+    """Return the margins, as shares of the scale, after twice and four times as many labels, if there are the rows."""
     if figure is None or figure.method != "panel" or figure.label_share == 0:
         return []
     labels = figure.labels
@@ -80,20 +80,21 @@ def outlook(figure: Figure | None, rows: int) -> list[Outlook]:
         label_variance_left = (1 / (labels + more) - 1 / rows) / (1 / labels - 1 / rows)
         variance_left = 1 - figure.label_share + figure.label_share * label_variance_left
         margin = figure.margin_of_unknown_rows + figure.margin_of_chance * math.sqrt(variance_left)
-        outlooks.append(Outlook(more_labels=more, margin=margin))
+        outlooks.append(Outlook(more_labels=more, margin=margin / span))
     return outlooks
 
 
 def plan_labels(name: str, ratings: Ratings, result: CorpusResult, margin: float | None, alpha: float) -> LabelPlan:
     """Return what more labels would buy, and where a margin is wanted, what it takes."""
-    figure = result.estimate.strict
+    figure = result.estimate.figure()
+    span = ratings.metrics[result.estimate.headline].span
     # A draw would replace a corrected rate with the panel's, whose width is not known before there are labels.
     is_before_a_draw = figure is None or figure.method == "corrected"
     if figure is None or is_before_a_draw:
         outlooks, needed = _with_random_labels(ratings, result, margin, alpha)
     else:
-        outlooks, needed = result.outlook, _needed_for_margin(figure, result.n, margin) if margin else None
-    now = (figure.high - figure.low) / 2 if figure else None
+        outlooks, needed = result.outlook, _needed_for_margin(figure, result.n, margin * span) if margin else None
+    now = (figure.high - figure.low) / 2 / span if figure else None
     if margin is not None and now is not None and now <= margin:
         needed = SampleSizeNeeded()
     return LabelPlan(
@@ -233,7 +234,7 @@ def _to_settle_the_verdict(corpus: CorpusResult) -> NextStep | None:
 
 
 def _to_cover_the_rows(corpus: CorpusResult) -> NextStep | None:
-    figure = corpus.estimate.strict
+    figure = corpus.estimate.unit if corpus.units else corpus.estimate.strict
     if figure is None:
         return _label(corpus, "no_figure")
     if not figure.is_only_a_range:
@@ -252,7 +253,8 @@ def _to_compare_groups(corpus: CorpusResult) -> NextStep | None:
     return _label(corpus, "unmeasured_groups", LABELS_TO_COMPARE * len(groups))
 
 
-def _label(corpus: CorpusResult, reason: str, labels: int = SUGGESTED_LABELS) -> NextStep:
-    if corpus.rows_left == 0:  # people have seen every row, so what is missing is their decision
+def _label(corpus: CorpusResult, reason: str, labels: int | None = None) -> NextStep:
+    left = corpus.units.n - corpus.units.labelled if corpus.units else corpus.rows_left
+    if left == 0:  # people have seen every row, so what is missing is their decision
         return NextStep(action="decide_rows", reason=reason)
-    return NextStep(action="label", reason=reason, labels=min(labels, corpus.rows_left))
+    return NextStep(action="label", reason=reason, labels=min(labels or first_draw_size(corpus), left))

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings, weights_at
 from pipeline.analysis.screening import MIN_YOUDEN
+from pipeline.analysis.units import rater_column
 from pipeline.core.answers import PAIR_CLASSES
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import OTHER, REASONS, Caveat, Labels, Reason
@@ -72,9 +73,7 @@ def judge_result(
         win_rate=metrics.get("win_rate"),
         order=order_counts(labels),
         length=length_bias(ratings, codes) if has_rate else None,
-        scores=score_agreement(labels, ratings.table.human_labels.labels, ratings.label_weights)
-        if rubric.scale
-        else None,
+        scores=score_agreement(labels, ratings.table.human_labels.labels, ratings.label_weights),
         cost_per_1000_rows=None if cost is None else 1000 * cost,
     )
 
@@ -104,11 +103,11 @@ def rate_of(ratings: Ratings, codes: Ints, classes: Sequence[str], alpha: float)
 def raw_metrics(ratings: Ratings, labels: Labels) -> dict[str, float]:
     """Return each metric that a rater's labels give, on its own scale and over the rows that have a value."""
     found = {}
-    for name, metric in ratings.rubric.metrics.items():
-        values = metric.values(labels)
-        given = ~np.isnan(values)
+    for metric in ratings.metrics.compared:
+        column = rater_column(ratings, metric, labels)
+        given = ~np.isnan(column.observed) & (column.sizes > 0)
         if given.any():
-            found[name] = metric.on_scale(float(np.average(values[given], weights=ratings.row_sizes[given])))
+            found[metric.name] = metric.on_scale(float(np.average(column.observed[given], weights=column.sizes[given])))
     return found
 
 
@@ -253,7 +252,7 @@ def order_counts(labels: Labels) -> OrderCounts | None:
 def length_bias(ratings: Ratings, codes: Ints) -> LengthBias | None:
     """Return how often the longer response won, by this judge and by people, or None where that is unknown."""
     longer = ratings.table.longer
-    if longer is None or not ratings.rubric.pairwise:
+    if longer is None:
         return None
     winners = _winners(ratings, codes)
     decided = (winners != 0) & (longer != 0)
@@ -277,6 +276,8 @@ def _winners(ratings: Ratings, codes: Ints) -> Ints:
 
 def score_agreement(first: Labels, second: Labels, weights: Floats | None = None) -> ScoreAgreement | None:
     """Return how the first rater's scores stand to the second's, or None if no row has a score from both."""
+    if np.isnan(first.scores).all():
+        return None
     first_scores, second_scores = first.score, second.score
     both = ~np.isnan(first_scores) & ~np.isnan(second_scores)
     if not both.any():
@@ -307,7 +308,7 @@ def agreements(
         shared_rows = int(counts.sum())
         if shared_rows == 0:
             continue
-        scores = score_agreement(raters[first_name], raters[second_name]) if ratings.rubric.scale else None
+        scores = score_agreement(raters[first_name], raters[second_name])
         # A comparison with NaN, which stands where there is no score, is false.
         scores_differ = np.abs(raters[first_name].scores[0] - raters[second_name].scores[0]) > 0
         disputed = (first >= 0) & (second >= 0) & ((first != second) | scores_differ)
@@ -354,7 +355,7 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
         counts=ratings.count(ratings.human, ratings.human_can_give),
         positives=int(ratings.positive(ratings.human).sum()),
         mean_score=raw_metrics(ratings, reference.labels).get("mean") if ratings.fully_labelled else None,
-        undecided=int(ratings.undecided.sum()),
+        undecided=int((ratings.undecided & (ratings.human != Reason.SKIPPED.code)).sum()),
         cannot_decide=int((ratings.human == Reason.UNDECIDED.code).sum()),
         adjudicated=len(reference.adjudicated.intersection(ratings.table.ids)) if reference.adjudicated else 0,
         unreached=_unreached_rows(ratings),

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.core.arrays import Floats, Ints, Mask, distinct
 from pipeline.core.labels import OTHER, LabelTable, Reason, Strata
+from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
-from pipeline.stats.proportions import Proportion, proportion
+from pipeline.stats.proportions import Proportion, proportion, sum_by
 
 MAX_LISTED_IDS = 1000
 
@@ -26,6 +28,23 @@ COMMON_PROMPT = 10
 
 MIN_EQUAL_REQUESTS = 10
 """With fewer requests than this, their having the same number of rows may be chance."""
+
+
+class UnitIndex(NamedTuple):
+    """The units that some rows make up, numbered from 0."""
+
+    of_row: Ints
+    first_rows: Ints
+    sizes: Ints  # in rows
+
+    @classmethod
+    def of(cls, codes: Ints) -> UnitIndex:
+        _, first_rows, of_row, sizes = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+        return cls(of_row, first_rows, sizes)
+
+    def total(self, values: Floats | Mask) -> Floats:
+        """Return each unit's sum of its rows' values."""
+        return sum_by(self.of_row, values)
 
 
 @dataclass(frozen=True)
@@ -52,7 +71,12 @@ class Ratings:
         """Return the ratings of a whole corpus, sorted by id and weighted by its sampling design."""
         positions = table.by_id()
         table = table.take(positions)
-        requests, repeats = (table.requests, None) if table.clustered else independent_units(table.requests)
+        requests, repeats = table.requests, None
+        if table.units:  # a unit's rows are one cluster, and it is units that may repeat a request
+            units = UnitIndex.of(table.units.of_row.codes)
+            requests = independent_draws(requests[units.first_rows])[0][units.of_row]
+        elif not table.clustered:
+            requests, repeats = independent_draws(requests)
         ratings = cls(replace(table, requests=requests), rubric, positions=positions, repeats=repeats)
         return ratings.weighted(table.human_labels.strata)
 
@@ -91,6 +115,15 @@ class Ratings:
         """The number of rows."""
         return len(self.table.ids)
 
+    @cached_property
+    def metrics(self) -> Metrics:
+        return self.rubric.metrics_for(self.table.units.reduction if self.table.units else None)
+
+    @cached_property
+    def units(self) -> UnitIndex:
+        """The units of these rows. Where the corpus has none, each row is its own."""
+        return UnitIndex.of(self.table.units.of_row.codes if self.table.units else np.arange(self.n))
+
     @property
     def row_sizes(self) -> Floats:
         """How many rows of the population each row stands for."""
@@ -108,8 +141,8 @@ class Ratings:
 
     @cached_property
     def undecided(self) -> Mask:
-        """Which rows people looked at without settling on a label. Their truth is unknown."""
-        return np.asarray((self.human == Reason.TIE.code) | (self.human == Reason.UNDECIDED.code))
+        """Which sampled rows have no label, as people could not settle on one or had no need to."""
+        return np.isin(self.human, [Reason.TIE.code, Reason.UNDECIDED.code, Reason.SKIPPED.code])
 
     @cached_property
     def sampled(self) -> Mask:
@@ -220,7 +253,7 @@ class Ratings:
         return list(self.table.ids[where][:MAX_LISTED_IDS])
 
 
-def independent_units(requests: Ints) -> tuple[Ints, str | None]:
+def independent_draws(requests: Ints) -> tuple[Ints, str | None]:
     """Return a key for each row that is equal where rows are not independent, and how repeats were taken.
 
     Repeats by design, such as five samples of each prompt, are clusters. Repeats in traffic, where many users say

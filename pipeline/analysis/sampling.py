@@ -71,7 +71,8 @@ def allow_for_picking(ratings: Ratings) -> Ratings:
     rows = np.bincount(patterns)
     labels = np.bincount(patterns[ratings.sampled], minlength=len(rows))
     thin = labels < np.minimum(rows, MIN_PATTERN_LABELS)
-    if rows[thin].sum() > MAX_THIN_SHARE * ratings.n:
+    # Weights by each row's votes would tear units apart.
+    if rows[thin].sum() > MAX_THIN_SHARE * ratings.n or ratings.table.units:
         return replace(ratings, picked_by=picked_by, unweighable=True)
     strata = Strata(patterns, rows.astype(float), unreached=tuple(np.flatnonzero(labels == 0).tolist()))
     return replace(ratings.weighted(strata), picked_by=picked_by)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
 
-from pipeline.core.metric import STRICT, Metric
+from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Settings, Text
 from pipeline.errors import InputError, require_known
@@ -99,14 +99,16 @@ class Gate(Limits):
         keys = own.model_dump(exclude_none=True) | {"metrics": self.metrics | own.metrics}
         return self.model_copy(update=keys)
 
-    def limits(self, rubric: Rubric) -> list[Limit]:
-        """Return every limit on a metric of this rubric. Those under `metrics` take the place of the short keys."""
-        gate, metrics = self.for_rubric(rubric.name), rubric.metrics
-        strict, headline = metrics[STRICT], metrics[rubric.answer.headline]
-        short_keys = {"max": gate.max_rate, "min": gate.min_rate, "max_worsening": gate.max_worsening}
+    def limits(self, rubric: str, metrics: Metrics) -> list[Limit]:
+        """Return every limit on one of these metrics. Those under `metrics` take the place of the short keys."""
+        gate, strict, headline = self.for_rubric(rubric), metrics[STRICT], metrics.headline
+        short_keys = {"max": gate.max_rate, "min": gate.min_rate}
+        if not headline.reduce:  # with units, people may skip the rows that the rate of rows would need
+            short_keys["max_worsening"] = gate.max_worsening
         limits = [Limit(strict, kind, value) for kind, value in short_keys.items() if value is not None]
         if gate.max_worsening is not None and headline is not strict:
-            limits.append(Limit(headline, "max_worsening", gate.max_worsening * headline.span, is_implied=True))
+            worsening = gate.max_worsening * headline.span
+            limits.append(Limit(headline, "max_worsening", worsening, is_implied=not headline.reduce))
         for name in gate.metrics:
             if name in metrics:
                 limits += [Limit(metrics[name], kind, value) for kind, value in gate.metrics[name] if value is not None]
@@ -114,18 +116,24 @@ class Gate(Limits):
 
     def compares(self, rubric: Rubric) -> bool:
         """Return whether a limit under this rubric needs the baseline."""
-        return any(limit.kind == "max_worsening" for limit in self.limits(rubric))
+        gate = self.for_rubric(rubric.name)
+        all_limits: list[Limits | MetricLimits] = [gate, *gate.metrics.values()]
+        return any(limits.max_worsening is not None for limits in all_limits)
 
-    def check_against(self, rubrics: Sequence[Rubric]) -> None:
-        """Refuse a limit that cannot be tested under these rubrics."""
+    def check_against(self, measured: Sequence[tuple[Rubric, Metrics]]) -> None:
+        """Refuse a limit that cannot be tested. `measured` has the metrics of each gated corpus under each rubric."""
         for name in self.metrics:
-            require_known(name, {name for rubric in rubrics for name in rubric.metrics}, "metric", "gate.metrics")
-        for rubric in rubrics:
+            require_known(name, {name for _, metrics in measured for name in metrics}, "metric", "gate.metrics")
+        for rubric, metrics in measured:
             for name in self.rubrics.get(rubric.name, Limits()).metrics:
-                require_known(name, rubric.metrics, "metric", f"gate.rubrics.{rubric.name}.metrics")
-            if self.compares(rubric):
-                rubric.require_direction("gate.max_worsening")
-            for metric, kind, value, _ in self.limits(rubric):
+                require_known(name, metrics, "metric", f"gate.rubrics.{rubric.name}.metrics")
+            for metric, kind, value, _ in self.limits(rubric.name, metrics):
+                if kind == "max_worsening" and metric.higher_is_better is None:
+                    rubric.require_direction("gate.max_worsening")
+                    raise InputError(
+                        f"gate.metrics.{metric.name}: the rubric does not say whether more of this class is worse. "
+                        "Limit it with `max` or `min`."
+                    )
                 low, high = (0, metric.span) if kind == "max_worsening" else (metric.on_scale(0), metric.on_scale(1))
                 if not low <= value <= high:
                     raise InputError(f"gate.metrics.{metric.name}.{kind}: give a number from {low:g} to {high:g}.")

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.analysis.audit import audit_counts
-from pipeline.analysis.estimate import Panel, from_labels
+from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import decide, screen_all
 from pipeline.analysis.settings import Audit, Rules, Screening

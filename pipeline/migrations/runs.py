@@ -134,19 +134,19 @@ def upgraded_baselines(stored: Json | list[Json], directory: Path) -> list[Json]
     if isinstance(stored, dict):  # 0.1.0 wrote an object by corpus
         rubric = _only_rubric_name(directory)
         stored = [{"rubric": rubric, "corpus": corpus, **entry} for corpus, entry in stored.items()]
-    return [entry if "judge_values" in entry else _upgraded_baseline(entry) for entry in stored]
+    return [entry if "judge_columns" in entry else _upgraded_baseline(entry) for entry in stored]
 
 
 def _upgraded_baseline(entry: Json) -> Json:
     """Format 1 kept the strict rate alone, with -1 for a row that a judge left unlabelled."""
     votes = {judge: [None if vote < 0 else vote for vote in own] for judge, own in entry["votes"].items()}
+    sizes = entry["weights"] or [1] * len(entry["requests"])
     truth, headline = entry.get("truth"), entry.get("headline")
     return {
         "rubric": entry["rubric"],
         "corpus": entry["corpus"],
         "requests": entry["requests"],
-        "sizes": entry["weights"] or [1] * len(entry["requests"]),
-        "judge_values": {"strict": votes},
+        "judge_columns": {"strict": {"clusters": entry["requests"], "sizes": sizes, "floors": None, "values": votes}},
         "means": truth and {"method": truth["method"], "by_metric": {"strict": truth["strict"]}},
         "means_if_random": None,
         "strict": headline | {"value": headline["rate"]} if headline and not headline["borrowed"] else None,

@@ -104,8 +104,8 @@ def _rubric_results(
     own = {key.corpus: one for key, one in analysed.items() if key.rubric == rubric.name}
     baseline = config.gate.baseline if config.gate else None
     arms = {name: one.arm for name, one in own.items()}
-    comparisons = compare_arms("corpus", arms, baseline, rubric, config.rules.alpha) if complete else []
-    places = ranks(own, comparisons, rubric)
+    comparisons = compare_arms("corpus", arms, baseline, config.rules.alpha) if complete else []
+    places = ranks(own, comparisons)
     corpora = {name: one.result.model_copy(update={"rank": places.get(name)}) for name, one in own.items()}
     explain_corpora(corpora, rubric)
     for pair in comparisons:

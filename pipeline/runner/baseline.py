@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.analysis.comparisons import ComparisonArm
-from pipeline.analysis.estimate import Means
+from pipeline.analysis.panel import Means
 from pipeline.core.arrays import Floats
-from pipeline.core.metric import Metric
-from pipeline.core.rubric import Rubric
+from pipeline.core.metric import Metric, Metrics
 from pipeline.errors import InputError
 from pipeline.migrations.runs import upgraded_baselines
 from pipeline.results import ErrorRates, Figure
@@ -24,7 +23,7 @@ from pipeline.runner.directory import BASELINE, MANIFEST, write_text
 from pipeline.runner.finished import read_run
 from pipeline.runner.project import Project
 from pipeline.runner.tasks import Task, TaskKey
-from pipeline.stats.means import Extreme, Mean
+from pipeline.stats.means import Column, Extreme, Mean
 
 Baselines = Mapping[TaskKey, ComparisonArm]
 """For each gated task, its counterpart in the earlier run."""
@@ -36,7 +35,7 @@ def load_baselines(config: Config, tasks: Sequence[Task], folder: Path) -> Basel
     if gate is None or source is None:
         return {}
     if source.name == BASELINE and source.is_file():
-        return _read_baselines(source)
+        return _read_baselines(source, tasks)
     if not (source / MANIFEST).is_file():
         raise InputError(
             f"gate.baseline: '{gate.baseline}' is neither a corpus of this config nor a run directory. Name one."
@@ -89,27 +88,25 @@ def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> TaskKey:
 # baseline.json
 
 
-def write_baselines(folder: Path, baselines: Baselines, tasks: Sequence[Task]) -> None:
-    entries = [
-        task.key._asdict() | _arm_as_json(baselines[task.key], task.rubric) for task in tasks if task.key in baselines
-    ]
+def write_baselines(folder: Path, baselines: Baselines) -> None:
+    entries = [key._asdict() | _arm_as_json(arm) for key, arm in baselines.items()]
     write_text(folder / BASELINE, json.dumps(entries, default=_array_as_json))
 
 
-def _read_baselines(path: Path) -> Baselines:
+def _read_baselines(path: Path, tasks: Sequence[Task]) -> Baselines:
     entries = upgraded_baselines(json.loads(path.read_bytes()), path.parent)
-    return {TaskKey(entry["rubric"], entry["corpus"]): _read_arm(entry) for entry in entries}
+    stored = {TaskKey(entry["rubric"], entry["corpus"]): entry for entry in entries}
+    return {task.key: _read_arm(stored[task.key], task.metrics) for task in tasks if task.key in stored}
 
 
 def _array_as_json(array: Floats) -> list[float | None]:
     return [None if number != number else number for number in array.tolist()]  # JSON has no NaN
 
 
-def _arm_as_json(arm: ComparisonArm, rubric: Rubric) -> dict[str, Any]:
+def _arm_as_json(arm: ComparisonArm) -> dict[str, Any]:
     return {
         "requests": arm.requests,
-        "sizes": arm.sizes,
-        "judge_values": {name: arm.judge_values(metric) for name, metric in rubric.metrics.items()},
+        "judge_columns": {name: _columns_as_json(arm.judge_columns(metric)) for name, metric in arm.metrics.items()},
         "means": _means_as_json(arm.means),
         "means_if_random": _means_as_json(arm.means_if_random()),
         "strict": arm.strict.model_dump() if arm.strict else None,
@@ -118,21 +115,40 @@ def _arm_as_json(arm: ComparisonArm, rubric: Rubric) -> dict[str, Any]:
     }
 
 
-def _read_arm(entry: Mapping[str, Any]) -> ComparisonArm:
-    def judge_values(metric: Metric) -> dict[str, Floats]:
-        stored = entry["judge_values"].get(metric.name, {})
-        return {judge: np.array(values, float) for judge, values in stored.items()}
+def _read_arm(entry: Mapping[str, Any], metrics: Metrics) -> ComparisonArm:
+    def judge_columns(metric: Metric) -> dict[str, Column]:
+        return _read_columns(entry["judge_columns"].get(metric.name))
 
     return ComparisonArm(
         requests=np.array(entry["requests"]),
-        sizes=np.array(entry["sizes"], float),
-        judge_values=judge_values,
+        metrics=metrics,
+        judge_columns=judge_columns,
         means=_read_means(entry["means"]),
         means_if_random=lambda: _read_means(entry["means_if_random"]),
         strict=Figure(**entry["strict"]) if entry["strict"] else None,
         judge=entry["judge"],
         errors=ErrorRates(**entry["errors"]) if entry["errors"] else None,
     )
+
+
+def _columns_as_json(columns: Mapping[str, Column]) -> dict[str, Any] | None:
+    """The judges' columns of one metric differ only in their values."""
+    if not columns:
+        return None
+    first = next(iter(columns.values()))
+    values = {judge: column.observed for judge, column in columns.items()}
+    return {"clusters": first.clusters, "sizes": first.sizes, "floors": first.floors, "values": values}
+
+
+def _read_columns(stored: Mapping[str, Any] | None) -> dict[str, Column]:
+    if stored is None:
+        return {}
+    clusters, sizes = np.array(stored["clusters"], np.int64), np.array(stored["sizes"], float)
+    floors = None if stored["floors"] is None else np.array(stored["floors"])
+    return {
+        judge: Column.known(np.array(values, float), clusters, sizes)._replace(floors=floors)
+        for judge, values in stored["values"].items()
+    }
 
 
 def _means_as_json(means: Means | None) -> dict[str, Any] | None:

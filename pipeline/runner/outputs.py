@@ -93,7 +93,7 @@ def save_data(folder: Path, run: Run, tasks: Sequence[Task], baselines: Baseline
     write_text(folder / RESULTS, run.results.to_json())
     write_labels(folder, tasks)
     if baselines:
-        write_baselines(folder, baselines, tasks)
+        write_baselines(folder, baselines)
 
     config = run.config.model_dump(exclude_defaults=True, exclude={"rubric"})
     # Screening and the audit are written in full, so that a later change of their defaults cannot alter this run.

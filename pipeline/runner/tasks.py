@@ -14,6 +14,7 @@ import numpy as np
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import LabelTable
+from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.columns import Needs
 from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
@@ -56,6 +57,10 @@ class Task:
         """The task whose human labels stand in while this task has none."""
         corpus = self.corpus.settings.calibration
         return TaskKey(self.rubric.name, corpus) if corpus else None
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return self.rubric.metrics_for(None)
 
     @property
     def table(self) -> LabelTable:
@@ -121,7 +126,7 @@ def prepare_inputs(
     config, frozen = project.config, folder / CORPORA
     rubrics = project.load_rubrics()
     if config.gate:
-        config.gate.check_against(rubrics)
+        config.gate.check_against([(rubric, rubric.metrics_for(None)) for rubric in rubrics])
     corpora = {
         settings.name: freeze_corpus(settings, frozen, _needs(settings, config, rubrics), config.limit, config.seed)
         for settings in config.corpora

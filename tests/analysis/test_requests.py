@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.analysis.ratings import independent_units
+from pipeline.analysis.ratings import independent_draws
 
 
 def width(corpus):
@@ -60,5 +60,5 @@ def test_one_instruction_with_other_inputs_is_another_request(analyse):
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=200))
 def test_rows_of_different_requests_are_never_joined(requests):
-    keys, _ = independent_units(np.array(requests))
+    keys, _ = independent_draws(np.array(requests))
     assert len(set(zip(keys.tolist(), requests, strict=True))) == len(set(keys.tolist()))

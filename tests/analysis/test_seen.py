@@ -9,7 +9,8 @@ from benchmarks.estimates_trials import RULES, coverage
 from benchmarks.estimates_worlds import YES_OR_NO, as_labels, flags
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.draw import design_draw
-from pipeline.analysis.estimate import Panel, from_labels
+from pipeline.analysis.estimate import from_labels
+from pipeline.analysis.panel import Panel
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.settings import Screening
 from pipeline.core.labels import Caveat, HumanLabels, Labels, LabelTable
