@@ -123,8 +123,8 @@ def unreachable(error: object) -> Fault:
 
 def refused_by_proxy(status: object) -> Fault:
     """The client's own error is not quoted, since it holds the proxy's address with its password."""
-    message = f"The proxy did not let the request through (HTTP {status}). Check HTTPS_PROXY, with its password, and NO_PROXY."
-    return Fault(FaultKind.UNREACHABLE, message)
+    remedy = "Check HTTPS_PROXY, with its password, and NO_PROXY."
+    return Fault(FaultKind.UNREACHABLE, f"The proxy did not let the request through (HTTP {status}). {remedy}")
 
 
 def incomplete_response(error: Exception) -> Fault:
