@@ -19,6 +19,11 @@ class Turn(TypedDict):
     content: str
 
 
+class Image(NamedTuple):
+    role: str  # of the turn that holds it
+    source: str | None  # a data URL, a path or an address; None where the file gives only a provider's id for it
+
+
 class Row(NamedTuple):
     """One response to grade, with the conversation that led to it."""
 
@@ -31,12 +36,22 @@ class Row(NamedTuple):
     steps: Sequence[Turn] = ()  # what an agent did between the request and its response
     inputs: Mapping[str, Sequence[str] | None] = MappingProxyType({})  # such as passages; None for a blank cell
     response_b: str | None = None  # the other response of a pair
+    after: Sequence[Turn] = ()  # the turns after the response, such as a user's complaint
+    images: Sequence[Image] = ()  # in the order of their marks in the text
 
     @property
     def whole_response(self) -> str:
         """The steps and the response as one text, for a judge that takes no turns."""
         steps = [f"[{turn['role']}] {turn['content']}" for turn in self.steps]
         return "\n".join([*steps, self.response or ""])
+
+    def from_first_request(self) -> "Row":
+        """Return this row with the user's first turn as the request, and the later turns among the steps."""
+        first = next((place for place, turn in enumerate(self.history) if turn["role"] == "user"), None)
+        if first is None:
+            return self
+        steps = (*self.history[first + 1 :], Turn(role="user", content=self.prompt), *self.steps)
+        return self._replace(history=self.history[:first], prompt=self.history[first]["content"], steps=steps)
 
     def swapped(self) -> "Row":
         """Return this pair with its responses in the other order."""
