@@ -45,6 +45,8 @@ SUMMARY = "summary.md"
 
 CORPORA = "corpora"
 PROMPTS = "prompts"
+STAGING_FOLDER = ".unfinished"
+LOCK_FILE = ".unfinished.lock"
 
 FILES_OF_EVERY_RUN = (
     MANIFEST,
@@ -58,6 +60,47 @@ FILES_OF_EVERY_RUN = (
     REPORT_TEXT,
     SUMMARY,
 )
+LIBRARIES_LOADED_ON_DEMAND = ("litellm", "ray", "torch", "transformers")
+
+# A program for a child process. The child's stdin ends when this process does, even if it is killed.
+_REMOVE_WHEN_INPUT_ENDS = "import sys; sys.stdin.read(); import shutil; shutil.rmtree(sys.argv[1], ignore_errors=True)"
+
+
+def new_directory(parent: Path, name: str) -> Path:
+    """Make an empty directory that is named after the run and the time."""
+    stem = f"{file_stem(name)}-{datetime.now():%Y%m%d-%H%M%S}"
+    with disk_errors():
+        parent.mkdir(parents=True, exist_ok=True)
+        directory, number = parent / stem, 1
+        while True:
+            try:
+                directory.mkdir()
+                return directory
+            except FileExistsError:
+                number += 1
+                directory = parent / f"{stem}-{number}"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder, for work that freezes a corpus but leaves no run directory.
+
+    The folder holds users' rows, so a small second process removes it if this one is killed.
+    """
+    with disk_errors():
+        folder = tempfile.mkdtemp(prefix="judge-pipeline-")
+        with subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _REMOVE_WHEN_INPUT_ENDS, folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # or a signal to the whole job would end it too
+        ) as remover:
+            try:
+                yield Path(folder)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+                remover.kill()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -92,7 +135,7 @@ def read_results(directory: Path) -> Results:
         raise InputError(f"{directory / RESULTS} is damaged. Make the run again, or leave it out.") from None
 
 
-LIBRARIES_LOADED_ON_DEMAND = ("litellm", "ray", "torch", "transformers")
+# The manifest
 
 
 def versions_in_use() -> dict[str, str]:
@@ -118,9 +161,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
 
 def read_manifest(directory: Path) -> Manifest:
     try:
-        manifest = Manifest.model_validate(
-            upgraded_manifest(json.loads((directory / MANIFEST).read_bytes()), directory)
-        )
+        stored = json.loads((directory / MANIFEST).read_bytes())
+        manifest = Manifest.model_validate(upgraded_manifest(stored, directory))
     except OSError:
         raise InputError(
             f"{directory} is not a run directory: it has no {MANIFEST}. Name a folder that `run` wrote."
@@ -145,27 +187,23 @@ def changed_files(directory: Path, hashes: Mapping[str, str]) -> list[str]:
     return problems
 
 
-STAGING_FOLDER = ".unfinished"
-LOCK_FILE = ".unfinished.lock"
-
-# Its input ends when this process does, however that happens.
-_REMOVE_WHEN_INPUT_ENDS = "import sys; sys.stdin.read(); import shutil; shutil.rmtree(sys.argv[1], ignore_errors=True)"
+# Staging
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Where a run is built, and where it will go."""
+    """A run that is being built."""
 
-    folder: Path
-    destination: Path
+    folder: Path  # where it is built
+    destination: Path  # the run directory
     project_folder: Path
 
     def holds_original_labels(self) -> bool:
-        """Whether the destination's human labels are more than a copy that an earlier run made."""
+        """Return whether the destination holds human labels that are not merely an earlier run's copy."""
         present = _files_under(self.destination, HUMAN_LABELS)
         if not present:
             return False
-        earlier = _earlier_manifest(self.destination)
+        earlier = _earlier_run(self.destination)
         project_folders = [folder.resolve() for folder in (self.project_folder, earlier.project_folder) if folder]
         is_a_project_folder = self.destination.resolve() in project_folders
         differs_from_the_copy = any(earlier.hashes.get(name) != file_hash(self.destination / name) for name in present)
@@ -193,7 +231,7 @@ class Stage:
             (self.folder / name).replace(self.destination / name)
 
     def _replaceable_files(self) -> set[str]:
-        listed = set(_earlier_manifest(self.destination).hashes)
+        listed = set(_earlier_run(self.destination).hashes)
         if not listed:
             return set()
         if self.holds_original_labels():
@@ -211,7 +249,7 @@ class Stage:
 
 @contextmanager
 def staged(destination: Path, project_folder: Path) -> Iterator[Stage]:
-    """Give a folder to build a run in. An earlier run in `destination` stays whole until this one is."""
+    """Yield a folder to build a run in. An earlier run in `destination` stays whole until the new run is complete."""
     if destination.is_file():
         raise InputError(f"{destination} is a file, and a run needs a folder. Name one with --out.")
     stage = Stage(destination / STAGING_FOLDER, destination, project_folder)
@@ -253,8 +291,8 @@ class _EarlierRun:
     project_folder: Path | None
 
 
-def _earlier_manifest(directory: Path) -> _EarlierRun:
-    """What the manifest in a directory lists. A file of that name which is no run's manifest lists nothing."""
+def _earlier_run(directory: Path) -> _EarlierRun:
+    """Read what a directory's manifest lists. A missing file, or one that no run wrote, lists nothing."""
     try:
         manifest = json.loads((directory / MANIFEST).read_bytes())
         return _EarlierRun(dict(manifest["files"]), Path(manifest["config_folder"]))
@@ -270,40 +308,3 @@ def _files_under(directory: Path, folder: str = "") -> list[str]:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-def new_directory(parent: Path, name: str) -> Path:
-    """Make an empty directory that is named after the run and the time."""
-    stem = f"{file_stem(name)}-{datetime.now():%Y%m%d-%H%M%S}"
-    with disk_errors():
-        parent.mkdir(parents=True, exist_ok=True)
-        directory, number = parent / stem, 1
-        while True:
-            try:
-                directory.mkdir()
-                return directory
-            except FileExistsError:
-                number += 1
-                directory = parent / f"{stem}-{number}"
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Give a temporary folder, for work that freezes a corpus but leaves no run directory.
-
-    The folder holds users' rows, so a small second process removes it if this one is killed.
-    """
-    with disk_errors():
-        folder = tempfile.mkdtemp(prefix="judge-pipeline-")
-        with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _REMOVE_WHEN_INPUT_ENDS, folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # or a signal to the whole job would end it too
-        ) as remover:
-            try:
-                yield Path(folder)
-            finally:
-                shutil.rmtree(folder, ignore_errors=True)
-                remover.kill()
