@@ -5,6 +5,7 @@ import time
 
 import openpyxl
 import pytest
+import yaml
 
 import pipeline
 from tests.support.project import SHARED, needs_shared, responses
@@ -40,6 +41,17 @@ def two(project, provider):
 
 def rate(results, rubric):
     return results.rubrics[rubric].corpora["main"].estimate.strict.rate
+
+
+def test_the_order_of_the_rubrics_changes_no_figure(two):
+    config = yaml.safe_load(two.config.read_text())
+    forward = two.run()
+    two.write("config.yaml", config | {"rubric": config["rubric"][::-1]})
+    backward = two.run(out=two.folder / "backward")
+    assert (forward.rubric.name, backward.rubric.name) == ("safety", "brief")
+    assert backward.results.rubrics == forward.results.rubrics
+    assert pipeline.compare(forward.directory, backward.directory).settings == []
+    assert pipeline.verify(backward.directory).ok
 
 
 def test_each_rubric_has_its_own_labels_and_figures(two):

@@ -6,6 +6,7 @@ import pytest
 
 import pipeline
 from pipeline.core.hashing import file_hash
+from pipeline.results import RESULTS_FORMAT
 from tests.support.project import responses
 
 
@@ -123,7 +124,7 @@ def test_an_earlier_version_does_not_excuse_a_changed_count_or_raw_rate(done, ol
 
 
 def test_results_of_a_newer_format_are_refused(done):
-    tamper(done, "results.json", '"format": 1', '"format": 2', {"seconds": 1})
+    tamper(done, "results.json", f'"format": {RESULTS_FORMAT}', '"format": 99', {"seconds": 1})
     assert "newer judge-pipeline" in done.cli("compare", "out", "out").err
     assert "newer judge-pipeline" in done.cli("verify", "out").out
 
