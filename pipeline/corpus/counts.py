@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.core.spelling import as_key, as_number, fold
+from pipeline.corpus.grid import TOTALS
 from pipeline.corpus.settings import FileOptions
 from pipeline.corpus.source import Source
-from pipeline.corpus.tables import TOTALS
 from pipeline.errors import InputError
 
 LAYOUT = "Give a row for each judge: its name, then a column of whole numbers for each class."

@@ -20,6 +20,7 @@ from pipeline.core.spelling import as_text, fold
 from pipeline.corpus import tables
 from pipeline.corpus.fields import Header
 from pipeline.corpus.files import MAX_DEPTH, MAX_ROW_CHARS, ending, reading, too_deep, whole_text
+from pipeline.corpus.grid import Numbered
 from pipeline.corpus.importers import IMPORTERS, inspect_archive
 from pipeline.corpus.settings import FileOptions
 from pipeline.errors import InputError, nearest
@@ -55,7 +56,7 @@ class Source:
                         record = record | {FILE_COLUMN: name}
                     yield index, number, record
 
-    def _rows(self, path: Path) -> tables.Numbered:
+    def _rows(self, path: Path) -> Numbered:
         encoding, kind = self.options.encoding, self.options.format or _BY_ENDING.get(ending(path))
         if kind is None:
             raise InputError(
@@ -74,7 +75,7 @@ class Source:
             return self._imported(path, "inspect", None)
         return self._from_document(path)
 
-    def _from_lines(self, path: Path) -> tables.Numbered:
+    def _from_lines(self, path: Path) -> Numbered:
         rest = tables.json_lines(path, self.options.encoding)
         first = next(rest, None)
         if first is None:
@@ -85,7 +86,7 @@ class Source:
             return self._imported(path, importer, (record for _, record in numbered))
         return numbered
 
-    def _from_document(self, path: Path) -> tables.Numbered:
+    def _from_document(self, path: Path) -> Numbered:
         try:
             document = json.loads(whole_text(path, self.options.encoding))
         except json.JSONDecodeError as error:
@@ -114,7 +115,7 @@ class Source:
                 return name
         return None
 
-    def _imported(self, path: Path, name: str, log: Any) -> tables.Numbered:
+    def _imported(self, path: Path, name: str, log: Any) -> Numbered:
         self.importer = name
         try:
             yield from enumerate(IMPORTERS[name].rows(inspect_archive(path) if log is None else log), 1)
