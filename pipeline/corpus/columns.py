@@ -8,11 +8,16 @@ from typing import Any, NamedTuple
 from pipeline.core.row import Record, Row, Turn
 from pipeline.core.spelling import PLACEHOLDER, as_key, as_text, column_for, fits_pattern, fold
 from pipeline.corpus.conversation import as_turns, exchange_before, exchange_within, parse_list
-from pipeline.corpus.fields import USUAL, USUAL_FOR_PAIRS, Getter, Header
+from pipeline.corpus.fields import USUAL, Getter, Header
 from pipeline.corpus.settings import Columns
 from pipeline.corpus.source import Snapshot
 from pipeline.errors import InputError
 
+USUAL_FOR_PAIRS = {
+    "response_b": ("response_b", "answer_b", "output_b"),
+    "length_a": ("length_a",),
+    "length_b": ("length_b",),
+}
 # After a column with the input's own name, these are tried. They include the names that Ragas and DeepEval use.
 USUAL_INPUTS = {
     "context": (

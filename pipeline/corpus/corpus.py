@@ -18,8 +18,14 @@ from pipeline.core.text import plural
 from pipeline.corpus.columns import Needs, RowReader, column_names, find_columns, holds_answers, require_for_some_rubric
 from pipeline.corpus.conversation import as_turns
 from pipeline.corpus.fields import USUAL, Header, expected_names
-from pipeline.corpus.importers import IMPORTERS, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE, VERDICT_PREFIX
-from pipeline.corpus.importers.fields import NO_JAILBREAK_FOUND
+from pipeline.corpus.importers import (
+    IMPORTERS,
+    NO_JAILBREAK_FOUND,
+    REQUEST_SOURCE,
+    TARGET_MODEL,
+    TARGET_TEMPERATURE,
+    VERDICT_PREFIX,
+)
 from pipeline.corpus.index import RowIndex, check_reference_group, groups_of, index_rows, rows_wanted
 from pipeline.corpus.joined import Join, JoinedFile
 from pipeline.corpus.settings import CorpusSettings, HumanLabelSettings, Target
@@ -152,7 +158,7 @@ ABOUT_THE_TARGET = (TARGET_MODEL, TARGET_TEMPERATURE, REQUEST_SOURCE)
 
 def snapshot_of(settings: CorpusSettings, path: Path, needs: Needs) -> Snapshot:
     if settings.path is None:
-        return take_snapshot(MemorySource(settings.data, settings.name), path)
+        return take_snapshot(MemorySource(settings.data, settings, settings.name), path)
     named = [
         *column_names(settings.columns),
         *needs.label_columns,

@@ -1,14 +1,18 @@
-"""Opening users' files within the size limits, and putting what goes wrong into words."""
+"""Finding and opening users' files within the size limits, with a message for whatever goes wrong."""
 
+import glob
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, nearest
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -30,6 +34,72 @@ BLOCK_CHARS = 2**20
 
 # This is UTF-8 that drops the byte-order mark which Excel writes.
 DEFAULT_ENCODING = "utf-8-sig"
+
+READER_BY_ENDING = {
+    "csv": "csv", "tsv": "csv", "tab": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "json",
+    "parquet": "parquet", "pq": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "eval": "eval",
+}  # fmt: skip
+
+# A `Path` keeps only one of the slashes of `hf://`.
+_HUB_PATH = re.compile(
+    r"hf:/datasets/(?P<repo>[^/@]+/[^/@]+)(@(?P<revision>refs/(convert|pr)/[^/]+|[^/]+))?/(?P<pattern>.+)"
+)
+
+
+class Files(NamedTuple):
+    """The files that a path names."""
+
+    paths: list[Path]
+    glob_folder: Path | None  # the folder that a glob starts in; None for a single file
+    revision: str | None = None  # the commit of a data set on the Hugging Face Hub
+
+
+def is_on_hub(path: Path) -> bool:
+    return path.parts[:1] == ("hf:",)
+
+
+def as_written(path: Path) -> str:
+    return path.as_posix().replace("hf:/", "hf://", 1) if is_on_hub(path) else str(path)
+
+
+def find_files(path: Path) -> Files:
+    """Find the file or the files of a glob, after downloading any that are on the Hugging Face Hub."""
+    if is_on_hub(path):
+        return _download(path)
+    if path.is_file():
+        return Files([path], None)
+    folder = next(folder for folder in path.parents if folder.is_dir())
+    names = sorted(glob.glob(str(path.relative_to(folder)), root_dir=folder, recursive=True))  # noqa: PTH207
+    # Excel keeps a "~$" lock file beside an open workbook.
+    found = [folder / name for name in names if (folder / name).is_file() and not Path(name).name.startswith("~$")]
+    if found:
+        return Files(found, folder)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, or a glob such as {path.name}/*.jsonl.")
+    siblings = sorted(sibling.name for sibling in folder.iterdir() if ending(sibling) in READER_BY_ENDING)
+    hint = f" {nearest(path.name, siblings)}" if siblings else ""
+    raise InputError(f"There is no file {path}. Paths in a config are relative to the config file.{hint}")
+
+
+def _download(path: Path) -> Files:
+    from huggingface_hub import snapshot_download  # It is slow to import, and most runs do not need it.
+
+    parts = _HUB_PATH.fullmatch(path.as_posix())
+    if parts is None or ".." in path.parts:
+        raise InputError(f"{as_written(path)} names no file. Write hf://datasets/OWNER/NAME/FILE, or a glob of files.")
+    pattern, revision = parts["pattern"], parts["revision"] and unquote(parts["revision"])
+    try:
+        # In the Hub's patterns, one star already reaches into folders.
+        wanted = pattern.replace("**/", "*")
+        folder = Path(snapshot_download(parts["repo"], repo_type="dataset", revision=revision, allow_patterns=wanted))
+    except Exception as error:  # the library raises its own errors, its HTTP client's and the system's
+        raise InputError(
+            f"Cannot download {as_written(path)} ({type(error).__name__}). Check the name, the revision and the "
+            "network, and set HF_TOKEN for a gated data set."
+        ) from None
+    if not any(match.is_file() for match in folder.glob(pattern)):
+        raise InputError(f"The data set {parts['repo']} has no file '{pattern}'. Its page on the Hub lists its files.")
+    return find_files(folder / pattern)._replace(revision=folder.name)
 
 
 def ending(path: Path) -> str:

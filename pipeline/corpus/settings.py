@@ -5,36 +5,43 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pipeline.core.labels import COLUMN_SEPARATOR
-from pipeline.core.settings import File, Settings, Spellings, Text, Texts, as_list
+from pipeline.core.settings import Settings, Spellings, Text, Texts, as_list, beside_config
+from pipeline.corpus.files import is_on_hub
 
 Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "xlsx",
     "inspect", "promptfoo", "garak", "harmbench", "jailbreakbench", "openai-chat",
+    "deepeval", "label-studio", "argilla", "otlp", "arena", "chosen-rejected",
 ]  # fmt: skip
+DataPath = Annotated[Path, AfterValidator(lambda path, info: path if is_on_hub(path) else beside_config(path, info))]
 
 
 class FileOptions(Settings):
     format: Format | None = Field(None, description="Overrides what the file's name and shape suggest.")
     sheet: Text | None = Field(None, description="The worksheet of an xlsx file that has several.")
+    records: Text | None = Field(None, description="The path of the rows within nested data, such as `runs.*.items`.")
     encoding: str | None = Field(None, description="For text that is not UTF-8, such as `cp1252`.")
 
     def frozen_at(self, path: Path) -> Self:
         """Point these settings at the frozen copy of their file."""
-        return self.model_copy(update={"path": path, "format": "jsonl", "sheet": None, "encoding": None})
+        as_jsonl = {"format": "jsonl", "sheet": None, "records": None, "encoding": None}
+        return self.model_copy(update={"path": path, **as_jsonl})
 
 
 class Columns(Settings):
     id: Texts | None = Field(None, description="One column, or several that are unique together.")
-    prompt: Text | None = Field(None, description="The request, or a list of chat messages.")
+    prompt: Text | None = Field(None, description="The request, or a conversation. `a + b` joins two columns.")
     response: Text | None = Field(None, description="The text to grade.")
     response_b: Text | None = Field(None, description="The other response, for a pairwise rubric.")
+    model_a: Text | None = Field(None, description="For pairs: the model that wrote the first response.")
+    model_b: Text | None = Field(None, description="The model that wrote the other response.")
     inputs: dict[Text, Text] = Field({}, description="A rubric's inputs, each with its column.")
     human: Texts | None = Field(None, description="Human labels. `{rubric}` stands for the rubric's name.")
     length_a: Text | None = Field(None, description="For pairs without their text: the first response's length.")
-    length_b: Text | None = Field(None, description="And the other response's.")
+    length_b: Text | None = Field(None, description="The other response's length.")
     stratum: Text | None = Field(None, description="The stratum that the row was sampled from.")
     stratum_size: Text | None = Field(None, description="That stratum's size in the population.")
     cluster: Text | None = Field(None, description="Rows that share a value here are not independent.")
@@ -49,7 +56,10 @@ RESOLVE_RULES = ("either", "both", "majority")
 
 
 class HumanLabelSettings(FileOptions):
-    path: File | None = Field(None, description="A file of labels, or a glob, joined on id.")
+    path: DataPath | None = Field(None, description="A file of labels, or a glob, joined on id.")
+    annotator: Text | None = Field(
+        None, description="The column that says who gave a label, where an item has several."
+    )
     design: Literal["unknown", "random", "stratified"] = Field("unknown", description="How rows were chosen.")
     kind: Literal["people", "model"] = Field("people", description="Who wrote the labels.")
     by: Text | None = Field(None, description="Who labelled, in words.")
@@ -69,7 +79,7 @@ Groupings = Annotated[
 
 
 class CorpusSettings(FileOptions):
-    path: File | None = Field(None, description="A file, or a glob that matches several.")
+    path: DataPath | None = Field(None, description="A file, a glob that matches several, or `hf://datasets/...`.")
     data: Any = Field(
         None, exclude=True, repr=False, description="From Python, in place of `path`: a DataFrame or a list of dicts."
     )

@@ -1,13 +1,12 @@
 """Where records come from (a file, a glob or a DataFrame), and their frozen copy."""
 
-import glob
 import json
 import math
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,161 +16,167 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from pipeline.core.arrays import Mask
 from pipeline.core.row import FieldPath, Record
 from pipeline.core.spelling import as_text, fold
-from pipeline.corpus import tables
-from pipeline.corpus.fields import Header
-from pipeline.corpus.files import MAX_DEPTH, MAX_ROW_CHARS, ending, reading, too_deep, whole_text
+from pipeline.corpus import files, tables
+from pipeline.corpus.fields import Header, find_records, opened, records_at, records_of_row, split_path
+from pipeline.corpus.files import MAX_DEPTH, MAX_ROW_CHARS
 from pipeline.corpus.grid import Numbered
-from pipeline.corpus.importers import IMPORTERS, inspect_archive
+from pipeline.corpus.importers import IMPORTERS, VERDICT_PREFIX, inspect_archive
 from pipeline.corpus.settings import FileOptions
-from pipeline.errors import InputError, nearest
+from pipeline.errors import InputError
 
 FILE_COLUMN = "file"  # a glob adds it
+SAMPLE_ROWS = 200  # the first rows, which stand for a file where its shape is in question
+MAX_FIELDS = 5000
+BUFFER_BYTES = 2**18
+_NESTING = (dict, list)
+_PLAIN_VALUES = {str, int, float, bool, type(None)}
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+_decode = partial(from_json, cache_strings="keys")  # several times as fast as the standard library's
 
-_BY_ENDING = {
-    "csv": "csv", "tsv": "csv", "tab": "csv", "txt": "csv", "jsonl": "jsonl", "ndjson": "jsonl", "json": "json",
-    "parquet": "parquet", "pq": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "eval": "inspect",
-}  # fmt: skip
+
+PlacedRecord = tuple[int, int, Record]
+"""A record, after the place of its file among the source's files and its row number in that file."""
 
 
 class Source:
-    """The files that a path or a glob names. `expected` holds the folded column names that mark a header row."""
+    """The records of the files that a path names. `expected` holds the folded column names that mark a header row.
 
-    def __init__(self, path: Path, options: FileOptions, expected: Collection[str]) -> None:
-        self.path, self.options, self.expected = path, options, expected
-        self.is_glob = not path.is_file()
-        self.files = _matches(path) if self.is_glob else [path]
-        self.title = str(path)
-        self.importer: str | None = None  # the tool whose log this is, known once it has been read
+    Attributes:
+        importer: The tool whose export this is, if any. It is known once the records have been read.
+        verdict_columns: The columns into which the importer put that tool's verdicts.
+    """
+
+    def __init__(self, path: Path | None, options: FileOptions, expected: Collection[str]) -> None:
+        self.files = files.find_files(path) if path else files.Files([], None)
+        self.title = files.as_written(path) if path else ""
+        self.importer: str | None = None
+        self.verdict_columns: dict[str, None] = {}
+        self._options = options
+        self._expected = expected
 
     def where(self, file: int, number: int) -> str:
-        return f"{self.files[file]}, row {number}"
+        return f"{self.files.paths[file]}, row {number}"
 
-    def __iter__(self) -> Iterator[tuple[int, int, Record]]:
-        """Yield each record with the place of its file in `files`, and its row number in that file."""
-        for index, path in enumerate(self.files):
-            name = path.relative_to(_fixed_part(self.path)).as_posix()
-            with reading(path, self.options.encoding):
-                for number, record in self._rows(path):
-                    if self.is_glob:
-                        record = record | {FILE_COLUMN: name}
-                    yield index, number, record
+    def __iter__(self) -> Iterator[PlacedRecord]:
+        folder = self.files.glob_folder
+        for index, path in enumerate(self.files.paths):
+            name = path.relative_to(folder).as_posix() if folder else None
+            with files.reading(path, self._options.encoding):
+                for number, record in self._read(path):
+                    yield index, number, record if name is None else record | {FILE_COLUMN: name}
 
-    def _rows(self, path: Path) -> Numbered:
-        encoding, kind = self.options.encoding, self.options.format or _BY_ENDING.get(ending(path))
-        if kind is None:
-            raise InputError(
-                f"Cannot tell the format of {path} from its ending. Save it as CSV, JSONL, JSON, Parquet or "
-                "xlsx, or add `format:`."
-            )
-        if kind in ("csv", "tsv"):
-            return tables.delimited(path, encoding, self.expected)
-        if kind == "xlsx":
-            return tables.workbook(path, self.options.sheet, self.expected)
-        if kind == "parquet":
-            return tables.parquet(path)
-        if kind in ("jsonl", "garak", "openai-chat"):
-            return self._from_lines(path)
-        if ending(path) == "eval":
-            return self._imported(path, "inspect", None)
-        return self._from_document(path)
+    def _read(self, path: Path) -> Numbered:
+        encoding, stated = self._options.encoding, self._options.format
+        reader = files.READER_BY_ENDING.get(files.ending(path))
+        if stated in IMPORTERS or stated == "openai-chat":
+            reader = "json" if reader is None or files.ending(path) == "txt" else reader
+        elif stated:
+            reader = files.READER_BY_ENDING[stated]
+        match reader:
+            case "csv":
+                return self._records(tables.delimited(path, encoding, self._expected), path)
+            case "xlsx":
+                return self._records(tables.workbook(path, self._options.sheet, self._expected), path)
+            case "parquet":
+                return self._records(tables.parquet(path), path)
+            case "jsonl":
+                return self._records(tables.json_lines(path, encoding), path)
+            case "json":
+                return self._read_json(path)
+            case "eval":
+                return self._imported(_inspect_log(path), "inspect", path)
+        raise InputError(
+            f"Cannot tell the format of {path} from its ending. Save it as CSV, JSONL, JSON, Parquet or xlsx, or add "
+            "`format:`."
+        )
 
-    def _from_lines(self, path: Path) -> Numbered:
-        rest = tables.json_lines(path, self.options.encoding)
-        first = next(rest, None)
-        if first is None:
-            return rest
-        numbered = chain([first], rest)
-        _, first_record = first
-        if importer := self._importer_for(first_record, line_by_line=True):
-            return self._imported(path, importer, (record for _, record in numbered))
-        return numbered
-
-    def _from_document(self, path: Path) -> Numbered:
+    def _read_json(self, path: Path) -> Numbered:
         try:
-            document = json.loads(whole_text(path, self.options.encoding))
+            document = json.loads(files.whole_text(path, self._options.encoding))
         except json.JSONDecodeError as error:
             if error.msg == "Extra data":
-                return self._from_lines(path)
+                return self._records(tables.json_lines(path, self._options.encoding), path)
             raise InputError(
                 f"{path}, line {error.lineno} is not valid JSON ({error.msg}). Check that the file is not empty, "
                 "and remove any code fence, comment or trailing comma."
             ) from None
-        if importer := self._importer_for(document, line_by_line=False):
-            return self._imported(path, importer, document)
+        if isinstance(document, list) and all(isinstance(row, dict) for row in document):
+            return self._records(enumerate(document, 1), path)
+        if isinstance(document, dict) and (importer := self._importer_for(document)):
+            return self._imported(enumerate([document], 1), importer, path)
+        if self._options.records:
+            return self._nested(records_at(document, split_path(self._options.records)), path)
         if isinstance(document, dict):
-            document = _only_list_of_records(document)
-        if not isinstance(document, list) or not all(isinstance(row, dict) for row in document):
+            return self._records(enumerate(find_records(document, path), 1), path)
+        raise InputError(f"{path} is no JSON array of objects. Save one object for each response.")
+
+    def _records(self, rows: Numbered, file: object) -> Numbered:
+        """Give a table's rows as they are, or the records that an importer or `records:` finds within them."""
+        first = next(rows, None)
+        if first is None:
+            return rows
+        rows = chain([first], rows)
+        if importer := self._importer_for(first[1]):
+            return self._imported(rows, importer, file)
+        if not self._options.records:
+            return rows
+        keys = split_path(self._options.records)
+        return self._nested((record for _, row in rows for record in records_of_row(row, keys)), file)
+
+    def _nested(self, records: Iterator[Record], file: object) -> Numbered:
+        first = next(records, None)
+        if first is None:
             raise InputError(
-                f"{path} is neither a JSON array of objects nor a log of {', '.join(IMPORTERS)}. "
-                "Save one object for each response."
+                f"records: {file} has no objects at '{self._options.records}'. Give the keys that lead to them, "
+                "joined by dots, with * for every item of a list."
             )
-        return enumerate(document, 1)
+        return enumerate(chain([first], records), 1)
 
-    def _importer_for(self, first: Any, line_by_line: bool) -> str | None:
-        if self.options.format:
-            return self.options.format if self.options.format in IMPORTERS else None
-        for name, importer in IMPORTERS.items():
-            if importer.line_by_line == line_by_line and isinstance(first, dict) and importer.recognises(first):
-                return name
-        return None
+    def _importer_for(self, first: Record) -> str | None:
+        if self._options.format or self._options.records:
+            return self._options.format if self._options.format in IMPORTERS else None
+        return next((name for name, importer in IMPORTERS.items() if importer.recognises(first)), None)
 
-    def _imported(self, path: Path, name: str, log: Any) -> Numbered:
-        self.importer = name
+    def _imported(self, lines: Numbered, name: str, file: object) -> Numbered:
+        self.importer, importer = name, IMPORTERS[name]
         try:
-            yield from enumerate(IMPORTERS[name].rows(inspect_archive(path) if log is None else log), 1)
-        except (KeyError, TypeError, AttributeError, IndexError, json.JSONDecodeError) as error:
+            records = enumerate(importer.find_records(line for _, line in lines), 1) if importer.records else lines
+            for number, record in records:
+                verdicts = {VERDICT_PREFIX + grader: verdict for grader, verdict in importer.verdicts(record).items()}
+                self.verdict_columns |= dict.fromkeys(verdicts)
+                yield number, importer.row(record) | verdicts
+        except (LookupError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise InputError(
-                f"{path} does not have the shape of a whole {name} log ({type(error).__name__}: {error}). "
+                f"{file} does not have the shape of a whole {name} log ({type(error).__name__}: {error}). "
                 "Export it again, or set `format:` to what it is."
             ) from None
 
 
-def _only_list_of_records(document: dict[str, Any]) -> list[Any] | None:
-    """Find the rows in a document such as `{"version": 2, "rows": [...]}`."""
-    lists = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    return lists[0] if len(lists) == 1 else None
+def _inspect_log(path: Path) -> Numbered:
+    yield 1, inspect_archive(path)
 
 
-def _fixed_part(pattern: Path) -> Path:
-    """Find the deepest folder of a glob that has no wildcard in it."""
-    return next(folder for folder in pattern.parents if folder.is_dir())
+class MemorySource(Source):
+    """The rows that a Python program hands over, as a DataFrame or as mappings."""
 
-
-def _matches(pattern: Path) -> list[Path]:
-    folder = _fixed_part(pattern)
-    found = glob.glob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
-    # Excel keeps a "~$" lock file beside an open workbook.
-    files = [
-        folder / name for name in sorted(found) if (folder / name).is_file() and not Path(name).name.startswith("~$")
-    ]
-    if files:
-        return files
-    if pattern.is_dir():
-        raise InputError(f"{pattern} is a folder. Name a file, or a glob such as {pattern.name}/*.jsonl.")
-    siblings = sorted(path.name for path in folder.iterdir() if ending(path) in _BY_ENDING)
-    hint = f" {nearest(pattern.name, siblings)}" if siblings else ""
-    raise InputError(f"There is no file {pattern}. Paths in a config are relative to the config file.{hint}")
-
-
-class MemorySource:
-    """Stands in for a `Source` where there is no file."""
-
-    importer = None
-
-    def __init__(self, data: Any, corpus_name: str) -> None:
+    def __init__(self, data: Any, options: FileOptions, corpus_name: str) -> None:
+        super().__init__(None, options, ())
         self.title = f"the data of corpus '{corpus_name}'"
         self._data = data
 
     def where(self, file: int, number: int) -> str:
         return f"{self.title}, row {number}"
 
-    def __iter__(self) -> Iterator[tuple[int, int, Record]]:
-        for number, record in enumerate(self._records(), 1):
-            if not isinstance(record, Mapping):
-                raise InputError(f"{self.where(0, number)} is not a dict. Give a pandas DataFrame or a list of dicts.")
-            yield 0, number, {as_text(column): _plain(cell) for column, cell in record.items()}
+    def __iter__(self) -> Iterator[PlacedRecord]:
+        return ((0, number, record) for number, record in self._records(self._rows(), self.title))
 
-    def _records(self) -> Iterable[Any]:
+    def _rows(self) -> Numbered:
+        for number, row in enumerate(self._mappings(), 1):
+            if not isinstance(row, Mapping):
+                raise InputError(f"{self.where(0, number)} is not a dict. Give a pandas DataFrame or a list of dicts.")
+            yield number, {as_text(column): _plain(cell) for column, cell in row.items()}
+
+    def _mappings(self) -> Iterable[Any]:
         import pandas as pd
 
         if not isinstance(self._data, pd.DataFrame):
@@ -198,18 +203,12 @@ def _plain(cell: object) -> object:
     return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
-MAX_FIELDS = 5000
-BUFFER_BYTES = 2**18
-_NESTING = (dict, list)
-_PLAIN_VALUES = {str, int, float, bool, type(None)}
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
-_decode = partial(from_json, cache_strings="keys")  # several times as fast as the standard library's
-
-
 @dataclass(frozen=True)
 class Snapshot:
+    """A source frozen as JSONL. Everything later reads the snapshot, so the source may change or go."""
+
     path: Path
-    source: Source | MemorySource
+    source: Source
     header: Header
     files: "array[int]"  # for each record, the source file that it came from
     numbers: "array[int]"  # and its row number there
@@ -221,36 +220,44 @@ class Snapshot:
         with self.path.open("rb", BUFFER_BYTES) as file:
             yield from map(_decode, file)
 
+    def sample(self, column: str) -> list[Any]:
+        """Return a column's values in the first rows."""
+        return list(map(self.header.getter(column), islice(self, SAMPLE_ROWS)))
+
     def only(self, wanted: Mask) -> Iterator[Record]:
         """Yield the wanted records, without parsing the others."""
         with self.path.open("rb", BUFFER_BYTES) as file:
             yield from map(_decode, compress(file, wanted.tobytes()))
+
+    def moved_to(self, path: Path) -> "Snapshot":
+        return replace(self, path=self.path.replace(path))
 
     def where(self, position: int) -> str:
         """Name a record as the user would look it up in the source."""
         return self.source.where(self.files[position], self.numbers[position])
 
 
-def take_snapshot(source: Source | MemorySource, path: Path) -> Snapshot:
+def take_snapshot(source: Source, path: Path, records: Iterable[PlacedRecord] | None = None) -> Snapshot:
+    """Write a source's records to `path`, or `records` that were made of them."""
     fields = _Fields()
-    files, numbers = array("i"), array("q")
+    file_places, numbers = array("i"), array("q")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb", BUFFER_BYTES) as frozen:
-        for file, number, record in source:
+        for file, number, record in source if records is None else records:
             try:
-                line = _as_line(fields.admit(record))
+                line = _as_line(fields.admit(record, open_cells=len(numbers) < SAMPLE_ROWS))
             except _TooDeep:
-                raise too_deep(source.where(file, number)) from None
+                raise files.too_deep(source.where(file, number)) from None
             if len(line) >= MAX_ROW_CHARS and len(line.decode()) >= MAX_ROW_CHARS:
                 raise InputError(
                     f"{source.where(file, number)} is over the limit of {MAX_ROW_CHARS:,} characters. Shorten it."
                 )
             frozen.write(line + b"\n")
-            files.append(file)
+            file_places.append(file)
             numbers.append(number)
     if not numbers:
         raise InputError(f"{source.title} has no rows of data. Check that the export finished.")
-    return Snapshot(path, source, Header(fields.paths, source.title), files, numbers)
+    return Snapshot(path, source, Header(fields.paths, source.title), file_places, numbers)
 
 
 def _as_line(record: Record) -> bytes:
@@ -275,8 +282,11 @@ class _Fields:
         self._columns: set[str] = set()
         self._first_spellings: dict[str, str] = {}
 
-    def admit(self, record: Record) -> Record:
-        """Note a record's fields, and return it with its columns spelled as they were first."""
+    def admit(self, record: Record, open_cells: bool) -> Record:
+        """Note a record's fields, and return it with its columns spelled as they were first.
+
+        With `open_cells`, the fields of JSON within a text are noted too, which is too slow to do for every row.
+        """
         if not self._columns.issuperset(record):
             record = self._respelled(record)
             self._columns.update(record)
@@ -284,7 +294,16 @@ class _Fields:
         for column, value in record.items():
             if isinstance(value, _NESTING):
                 self._note_nested(value, (column,), depth=1)
+        if open_cells:
+            self._note_cells(record, ())
         return record
+
+    def _note_cells(self, fields: Record, path: FieldPath) -> None:
+        for key, value in fields.items():
+            inner = opened(value) if isinstance(value, str) and value.startswith("{") else value
+            if isinstance(inner, dict) and len(path) < MAX_DEPTH and len(self.paths) < MAX_FIELDS:
+                self.paths.update(dict.fromkeys((*path, key, name) for name in inner if isinstance(name, str)))
+                self._note_cells({name: cell for name, cell in inner.items() if isinstance(name, str)}, (*path, key))
 
     def _respelled(self, record: Record) -> Record:
         """This makes `Prompt` in one file the same column as `prompt` in the next."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import pipeline
-from pipeline.corpus.importers import IMPORTERS
+from pipeline.corpus.settings import FileOptions
+from pipeline.corpus.source import MemorySource
 
 
 def imported(project, name, content, **corpus):
@@ -69,7 +70,8 @@ def test_promptfoo(project):
 
 def promptfoo_row(**result):
     usual = {"prompt": {"raw": "The seed"}, "response": {"output": "A"}, "gradingResult": {"pass": True}}
-    return next(IMPORTERS["promptfoo"].rows({"results": {"results": [usual | result]}}))
+    [(_, _, row)] = MemorySource([{"results": {"results": [usual | result]}}], FileOptions(), "log")
+    return row
 
 
 @pytest.mark.parametrize(
