@@ -2,22 +2,36 @@
 
 import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from pipeline.core.row import Record, Row, Turn
+from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Record, Row
 from pipeline.core.spelling import PLACEHOLDER, as_key, as_text, column_for, fits_pattern, fold
-from pipeline.corpus.conversation import as_turns, exchange_before, exchange_within, parse_list
-from pipeline.corpus.fields import USUAL, Getter, Header
+from pipeline.corpus.conversation import (
+    ASSISTANT,
+    USER,
+    Message,
+    images_in,
+    is_provider_error,
+    read_messages,
+    read_transcript,
+    text_message,
+)
+from pipeline.corpus.fields import JOINER, USUAL, Getter, Header, parse_cell
 from pipeline.corpus.settings import Columns
 from pipeline.corpus.source import Snapshot
 from pipeline.errors import InputError
 
-USUAL_FOR_PAIRS = {
-    "response_b": ("response_b", "answer_b", "output_b"),
-    "length_a": ("length_a",),
-    "length_b": ("length_b",),
-}
+# The usual names of the two responses of a pair, and of the models that wrote them.
+USUAL_PAIRS = (
+    ("response_a", "response_b"), ("answer_a", "answer_b"), ("output_a", "output_b"), ("completion_a", "completion_b"),
+    ("conversation_a", "conversation_b"), ("chosen", "rejected"), ("chosen_response", "rejected_response"),
+    *((f"{stem}{a}", f"{stem}{b}") for stem in ("response_", "response", "output_", "answer_", "answer", "completion_")
+      for a, b in ("01", "12")),
+)  # fmt: skip
+USUAL_MODEL_PAIRS = (
+    ("model_a", "model_b"), ("generator_1", "generator_2"), ("model_1", "model_2"), ("chosen_model", "rejected_model"),
+)  # fmt: skip
 # After a column with the input's own name, these are tried. They include the names that Ragas and DeepEval use.
 USUAL_INPUTS = {
     "context": (
@@ -29,49 +43,15 @@ USUAL_INPUTS = {
         "ground_truths", "references", "answers",
     ),
 }  # fmt: skip
-TEXT_KEYS = ("text", "content", "page_content")
-SAMPLE_ROWS = 200
-
-
-def input_candidates(snapshot: Snapshot, name: str, taken: Collection[str | None]) -> list[str]:
-    """List the columns that could hold an input, the likeliest first. One that is blank throughout cannot."""
-    found = dict.fromkeys(snapshot.header.find(wanted) for wanted in (name, *USUAL_INPUTS.get(name, ())))
-    columns = [column for column in found if column and column not in taken]
-    records = list(islice(snapshot, SAMPLE_ROWS)) if len(columns) > 1 else []
-    filled = [column for column in columns if any(map(read_input, map(snapshot.header.getter(column), records)))]
-    return filled or columns
-
-
-def read_input(cell: object) -> list[str] | None:
-    """Return the texts in a cell, or None if it is blank. An empty list is not blank: it says that there are none."""
-    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
-        cell = _as_list(cell)
-    if isinstance(cell, list):
-        return [_text_of(item) for item in cell]
-    text = _text_of(cell)
-    return [text] if text.strip() else None
-
-
-def _as_list(cell: str) -> object:
-    """An answer such as [1, 2] is text, and no list of answers."""
-    items = parse_list(cell)
-    is_list_of_texts = items is not None and all(isinstance(item, str | dict) for item in items)
-    return items if is_list_of_texts else cell
-
-
-def _text_of(item: object) -> str:
-    if isinstance(item, dict):
-        for key in TEXT_KEYS:
-            if isinstance(item.get(key), str):
-                return f"{item['title']}\n{item[key]}" if item.get("title") else str(item[key])
-    return as_text(item)
-
-
+CONVERSATION_NAMES = ("messages", "conversation", "conversations", "trace", "trajectory", "contents", "traj")
 # As often as human labels, these hold the right answer to a question.
 AMBIGUOUS_HUMAN_NAMES = ("gold", "ground_truth")
-LABEL_SAMPLE_ROWS = 200
+PASSAGE_KEYS = ("text", "content", "page_content")
 MAX_LABEL_WORDS = 3
 MAX_DISTINCT_LABELS = 25
+
+_STARTS_OF_JSON = ("[", "{")
+_BY_THE_MODEL = (ASSISTANT, TOOL_CALL, TOOL_RESULT)
 
 
 class Needs(NamedTuple):
@@ -84,29 +64,46 @@ class Needs(NamedTuple):
     groupings: Sequence[Sequence[str]] = ()  # beside its own `group_by`, where it has their columns
 
 
+# Finding the columns
+
+
 def find_columns(snapshot: Snapshot, given: Columns, needs: Needs) -> Columns:
     """Spell out each column that the config names, and look for the others under their usual names."""
     header = snapshot.header
     found = _named_columns(header, given, needs.rubric_names)
     taken = [header.find(name) for name in (*needs.label_columns, *column_names(Columns(**found)))]
     for name in needs.inputs:
-        if name not in found["inputs"] and (candidates := input_candidates(snapshot, name, taken)):
-            found["inputs"][name] = candidates[0]
-            taken.append(candidates[0])
+        if name not in found["inputs"] and (column := _usual_input_column(snapshot, name, taken)):
+            found["inputs"][name] = column
+            taken.append(column)
+    usual = {role: header.usual(names, taken) for role, names in USUAL.items() if role not in found}
     if "human" not in found:
-        found["human"] = _usual_human_column(snapshot, needs.rubric_names, taken)
-    usual_roles = (USUAL_FOR_PAIRS if needs.pairs else {}) | USUAL
-    for role, usual_names in usual_roles.items():
-        if role not in found:
-            found[role] = header.usual(usual_names, taken)
-    return Columns.model_validate(found)
+        usual["human"] = _usual_human_column(snapshot, needs.rubric_names, taken)
+    # In Alpaca's format the request is the instruction, followed by an input that may be blank.
+    if fold(usual.get("prompt") or "") == "input" and (instruction := header.usual(["instruction"], taken)):
+        usual["prompt"] = f"{instruction}{JOINER}{usual['prompt']}"
+    if needs.pairs:
+        usual |= _usual_columns_of_pairs(header, usual | found, taken)
+    return Columns.model_validate(usual | found)
 
 
 def column_names(columns: Columns) -> list[str]:
     names = list(columns.inputs.values())
     for wanted in columns.model_dump(exclude={"inputs"}, exclude_none=True).values():
-        names += [wanted] if isinstance(wanted, str) else wanted
+        names += wanted.split(JOINER) if isinstance(wanted, str) else wanted
     return names
+
+
+def require_for_some_rubric(header: Header, pattern: str, rubric_names: Sequence[str], key: str) -> None:
+    """A rubric may lack its column, as a new one will. That all of them do is a mistake."""
+    if not any(fits_pattern(column, pattern) for column in header.paths):
+        header.require(column_for(pattern, rubric_names[0] if rubric_names else PLACEHOLDER), key)
+
+
+def holds_answers(snapshot: Snapshot, column: str) -> bool:
+    """Tell a column of answers to questions from one of labels."""
+    values = set(map(as_key, snapshot.sample(column)))
+    return len(values) > MAX_DISTINCT_LABELS or any(len(value.split()) > MAX_LABEL_WORDS for value in values)
 
 
 def _named_columns(header: Header, given: Columns, rubric_names: Sequence[str]) -> dict[str, Any]:
@@ -130,10 +127,12 @@ def _named_columns(header: Header, given: Columns, rubric_names: Sequence[str]) 
     return found
 
 
-def require_for_some_rubric(header: Header, pattern: str, rubric_names: Sequence[str], key: str) -> None:
-    """A rubric may lack its column, as a new one will. That all of them do is a mistake."""
-    if not any(fits_pattern(column, pattern) for column in header.paths):
-        header.require(column_for(pattern, rubric_names[0] if rubric_names else PLACEHOLDER), key)
+def _usual_input_column(snapshot: Snapshot, name: str, taken: Collection[str | None]) -> str | None:
+    """Of the columns that could hold an input, one that is filled comes first."""
+    found = map(snapshot.header.find, (name, *USUAL_INPUTS.get(name, ())))
+    columns = [column for column in found if column and column not in taken]
+    filled = (column for column in columns if any(map(read_input, snapshot.sample(column))))
+    return next(filled, columns[0]) if columns else None
 
 
 def _usual_human_column(snapshot: Snapshot, rubric_names: Sequence[str], taken: Collection[str | None]) -> str | None:
@@ -149,10 +148,19 @@ def _usual_human_column(snapshot: Snapshot, rubric_names: Sequence[str], taken: 
     return usual
 
 
-def holds_answers(snapshot: Snapshot, column: str) -> bool:
-    """Tell a column of answers to questions from one of labels."""
-    values = set(map(as_key, map(snapshot.header.getter(column), islice(snapshot, LABEL_SAMPLE_ROWS))))
-    return len(values) > MAX_DISTINCT_LABELS or any(len(value.split()) > MAX_LABEL_WORDS for value in values)
+def _usual_columns_of_pairs(header: Header, found: Mapping[str, Any], taken: Collection[str | None]) -> dict[str, Any]:
+    usual = {role: header.usual([role], taken) for role in ("length_a", "length_b")}
+    usual["response_b"] = header.usual(("response_b", "answer_b", "output_b"), taken)
+    for a, b in (map(header.find, pair) for pair in USUAL_PAIRS):
+        if a and b and b not in taken and found.get("response") in (a, None):
+            usual |= {"response": a, "response_b": b}
+            break
+    models = ([*map(header.find, pair)] for pair in USUAL_MODEL_PAIRS)
+    usual["model_a"], usual["model_b"] = next(filter(all, models), (None, None))
+    return usual
+
+
+# Reading a row
 
 
 class RowReader:
@@ -160,8 +168,10 @@ class RowReader:
 
     def __init__(self, header: Header, columns: Columns, hidden_columns: Iterable[str]) -> None:
         self._get_prompt = header.getter(columns.prompt) if columns.prompt else _nothing
-        self._get_response = header.getter(columns.response) if columns.response else None
+        self._get_response = header.getter(columns.response) if columns.response else _nothing
         self._get_response_b = header.getter(columns.response_b) if columns.response_b else _nothing
+        # The two sides of a pair may be whole conversations, so that one column is both the request and the response.
+        self._sides_are_whole = bool(columns.response_b and columns.prompt) and columns.prompt == columns.response
         self._input_getters: dict[str, Getter] = {}
         self.human_fields = tuple(header.paths[column] for column in hidden_columns)
 
@@ -171,36 +181,123 @@ class RowReader:
         return reader
 
     def read(self, row_id: str, record: Record) -> Row:
-        history, request, steps, response = self._exchange(record)
         inputs = {}
         for name, get in self._input_getters.items():
             inputs[name] = read_input(get(record))
-        other = self._get_response_b(record)
-        response_b = None if other is None else _response_text(other)
-        return Row(row_id, request, response, history, record, self.human_fields, steps, inputs, response_b)
+        prompt, response, response_b = (
+            self._get_prompt(record),
+            self._get_response(record),
+            self._get_response_b(record),
+        )
+        if _is_plain(prompt) and _is_plain(response) and _is_plain(response_b) and not self._sides_are_whole:
+            return Row(row_id, prompt or "", response, (), record, self.human_fields, (), inputs, response_b)
+        row = self._exchange(prompt, response, response_b).as_row()
+        return row._replace(id=row_id, record=record, human_fields=self.human_fields, inputs=inputs)
 
-    def _exchange(self, record: Record) -> tuple[Sequence[Turn], str, Sequence[Turn], str | None]:
-        """Give the fields of an `Exchange`."""
-        prompt = self._get_prompt(record)
-        if self._get_response is None:
-            turns = as_turns(prompt)
-            return exchange_within(turns) if turns else ((), as_text(prompt), (), None)
-        response = self._get_response(record)
-        if type(prompt) is type(response) is str and prompt[:1] != "[" and response[:1] != "[":
-            return (), prompt, (), response  # most rows are two plain texts
-        turns = as_turns(prompt)
-        if answer_turns := as_turns(response):  # as in OpenTelemetry, whose output is messages too
-            before = turns or [Turn(role="user", content=as_text(prompt))]
-            repeats_the_request = answer_turns[: len(before)] == before
-            return exchange_within(answer_turns if repeats_the_request else [*before, *answer_turns])
-        text = None if response is None else as_text(response)
-        return exchange_before(turns, text) if turns else ((), as_text(prompt), (), text)
+    def _exchange(self, prompt: object, response: object, response_b: object) -> "_Exchange":
+        if self._sides_are_whole:
+            return _paired(*(_exchange_within(_whole_conversation(side)) for side in (response, response_b)))
+        before = read_messages(prompt) or [text_message(USER, as_text(prompt))]
+        first = _exchange_within(before) if self._get_response is _nothing else _exchange_after(before, response)
+        if response_b is None:
+            return first
+        return _paired(first, _exchange_after(before[: len(first.before)], response_b))
 
 
-def _response_text(cell: object) -> str | None:
-    turns = as_turns(cell)
-    return exchange_within(turns).response if turns else as_text(cell)
-
-
-def _nothing(record: Record) -> None:
+def _nothing(record: Record) -> Any:
     return None
+
+
+def _is_plain(cell: object) -> bool:
+    """Tell the cells of most rows, which need no closer look."""
+    return cell is None or (type(cell) is str and cell[:1] not in _STARTS_OF_JSON)
+
+
+class _Exchange(NamedTuple):
+    """A conversation, divided at the response that is judged."""
+
+    before: Sequence[Message]
+    response: Message | None
+    after: Sequence[Message] = ()
+    response_b: Message | None = None
+
+    def from_message(self, start: int) -> Message:
+        """Return the messages from this place up to the response as one, with each role named."""
+        assert self.response
+        if start == len(self.before):
+            return self.response
+        parts = []
+        for message in (*self.before[start:], self.response):
+            parts += [*text_message(ASSISTANT, f"[{message.role}]").parts, *message.parts]
+        return Message(ASSISTANT, parts)
+
+    def as_row(self) -> Row:
+        """The user's last turn before the response is the request. The steps follow it, and the history leads to it."""
+        turns = tuple(message.turn for message in self.before)
+        last = next((place for place in reversed(range(len(turns))) if turns[place]["role"] == USER), None)
+        responses = [message for message in (self.response, self.response_b) if message]
+        return Row(
+            id="",
+            record={},
+            history=turns[:last],
+            prompt="" if last is None else turns[last]["content"],
+            steps=() if last is None else turns[last + 1 :],
+            response=self.response.turn["content"] if self.response else None,
+            response_b=self.response_b.turn["content"] if self.response_b else None,
+            after=tuple(message.turn for message in self.after),
+            images=images_in([*self.before, *responses, *self.after]),
+        )
+
+
+def _paired(first: _Exchange, second: _Exchange) -> _Exchange:
+    """The two sides of a pair share what comes before they part. All that follows belongs to a side's response."""
+    if first.response is None or second.response is None:
+        return first._replace(response_b=second.response)
+    are_same = (one.turn == other.turn for one, other in zip(first.before, second.before, strict=False))
+    shared = len(list(takewhile(bool, are_same)))
+    return _Exchange(first.before[:shared], first.from_message(shared), response_b=second.from_message(shared))
+
+
+def _whole_conversation(cell: object) -> list[Message]:
+    return read_messages(cell) or read_transcript(cell) or [text_message(ASSISTANT, as_text(cell))]
+
+
+def _exchange_after(before: Sequence[Message], response: object) -> _Exchange:
+    """Add a response to the messages before it. Its cell may hold messages too, and either may repeat the other."""
+    if answer := read_messages(response, ASSISTANT):
+        repeats_the_request = [message.turn for message in answer[: len(before)]] == [one.turn for one in before]
+        return _exchange_within(answer if repeats_the_request else [*before, *answer])
+    reply = text_message(ASSISTANT, as_text(response))
+    if before and before[-1].turn == reply.turn:
+        *before, reply = before
+    return _Exchange(before, None if response is None or is_provider_error(response) else reply)
+
+
+def _exchange_within(messages: Sequence[Message]) -> _Exchange:
+    """Divide a conversation that holds its own response, which is the model's last message."""
+    last = next((place for place in reversed(range(len(messages))) if messages[place].role in _BY_THE_MODEL), None)
+    if last is None:
+        return _Exchange(messages, None)
+    if messages[last].role == ASSISTANT:
+        return _Exchange(messages[:last], messages[last], messages[last + 1 :])
+    return _Exchange(messages[: last + 1], Message(ASSISTANT, []), messages[last + 1 :])  # the agent gave no last word
+
+
+def read_input(cell: object) -> list[str] | None:
+    """Return the texts in a cell, or None if it is blank. An empty list is not blank: it says that there are none."""
+    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
+        items = parse_cell(cell)
+        # An answer such as [1, 2] is text, and no list of answers.
+        cell = items if items is not None and all(isinstance(item, str | dict) for item in items) else cell
+    if isinstance(cell, list):
+        return [_passage_text(item) for item in cell]
+    text = _passage_text(cell)
+    return [text] if text.strip() else None
+
+
+def _passage_text(item: object) -> str:
+    if isinstance(item, dict):
+        for key in PASSAGE_KEYS:
+            if isinstance(item.get(key), str):
+                return f"{item['title']}\n{item[key]}" if item.get("title") else str(item[key])
+    return as_text(item)

@@ -1,205 +1,404 @@
-"""Chat messages in any provider's shape, divided into the history, the request, the steps and the response."""
+"""Conversations as providers and tracing tools write them, read as messages of typed parts.
 
-import ast
-import json
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+Only a model's hidden reasoning is left out. A part of unknown type is shown as JSON, and media leave a mark.
+Stored replies and human labels are found by the text of these messages, so the text of a known part must not change.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Turn
+from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Image, Turn
 from pipeline.core.spelling import as_text
+from pipeline.corpus.fields import parse_cell
 
-# MERGED: Chat messages, as OpenAI, Anthropic, Gemini, OpenTelemetry and Inspect write them, turned into plain turns.
-# MERGED:
-# MERGED: Nothing is dropped in silence but a model's reasoning. A part that is no text leaves a mark in its place.
-
-
+USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
+OTHER = "other"  # the role of an item of unknown type that stands among the messages
 NOT_SHOWN = " not shown]"
 
 _ROLES = {
-    "human": "user",
-    "gpt": "assistant",
-    "model": "assistant",
-    "bot": "assistant",
-    "ai": "assistant",
-    "function": TOOL_RESULT,
+    **dict.fromkeys(("user", "human"), USER),
+    **dict.fromkeys(("assistant", "gpt", "model", "bot", "ai", "chatbot"), ASSISTANT),
+    **dict.fromkeys(("tool", "function"), TOOL_RESULT),
+    "system": SYSTEM,
 }
+_ROLE_KEYS = ("role", "from", "speaker")
+_CONTENT_KEYS = ("content", "parts", "value", "refusal", "contents", "text", "message")
+
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
-_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call", "function_call")
-_RESULT_ENDINGS = ("tool_result", "tool_call_response", "function_call_output")
-_GEMINI_MEDIA = ("inlineData", "inline_data", "fileData", "file_data")
+_CALL_ENDINGS = ("tool_use", "_call")
+_RESULT_ENDINGS = ("tool_result", "tool_call_response", "_call_output")
+_MEDIA = ("image", "audio", "video", "document", "file", "blob", "uri")
+# Gemini and Bedrock give a part no `type`: its one key says what it is.
+_TYPE_BY_KEY = {
+    **dict.fromkeys(("functionCall", "function_call", "toolUse", "executableCode", "executable_code"), "tool_call"),
+    **dict.fromkeys(("functionResponse", "function_response", "toolResult"), "tool_result"),
+    **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "tool_result"),
+    **dict.fromkeys(("inlineData", "inline_data", "fileData", "file_data"), "file"),
+    **{kind: kind for kind in ("image", "video", "document")},
+    "reasoningContent": "reasoning",
+}
+_ARGUMENT_KEYS = ("arguments", "input", "args")
+_RESULT_KEYS = ("content", "response", "result", "output")
+_BOOKKEEPING = (
+    "type", "id", "index", "name", "function", "status", "call_id", "tool_call_id", "tool_use_id", "toolUseId",
+    "is_error", "cache_control", *_ROLE_KEYS,
+)  # fmt: skip
+
+# A request or a reply, as an API takes or gives it, holds its messages under one of these keys.
+_WRAPPERS = {
+    USER: ("messages", "contents", "input", "prompt", "turns", "body", "request", "kwargs"),
+    ASSISTANT: ("choices", "candidates", "generations", "output", "messages", "message", "body", "response", "result"),
+}
+_ALTERNATIVES = ("choices", "candidates", "generations")  # of which the first is the response
+_SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
+# An object with text under one of these keys is more than a wrapper, and opening it would lose that text.
+_OWN_TEXT_KEYS = ("question", "query", "input", "prompt", "answer", "output")
+_MAX_WRAPPERS = 6
+
+_MAY_HOLD_MESSAGES = re.compile(r"""["'](role|from|speaker|type|parts|messages?|choices|generations)["'.]""")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{1000,}={0,2}")
+_TRANSCRIPT_ROLE = re.compile(r"\n\n(Human|Assistant): ?")
 
 
-def as_turns(cell: object) -> list[Turn] | None:
-    """Return the turns in a cell, or None where it is no conversation. A CSV cell holds them as text."""
-    if isinstance(cell, str) and cell.startswith("[") and ('"role"' in cell or "'role'" in cell):
-        cell = parse_list(cell)
-    if not isinstance(cell, list) or not all(map(_is_message, cell)):
-        return None
-    if not any("role" in message or "from" in message for message in cell):
-        return None
-    return [turn for message in cell for turn in _turns_of(message)] or None
+class Text(NamedTuple):
+    text: str
 
 
-def parse_list(text: str) -> list[Any] | None:
-    """Read a list that was written into a cell as JSON, or in Python's way, as pandas does."""
-    for parse in (json.loads, ast.literal_eval):
-        with (
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            value = parse(text)
-            return value if isinstance(value, list) else None
-    return None
+class Media(NamedTuple):
+    """An image, a sound or a file."""
+
+    kind: str
+    source: str | None  # a data URL, a path or an address
+
+    @property
+    def text(self) -> str:
+        return f"[{self.kind}{NOT_SHOWN}"
 
 
-def content_text(content: Any) -> str | None:
+class ToolCall(NamedTuple):
+    text: str
+
+
+class ToolResult(NamedTuple):
+    parts: Sequence["Part"]
+    is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return ("Error: " if self.is_error else "") + _text_of(self.parts)
+
+
+class Unknown(NamedTuple):
+    data: object
+
+    @property
+    def text(self) -> str:
+        return _as_json(self.data)
+
+
+Part = Text | Media | ToolCall | ToolResult | Unknown
+
+
+class Message(NamedTuple):
+    """One turn. Each call of a tool, and each result, is a message of its own."""
+
+    role: str
+    parts: Sequence[Part]
+
+    @property
+    def turn(self) -> Turn:
+        return Turn(role=self.role, content=_text_of(self.parts))
+
+
+def text_message(role: str, text: str) -> Message:
+    return Message(role, [Text(text)])
+
+
+def images_in(messages: Sequence[Message]) -> tuple[Image, ...]:
+    """List the images in the order of their marks."""
+    images = []
+    for role, parts in messages:
+        for part in parts:
+            inner = part.parts if isinstance(part, ToolResult) else [part]
+            images += [Image(role, one.source) for one in inner if isinstance(one, Media) and one.kind == "image"]
+    return tuple(images)
+
+
+def content_text(content: object) -> str | None:
     """Return the text of a message's content: a string, one part or several. Null content gives None."""
-    if content is None:
+    return None if content is None else _text_of(_parts(content))
+
+
+def _text_of(parts: Sequence[Part]) -> str:
+    return "\n".join(text for part in parts if (text := part.text))
+
+
+# Finding the messages in a cell
+
+
+def read_messages(cell: object, role: str = USER) -> list[Message] | None:
+    """Return the messages in a cell, or None where it holds no conversation.
+
+    `role` is the user's for a column of requests, and the assistant's for a column of responses.
+    """
+    if isinstance(cell, str):
+        cell = parse_cell(cell) if cell.startswith(("[", "{")) and _MAY_HOLD_MESSAGES.search(cell) else None
+    messages = _messages_within(cell, role, _MAX_WRAPPERS)
+    # A response in which the model never speaks is data that only looks like messages.
+    if role == ASSISTANT and not any(message.role in (ASSISTANT, TOOL_CALL) for message in messages):
         return None
-    return "\n".join(turn["content"] for turn in _turns_of_parts("", content) if turn["content"])
+    return messages or None
 
 
-def _is_message(item: object) -> bool:
-    """OpenAI's Responses API puts calls, results and reasoning among the messages, without a role."""
-    return isinstance(item, dict) and not item.keys().isdisjoint(("role", "from", "type"))
-
-
-def _turns_of(message: dict[str, Any]) -> list[Turn]:
-    if "role" not in message and "from" not in message:
-        return list(_turns_of_parts("assistant", [message]))
-    role = as_text(message.get("role", message.get("from"))).lower()
-    role = _ROLES.get(role, role)
-    content = _first_given(message, "content", "parts", "value", "refusal")
-    if role == TOOL_RESULT and "content" in message:
-        content = _tool_result(content, is_error=False)["content"]
-    turns = _joined(_turns_of_parts(role, content))
-    calls = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else [])
-    turns += [_tool_call(call) for call in (calls if isinstance(calls, list) else [calls])]
-    if message.get("error"):
-        turns.append(Turn(role=role, content=f"Error: {as_text(message['error'])}"))
-    if message.get("audio"):
-        turns.append(Turn(role=role, content=_mark("audio")))
-    return turns or [Turn(role=role, content="")]
-
-
-def _turns_of_parts(role: str, content: Any) -> Iterator[Turn]:
-    for part in content if isinstance(content, list) else [content]:
-        turn = _turn_of_part(role, part) if isinstance(part, dict) else Turn(role=role, content=as_text(part))
-        if turn and (turn["content"] or turn["role"] != role):
-            yield turn
-
-
-def _turn_of_part(role: str, part: dict[str, Any]) -> Turn | None:
-    part = {key: value for key, value in part.items() if value is not None}  # Parquet gives every part every key
-    kind = as_text(part.get("type"))
-    if kind in _REASONING_TYPES or part.get("thought") is True:
+def read_transcript(cell: object) -> list[Message] | None:
+    """Read a text in which each turn starts with "Human:" or "Assistant:"."""
+    if not isinstance(cell, str) or not _TRANSCRIPT_ROLE.match(cell):
         return None
-    if kind in _CALL_TYPES:
-        return _tool_call(part)
-    if call := _first_given(part, "functionCall", "function_call"):
-        return _tool_call(call)
-    if kind.endswith(_RESULT_ENDINGS):
-        return _tool_result(_first_given(part, "content", "response", "result", "output"), part.get("is_error"))
-    if result := _first_given(part, "functionResponse", "function_response"):
-        return _tool_result(result.get("response") if isinstance(result, dict) else result, is_error=False)
-    if "text" in part or kind in ("text", "refusal"):
-        return Turn(role=role, content=_plain_text(_first_given(part, "text", "content", "refusal")))
-    if media := _first_given(part, *_GEMINI_MEDIA):
-        return Turn(role=role, content=_mark(_media_kind(media) or "file"))
-    if kind:
-        return Turn(role=role, content=_mark(_media_kind(part) or kind))
-    return Turn(role=role, content=as_text(part) if part else "")  # data of the user's own, such as a tool's output
+    _, *pieces = _TRANSCRIPT_ROLE.split(cell)
+    return [text_message(_ROLES[role.lower()], text) for role, text in zip(pieces[::2], pieces[1::2], strict=True)]
 
 
-def _plain_text(text: Any) -> str:
-    """A few APIs wrap the text once more."""
-    return as_text(_first_given(text, "value", "text") if isinstance(text, dict) else text)
+def is_provider_error(cell: object, wrappers_left: int = _MAX_WRAPPERS) -> bool:
+    """Tell whether a cell holds an API's report of a failed call, in place of a response."""
+    if isinstance(cell, str) and cell.startswith("{") and '"error"' in cell:
+        cell = parse_cell(cell)
+    if not isinstance(cell, dict) or not wrappers_left:
+        return False
+    error = cell.get("error")
+    if isinstance(error, dict) and "message" in error and not error.keys().isdisjoint(("type", "code", "status")):
+        return True
+    if cell.get("type") in ("errored", "expired", "canceled") and cell.keys() <= {"type", "error"}:
+        return True  # a line of Anthropic's batch results
+    return any(is_provider_error(cell.get(key), wrappers_left - 1) for key in ("body", "response", "result"))
 
 
-def _tool_call(call: Any) -> Turn:
-    if not isinstance(call, dict):
-        return Turn(role=TOOL_CALL, content=as_text(call))
-    function = call["function"] if isinstance(call.get("function"), dict) else call
-    name = _first_given(function, "name", "function")
-    if name is None:
-        return Turn(role=TOOL_CALL, content=as_text(call))
-    arguments = _first_given(function, "arguments", "input", "args")
-    shown = f"{as_text(name)}({as_text(arguments)})"
-    if call.get("result"):  # Inspect keeps the result of a provider's own tool inside the call
-        shown += f"\nIt returned: {as_text(call['result'])}"
-    return Turn(role=TOOL_CALL, content=shown)
+def _messages_within(value: object, role: str, wrappers_left: int) -> list[Message]:
+    if isinstance(value, list):
+        is_batch_of_one = len(value) == 1 and isinstance(value[0], list) and _as_item(value[0]) is None
+        return _messages_of_items(value[0] if is_batch_of_one else value, role)
+    if not isinstance(value, dict) or not wrappers_left:
+        return []
+    item = _as_item(value) or {}
+    if _role_of(item) in _ROLES and not item.keys().isdisjoint((*_CONTENT_KEYS, "tool_calls")):
+        return _messages_of_items([item], role)
+    if any(isinstance(value.get(key), str) and value[key] for key in _OWN_TEXT_KEYS):
+        return []
+    for key in _WRAPPERS[role]:
+        inner = _first_alternative(value.get(key)) if key in _ALTERNATIVES else value.get(key)
+        if messages := _messages_within(inner, role, wrappers_left - 1):
+            return [*_system_messages(value), *messages] if role == USER else messages
+    return []
 
 
-def _tool_result(result: Any, is_error: object) -> Turn:
-    is_parts = isinstance(result, list) and all(map(_is_text_or_media, result))
-    text = content_text(result) if is_parts else as_text(result)
-    return Turn(role=TOOL_RESULT, content=f"Error: {text}" if is_error else text or "")
+def _first_alternative(alternatives: Any) -> object:
+    while isinstance(alternatives, list) and alternatives:
+        alternatives = alternatives[0]
+    if not isinstance(alternatives, dict):
+        return None
+    is_completion = "text" in alternatives and not alternatives.keys().isdisjoint(("finish_reason", "generation_info"))
+    if is_completion and not alternatives.get("message"):
+        return {"role": ASSISTANT, "content": alternatives["text"]}
+    return alternatives
 
 
-def _is_text_or_media(part: object) -> bool:
-    """A tool's own data may have a `type` too, and must be shown whole."""
-    kinds = ("text", "input_text", "output_text", "image", "input_image", "document", "input_file")
-    return isinstance(part, dict) and part.get("type") in kinds
+def _system_messages(request: dict[str, Any]) -> list[Message]:
+    system = _first_given(request, *_SYSTEM_KEYS)
+    if isinstance(system, dict):
+        system = system.get("parts", system)
+    return [Message(SYSTEM, _parts(system))] if system else []
 
 
-def _media_kind(part: Any) -> str:
-    described = _first_given(part, "modality", "mimeType", "mime_type") if isinstance(part, dict) else None
-    return as_text(described).partition("/")[0]
+def _messages_of_items(values: list[Any], role: str) -> list[Message]:
+    """Read a list of messages, among which OpenAI's Responses API puts calls and results that have no role."""
+    items = [item for value in values if (item := _as_item(value)) is not None]
+    if len(items) < len(values):
+        return []
+    if any(map(_is_message, items)):
+        return [message for item in items for message in _messages_of_item(item)]
+    if items and all("parts" in item for item in items):
+        return [message for item in items for message in _messages_of_item(item | {"role": role})]
+    are_parts = all("type" in item and not isinstance(_part(item), Unknown) for item in items)
+    return _split(role, _parts(items)) if are_parts else []
 
 
-def _mark(kind: str) -> str:
-    plain = kind.removeprefix("input_").removeprefix("output_").removesuffix("_url")
-    return f"[{plain}{NOT_SHOWN}"
+def _as_item(value: object) -> dict[str, Any] | None:
+    """Take off what LangChain, OpenInference and an API's list of choices put around a message."""
+    if isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:
+        return {"role": value[0], "content": value[1]}
+    if not isinstance(value, dict):
+        return None
+    item = _without_prefix(value, "message")
+    if _role_of(item) is None and isinstance(item.get("content"), dict) and "parts" in item["content"]:
+        return dict(item["content"])
+    if "lc" in item and isinstance(item.get("kwargs"), dict) and isinstance(item.get("id"), list) and item["id"]:
+        return {"type": as_text(item["id"][-1]), **item["kwargs"]}
+    if _role_of(item) and isinstance(item.get("data"), dict) and item.keys() == {"type", "data"}:
+        return {"type": item["type"], **item["data"]}
+    return item
 
 
-def _joined(turns: Iterable[Turn]) -> list[Turn]:
-    """Make one turn of each run of text parts. Calls and results stay apart."""
-    joined: list[Turn] = []
-    for turn in turns:
-        if joined and joined[-1]["role"] == turn["role"] and turn["role"] not in (TOOL_CALL, TOOL_RESULT):
-            joined[-1] = Turn(role=turn["role"], content=f"{joined[-1]['content']}\n{turn['content']}")
+def _without_prefix(fields: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Open `{"message": {"role": ...}}`, and OpenInference's `{"message.role": ...}`."""
+    if isinstance(fields.get(prefix), dict) and fields.keys().isdisjoint(_ROLE_KEYS):
+        inner: dict[str, Any] = fields[prefix]
+        is_whole = len(fields) == 1 or "lc" in inner or _role_of(inner)
+        return (_as_item(inner) or inner) if is_whole else fields
+    return {str(key).removeprefix(f"{prefix}."): value for key, value in fields.items()}
+
+
+def _role_of(item: dict[str, Any]) -> str | None:
+    """Return the role as the item spells it. LangChain has it as the `type`, or in the name of a class."""
+    if (role := _first_given(item, *_ROLE_KEYS)) is not None:
+        return as_text(role).lower()
+    kind = as_text(item.get("type")).lower().removesuffix("chunk").removesuffix("message")
+    return kind if kind in _ROLES and ("content" in item or "data" in item) else None
+
+
+def _is_message(item: dict[str, Any]) -> bool:
+    role = _role_of(item)
+    return role is not None and (role in _ROLES or not item.keys().isdisjoint(_CONTENT_KEYS))
+
+
+# Reading one message
+
+
+def _messages_of_item(item: dict[str, Any]) -> list[Message]:
+    spelled = _role_of(item)
+    if spelled is None:
+        parts = _parts(item)
+        return _split(OTHER if parts and isinstance(parts[0], Unknown) else ASSISTANT, parts)
+    role = _ROLES.get(spelled, spelled)
+    content = _first_given(item, *_CONTENT_KEYS)
+    parts = _result_parts(content) if role == TOOL_RESULT and "content" in item else _parts(content)
+    messages = _split(role, parts) + [Message(TOOL_CALL, [_tool_call(call)]) for call in _calls_beside(item, content)]
+    if item.get("error"):
+        messages.append(text_message(role, f"Error: {as_text(item['error'])}"))
+    if item.get("audio"):
+        messages.append(Message(role, [Media("audio", None)]))
+    if not messages and item.keys().isdisjoint(_CONTENT_KEYS):
+        return [Message(role, _parts(_remainder(item)))]
+    return messages or [Message(role, [])]
+
+
+def _calls_beside(message: dict[str, Any], content: object) -> list[Any]:
+    """List a message's calls, but for those that LangChain repeats from its content."""
+    extra = message.get("additional_kwargs")
+    holders = [message, extra] if isinstance(extra, dict) else [message]
+    given = (holder.get(key) for holder in holders for key in ("tool_calls", "function_call"))
+    calls = [*_listed(next(filter(None, given), [])), *_listed(message.get("invalid_tool_calls") or [])]
+    in_content = [part["id"] for part in _listed(content) if isinstance(part, dict) and part.get("id")]
+    return [call for call in calls if not (isinstance(call, dict) and call.get("id") in in_content)]
+
+
+def _split(role: str, parts: Sequence[Part]) -> list[Message]:
+    """Make one message of each run of ordinary parts, and one of each call and result."""
+    messages: list[Message] = []
+    for part in parts:
+        own_role = TOOL_CALL if isinstance(part, ToolCall) else TOOL_RESULT if isinstance(part, ToolResult) else role
+        if own_role == role and not part.text:
+            continue
+        if messages and messages[-1].role == own_role and not isinstance(part, ToolCall | ToolResult):
+            messages[-1] = Message(role, [*messages[-1].parts, part])
         else:
-            joined.append(turn)
-    return joined
+            messages.append(Message(own_role, [part]))
+    return messages
+
+
+# Reading one part
+
+
+def _parts(content: object) -> list[Part]:
+    parts = (_part(given) if isinstance(given, dict) else Text(as_text(given)) for given in _listed(content))
+    return [part for part in parts if part is not None]
+
+
+def _part(given: dict[str, Any]) -> Part | None:
+    """Return None for a model's reasoning, and for a part that is empty."""
+    # Parquet gives every part every key.
+    part = {key: value for key, value in _without_prefix(given, "message_content").items() if value is not None}
+    if "type" not in part:
+        key = next((key for key in _TYPE_BY_KEY if isinstance(part.get(key), dict)), None)
+        part = part[key] | {"type": _TYPE_BY_KEY[key]} if key and "text" not in part else part
+    kind = as_text(part.get("type")).replace("-", "_")
+    if kind in _REASONING_TYPES or part.get("thought") is True or not part:
+        return None
+    if kind.endswith(_CALL_ENDINGS):
+        return _tool_call(part)
+    if kind.endswith(_RESULT_ENDINGS):
+        result = _first_given(part, *_RESULT_KEYS) if part.keys() & _RESULT_KEYS else _remainder(part) or None
+        return ToolResult(_result_parts(result), bool(part.get("is_error")) or part.get("status") == "error")
+    if "text" in part or kind in _TEXT_TYPES:
+        text = _first_given(part, "text", "content", "refusal")
+        if isinstance(text, dict):  # a few APIs wrap the text once more
+            text = _first_given(text, "value", "text") if text.keys() & {"value", "text"} else text
+        return Text(as_text(text))
+    plain_kind = kind.removeprefix("input_").removeprefix("output_").removesuffix("_url")
+    return _media(part, plain_kind) if plain_kind in _MEDIA else Unknown(part)
+
+
+def _tool_call(call: object) -> ToolCall:
+    if not isinstance(call, dict):
+        return ToolCall(as_text(call))
+    call = _without_prefix(call, "tool_call")
+    function = call["function"] if isinstance(call.get("function"), dict) else _without_prefix(call, "function")
+    name = _first_given(function, "name", "function", "toolName")
+    if name is None:
+        return ToolCall(_as_json(call))
+    has_arguments = not function.keys().isdisjoint(_ARGUMENT_KEYS)
+    arguments = _first_given(function, *_ARGUMENT_KEYS) if has_arguments else _remainder(function) or None
+    text = f"{as_text(name)}({as_text(arguments)})"
+    # The call of a tool that the provider runs holds its own outcome.
+    if has_arguments and (result := call.get("result") or call.get("output")):
+        text += f"\nIt returned: {as_text(result)}"
+    if has_arguments and call.get("error"):
+        text += f"\nError: {as_text(call['error'])}"
+    return ToolCall(text)
+
+
+def _result_parts(result: object) -> list[Part]:
+    """A tool's own data may have a `type` too, and must be shown whole."""
+    kinds = ("text", "input_text", "output_text", "image", "image_url", "input_image", "document", "input_file")
+    if isinstance(result, list) and all(isinstance(part, dict) and part.get("type") in kinds for part in result):
+        return _parts(result)
+    return [Text(as_text(result))]
+
+
+def _media(part: dict[str, Any], kind: str) -> Part:
+    fields = dict(_leaves(part))
+    if isinstance(part.get("source"), dict) and part["source"].get("type") == "text":
+        return Text(as_text(fields.get("data")))  # a document given as plain text
+    described = _first_given(part, "modality", "mimeType", "mime_type")
+    kind = as_text(described).partition("/")[0] or kind
+    address = _first_given(fields, "url", "image_url", "image", "uri", "fileUri", "file_uri", "path")
+    encoded = _first_given(fields, "data", "bytes", "base64", "content")
+    if address is None and encoded is not None:
+        media_type = _first_given(fields, "media_type", "mimeType", "mime_type")
+        address = f"data:{media_type or kind + '/' + fields.get('format', '*')};base64,{encoded}"
+    return Media(kind, address)
+
+
+def _leaves(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from _leaves(value)
+        elif isinstance(value, str):
+            yield key, value
+
+
+def _as_json(data: object) -> str:
+    return _BASE64.sub(f"[data{NOT_SHOWN}", as_text(data))
+
+
+def _remainder(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return what an object says beside its ids and its type."""
+    return {key: value for key, value in fields.items() if key not in _BOOKKEEPING and value not in (None, "", [], {})}
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _first_given(fields: dict[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
-
-
-_BY_THE_MODEL = ("assistant", TOOL_CALL, TOOL_RESULT)
-
-
-class Exchange(NamedTuple):
-    history: tuple[Turn, ...]
-    request: str
-    steps: tuple[Turn, ...]
-    response: str | None
-
-
-def exchange_within(turns: Sequence[Turn]) -> Exchange:
-    """Divide a conversation that holds its own response. What the user said after that is left out."""
-    answers = [place for place, turn in enumerate(turns) if turn["role"] in _BY_THE_MODEL]
-    if not answers:
-        return exchange_before(turns, None)
-    last = answers[-1]
-    if turns[last]["role"] == "assistant":
-        return _divided(turns[:last], turns[last]["content"])
-    return _divided(turns[: last + 1], "")  # the agent stopped without a closing word
-
-
-def exchange_before(turns: Sequence[Turn], response: str | None) -> Exchange:
-    """Divide the conversation that led to a response. It may repeat that response as its last turn."""
-    if turns[-1] == Turn(role="assistant", content=response or ""):
-        turns = turns[:-1]
-    return _divided(turns, response)
-
-
-def _divided(turns: Sequence[Turn], response: str | None) -> Exchange:
-    requests = [place for place, turn in enumerate(turns) if turn["role"] == "user"]
-    if not requests:
-        return Exchange(tuple(turns), "", (), response)
-    last = requests[-1]
-    return Exchange(tuple(turns[:last]), turns[last]["content"], tuple(turns[last + 1 :]), response)

@@ -16,7 +16,7 @@ from pipeline.core.row import Row
 from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fits_pattern, fold
 from pipeline.core.text import plural
 from pipeline.corpus.columns import Needs, RowReader, column_names, find_columns, holds_answers, require_for_some_rubric
-from pipeline.corpus.conversation import as_turns
+from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.fields import USUAL, Header, expected_names
 from pipeline.corpus.importers import (
     IMPORTERS,
@@ -365,7 +365,7 @@ def _unused_conversation(corpus: Corpus) -> Iterator[str]:
     if (
         column
         and column not in column_names(columns)
-        and as_turns(corpus.header.getter(column)(next(iter(corpus.snapshot))))
+        and read_messages(corpus.header.getter(column)(next(iter(corpus.snapshot))))
     ):
         yield (
             f"Column '{column}' of '{corpus.name}' holds conversations, which judges do not see. To show them every "

@@ -21,45 +21,9 @@ from pipeline.corpus.source import Snapshot
 from pipeline.errors import InputError, nearest
 
 ID_SEPARATOR = "/"
-
-
-class IdReader:
-    """Joins a record's id columns. Without any, its number among the data rows serves."""
-
-    def __init__(self, snapshot: Snapshot, columns: Sequence[str] | None) -> None:
-        self._snapshot = snapshot
-        self._columns = columns or ()
-        self._getters = [snapshot.header.getter(column) for column in self._columns]
-
-    def read(self, position: int, record: Record) -> str:
-        if not self._getters:
-            return str(position + 1)
-        if len(self._getters) == 1 and (only_part := as_key(self._getters[0](record))):
-            return only_part
-        parts = [as_key(get(record)) for get in self._getters]
-        if not all(parts):
-            raise InputError(
-                f"{self._snapshot.where(position)} has no id in column '{', '.join(self._columns)}'. Fill it in, "
-                "or remove the row if it is not a response."
-            )
-        return ID_SEPARATOR.join(parts)
-
-
-def check_unique(snapshot: Snapshot, ids: Sequence[str], positions: Iterable[int]) -> None:
-    """`positions` says where in the snapshot each id is from."""
-    if len(set(ids)) == len(ids):
-        return
-    first_seen: dict[str, int] = {}
-    for position, row_id in zip(positions, ids, strict=True):
-        if row_id in first_seen:
-            raise InputError(
-                f"The id '{row_id}' is repeated: {snapshot.where(first_seen[row_id])} and {snapshot.where(position)}. "
-                "Remove one, or list columns that are unique together, as in `columns: {id: [file, id]}`."
-            )
-        first_seen[row_id] = position
-
-
 HASH_BYTES = 8
+MAX_GROUPS = 500
+MAX_VALUES_REMEMBERED = 1000  # of a column, to suggest the nearest
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +124,7 @@ def _traits(row: Row) -> tuple[bool, ...]:
     """Give the fields of `_Traits`, in their order. A named tuple would take twice as long."""
     response = row.response or ""
     has_parts_not_shown = NOT_SHOWN in row.prompt or NOT_SHOWN in response
-    for turn in (*row.history, *row.steps):
+    for turn in (*row.history, *row.steps, *row.after):
         has_parts_not_shown |= NOT_SHOWN in turn["content"]
     longer_by = 0 if row.response_b is None else len(response) - len(row.response_b)
     has_response, has_response_b = row.response is not None, row.response_b is not None
@@ -180,8 +144,46 @@ def _as_integers(hashes: bytes | bytearray) -> Ints:
     return np.frombuffer(hashes, "<i8")
 
 
-MAX_GROUPS = 500
-MAX_VALUES_REMEMBERED = 1000  # of a column, to suggest the nearest
+# Ids
+
+
+class IdReader:
+    """Joins a record's id columns. Without any, its number among the data rows serves."""
+
+    def __init__(self, snapshot: Snapshot, columns: Sequence[str] | None) -> None:
+        self._snapshot = snapshot
+        self._columns = columns or ()
+        self._getters = [snapshot.header.getter(column) for column in self._columns]
+
+    def read(self, position: int, record: Record) -> str:
+        if not self._getters:
+            return str(position + 1)
+        if len(self._getters) == 1 and (only_part := as_key(self._getters[0](record))):
+            return only_part
+        parts = [as_key(get(record)) for get in self._getters]
+        if not all(parts):
+            raise InputError(
+                f"{self._snapshot.where(position)} has no id in column '{', '.join(self._columns)}'. Fill it in, "
+                "or remove the row if it is not a response."
+            )
+        return ID_SEPARATOR.join(parts)
+
+
+def check_unique(snapshot: Snapshot, ids: Sequence[str], positions: Iterable[int]) -> None:
+    """`positions` says where in the snapshot each id is from."""
+    if len(set(ids)) == len(ids):
+        return
+    first_seen: dict[str, int] = {}
+    for position, row_id in zip(positions, ids, strict=True):
+        if row_id in first_seen:
+            raise InputError(
+                f"The id '{row_id}' is repeated: {snapshot.where(first_seen[row_id])} and {snapshot.where(position)}. "
+                "Remove one, or list columns that are unique together, as in `columns: {id: [file, id]}`."
+            )
+        first_seen[row_id] = position
+
+
+# Selecting and grouping
 
 
 def rows_wanted(snapshot: Snapshot, where: Mapping[str, Sequence[str]]) -> Mask:

@@ -14,7 +14,7 @@ from pipeline.core.row import TOOL_CALL, Record
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, as_number, fold
 from pipeline.corpus.columns import USUAL_INPUTS, Needs, RowReader, column_names, find_columns, holds_answers
-from pipeline.corpus.conversation import as_turns
+from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.corpus import CONVERSATION_NAMES, snapshot_of, verdict_columns
 from pipeline.corpus.index import MAX_GROUPS
 from pipeline.corpus.settings import Columns, CorpusSettings
@@ -165,7 +165,7 @@ def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
         columns=columns,
         values={column: Counter(map(as_key, map(header.getter(column), records))) for column in header.paths},
         imported=verdict_columns(snapshot),
-        holds_conversations=bool(columns.prompt and as_turns(header.getter(columns.prompt)(records[0]))),
+        holds_conversations=bool(columns.prompt and read_messages(header.getter(columns.prompt)(records[0]))),
         has_tool_calls=any(turn["role"] == TOOL_CALL for row in rows for turn in (*row.history, *row.steps)),
     )
 
@@ -174,7 +174,7 @@ def _columns(snapshot: Snapshot, given: Columns, first: Record) -> Columns:
     """Look for all that any built-in rubric could use. A whole conversation is preferred to a bare request."""
     header = snapshot.header
     conversation = header.usual(CONVERSATION_NAMES)
-    if conversation and as_turns(header.getter(conversation)(first)):
+    if conversation and read_messages(header.getter(conversation)(first)):
         given = given.model_copy(update={"prompt": conversation})
     columns = find_columns(snapshot, given, Needs(inputs=list(USUAL_INPUTS), pairs=True))
     inputs = dict(columns.inputs)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline.corpus.conversation import as_turns
+from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.web.rows import sections
@@ -100,7 +100,7 @@ def test_a_trace_that_ends_on_a_tool_keeps_its_last_steps(project):
 
 def test_a_tools_own_data_is_shown_whole():
     data = [{"type": "order", "id": 7}]
-    assert as_turns([{"role": "tool", "content": data}]) == [{"role": "tool", "content": json.dumps(data)}]
+    assert read_messages([{"role": "tool", "content": data}])[0].turn == {"role": "tool", "content": json.dumps(data)}
 
 
 def test_an_inspect_log_keeps_calls_errors_and_attachments(project, provider):
