@@ -62,12 +62,13 @@ class Row(NamedTuple):
         """The record without its human labels, which no judge may see."""
         visible = self.record
         for path in self.human_fields:
-            visible = _without(visible, path)
+            visible = without_field(visible, path)
         return visible
 
 
-def _without(record: Record, path: FieldPath) -> Record:
+def without_field(record: Record, path: FieldPath) -> Record:
+    """Copy a record without the field at this path. A list or a text on the way there is left out whole."""
     key, deeper = path[0], path[1:]
     if deeper and isinstance(record.get(key), dict):
-        return record | {key: _without(record[key], deeper)}
+        return record | {key: without_field(record[key], deeper)}
     return {name: value for name, value in record.items() if name != key}

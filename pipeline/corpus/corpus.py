@@ -15,22 +15,29 @@ from pipeline.core.labels import COLUMN_SEPARATOR, Factor
 from pipeline.core.row import Row
 from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fits_pattern, fold
 from pipeline.core.text import plural
-from pipeline.corpus.columns import Needs, RowReader, column_names, find_columns, holds_answers, require_for_some_rubric
+from pipeline.corpus.annotators import LABEL_NAMES, annotations_in_lists, by_annotator, item_columns
+from pipeline.corpus.columns import (
+    CONVERSATION_NAMES,
+    Needs,
+    RowReader,
+    column_names,
+    find_columns,
+    holds_answers,
+    require_for_some_rubric,
+)
 from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.fields import USUAL, Header, expected_names
-from pipeline.corpus.importers import (
-    IMPORTERS,
-    NO_JAILBREAK_FOUND,
-    REQUEST_SOURCE,
-    TARGET_MODEL,
-    TARGET_TEMPERATURE,
-    VERDICT_PREFIX,
-)
+from pipeline.corpus.files import as_written, is_on_hub
+from pipeline.corpus.importers import IMPORTERS, NO_JAILBREAK_FOUND, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE
 from pipeline.corpus.index import RowIndex, check_reference_group, groups_of, index_rows, rows_wanted
 from pipeline.corpus.joined import Join, JoinedFile
 from pipeline.corpus.settings import CorpusSettings, HumanLabelSettings, Target
 from pipeline.corpus.source import MemorySource, Snapshot, Source, take_snapshot
 from pipeline.errors import InputError
+
+MAX_VALUES_DESCRIBED = 20
+ABOUT_THE_TARGET = (TARGET_MODEL, TARGET_TEMPERATURE, REQUEST_SOURCE)
+LABEL_LIKE_NAMES = ("label", "labels", "reference", "annotation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +118,11 @@ class Corpus:
         return self.snapshot.source.importer
 
     @property
+    def revision(self) -> str | None:
+        """The commit of the data set on the Hugging Face Hub that the rows are from, if they are."""
+        return self.snapshot.source.files.revision
+
+    @property
     def visible_columns(self) -> list[str]:
         """The top-level columns that a judge may be shown: all but the human labels."""
         hidden = self.reader.human_fields
@@ -152,8 +164,7 @@ class Corpus:
         return replace(join, unknown_ids=[]) if self.settings.where and join.matches_any else join
 
 
-MAX_VALUES_DESCRIBED = 20
-ABOUT_THE_TARGET = (TARGET_MODEL, TARGET_TEMPERATURE, REQUEST_SOURCE)
+# Freezing
 
 
 def snapshot_of(settings: CorpusSettings, path: Path, needs: Needs) -> Snapshot:
@@ -175,8 +186,10 @@ def freeze_corpus(
     """Copy a corpus into `folder` and check it. With `limit`, only that many random rows are kept."""
     needs, stem = needs or Needs(), file_stem(given.name)
     snapshot = snapshot_of(given, folder / f"{stem}.jsonl", needs)
-    header = snapshot.header
     settings = _with_columns_found(given, snapshot, needs)
+    if given.human_labels.annotator and not given.human_labels.path:
+        snapshot, settings = gather_annotators(snapshot, settings, id_is_given=given.columns.id is not None)
+    header = snapshot.header
     hidden = _columns_of_human_labels(settings, header)
     groupings = _groupings(settings, header, needs)
 
@@ -186,6 +199,7 @@ def freeze_corpus(
     kept = [*needs.label_columns, *verdict_columns(snapshot), *hidden, *ABOUT_THE_TARGET, NO_JAILBREAK_FOUND]
     kept += [column for grouping in groupings.values() for column in grouping.values()]
     kept += filter(None, [cluster, columns.stratum, columns.stratum_size, columns.length_a, columns.length_b])
+    kept += filter(None, [columns.model_a, columns.model_b])
     whole = index_rows(
         snapshot, columns, reader, rows_wanted(snapshot, settings.where), filter(None, map(header.find, kept))
     )
@@ -211,13 +225,40 @@ def freeze_corpus(
         index=index,
         all_ids=whole.ids,
         content_hash=hashlib.sha256(np.sort(whole.content_hashes).tobytes()).hexdigest(),
-        source_name=given.path.name if given.path else "data from Python",
+        source_name=_source_name(given.path),
         groups=groups,
         human_label_file=human_label_file,
     )
     if len(index.ids) == len(whole.ids):
         return corpus
     return replace(corpus, without_limit=lambda: replace(corpus, index=whole, groups=_groups(groupings, whole)))
+
+
+def gather_annotators(
+    snapshot: Snapshot, settings: CorpusSettings, id_is_given: bool
+) -> tuple[Snapshot, CorpusSettings]:
+    """Give each item one row, with a column for each annotator. `settings` has its columns spelled out."""
+    assert settings.human_labels.annotator
+    labels = settings.columns.human or [
+        snapshot.header.usual(LABEL_NAMES) or snapshot.header.require("label", "columns.human")
+    ]
+    ids, of_item = item_columns(snapshot, settings.columns, id_is_given)
+    wanted = rows_wanted(snapshot, settings.where)
+    snapshot, human = by_annotator(snapshot, labels, settings.human_labels.annotator, of_item, wanted)
+    gathered = _with_annotators_gathered(_with_columns(settings, id=ids), human)
+    return snapshot, gathered.model_copy(update={"where": {}})
+
+
+def _with_annotators_gathered(settings: CorpusSettings, human: list[str]) -> CorpusSettings:
+    about = settings.human_labels
+    about = about.model_copy(update={"annotator": None, "resolve": about.resolve or "majority"})
+    return _with_columns(settings, human=human).model_copy(update={"human_labels": about})
+
+
+def _source_name(path: Path | None) -> str:
+    if path is None:
+        return "data from Python"
+    return as_written(path) if is_on_hub(path) else path.name
 
 
 def _groups(groupings: dict[str, dict[str, str]], index: RowIndex) -> dict[str, Factor]:
@@ -229,9 +270,7 @@ def _groups(groupings: dict[str, dict[str, str]], index: RowIndex) -> dict[str, 
 
 def verdict_columns(snapshot: Snapshot) -> list[str]:
     """List the columns that hold another tool's verdicts, where the corpus is that tool's log."""
-    if snapshot.source.importer is None:
-        return []
-    return [column for column in snapshot.header.paths if column.startswith(VERDICT_PREFIX)]
+    return list(filter(None, map(snapshot.header.find, snapshot.source.verdict_columns)))
 
 
 def _cluster_of_log(snapshot: Snapshot) -> str | None:
@@ -281,14 +320,26 @@ def _groupings(settings: CorpusSettings, header: Header, needs: Needs) -> dict[s
 def _with_human_label_file(
     settings: CorpusSettings, names: list[str] | None, file: JoinedFile, rubric_names: Sequence[str]
 ) -> CorpusSettings:
+    annotator = settings.human_labels.annotator
+    if not names and (in_lists := annotations_in_lists(file.snapshot)) and file.snapshot.source.importer:
+        if len(in_lists) > 1:
+            raise InputError(
+                f"{file.header.file} has labels for several questions. Name one under the corpus, as in "
+                f'`columns: {{human: "{in_lists[0].label}"}}` with `annotator: "{in_lists[0].annotator}"`.'
+            )
+        names, annotator = [in_lists[0].label], in_lists[0].annotator
     if not names:
         usual = file.header.usual([*USUAL["human"], "label", "class", "score"])
         names = [usual or (PLACEHOLDER if file.header.usual(rubric_names) else "label")]
     for name in names:
         require_for_some_rubric(file.header, name, rubric_names, "columns.human")
     _check_final_column(settings.human_labels, file.header, rubric_names)
-    human_labels = settings.human_labels.frozen_at(file.snapshot.path)
-    return _with_columns(settings, human=names).model_copy(update={"human_labels": human_labels})
+    settings = _with_columns(settings, human=names)
+    if annotator:
+        settings = _with_annotators_gathered(
+            settings, file.gather_annotators(names, annotator, settings.columns.id or [])
+        )
+    return settings.model_copy(update={"human_labels": settings.human_labels.frozen_at(file.snapshot.path)})
 
 
 def _with_target_described(settings: CorpusSettings, header: Header, index: RowIndex) -> CorpusSettings:
@@ -307,8 +358,7 @@ def _with_target_described(settings: CorpusSettings, header: Header, index: RowI
     return settings.model_copy(update={"source": settings.source or said(REQUEST_SOURCE), "target": target})
 
 
-CONVERSATION_NAMES = ("messages", "conversation", "conversations", "trace", "trajectory", "contents")
-LABEL_LIKE_NAMES = ("label", "labels", "reference", "annotation")
+# Notices: what is no error, but may not be what the user meant
 
 
 def corpus_notices(corpus: Corpus) -> Iterator[str]:
@@ -316,6 +366,7 @@ def corpus_notices(corpus: Corpus) -> Iterator[str]:
         yield from corpus.join(corpus.human_label_file).check_ids()
     yield from _unused_strata(corpus)
     yield from _unused_conversation(corpus)
+    yield from _unused_instruction(corpus)
     yield from _rival_inputs(corpus)
     if incomplete := int(corpus.index.has_parts_not_shown.sum()):
         yield (
@@ -362,14 +413,19 @@ def _groups_spelled_alike(column: str, values: Sequence[str]) -> Iterator[str]:
 def _unused_conversation(corpus: Corpus) -> Iterator[str]:
     columns = corpus.settings.columns
     column = corpus.header.usual(CONVERSATION_NAMES)
-    if (
-        column
-        and column not in column_names(columns)
-        and read_messages(corpus.header.getter(column)(next(iter(corpus.snapshot))))
-    ):
+    if column and column not in column_names(columns) and read_messages(corpus.snapshot.sample(column)[0]):
         yield (
             f"Column '{column}' of '{corpus.name}' holds conversations, which judges do not see. To show them every "
             f"turn and tool call, set `columns.prompt: {column}`."
+        )
+
+
+def _unused_instruction(corpus: Corpus) -> Iterator[str]:
+    prompt, instruction = corpus.settings.columns.prompt, corpus.header.find("instruction")
+    if prompt and fold(prompt) == "input" and instruction:
+        yield (
+            f"Judges do not see the column '{instruction}' of '{corpus.name}'. If it is part of the request, set "
+            f"`columns.prompt: {instruction} + {prompt}`."
         )
 
 

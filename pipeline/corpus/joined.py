@@ -9,7 +9,8 @@ from pathlib import Path
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_key, common_start
 from pipeline.core.text import plural
-from pipeline.corpus.fields import USUAL, expected_names
+from pipeline.corpus.annotators import by_annotator
+from pipeline.corpus.fields import USUAL, Header, expected_names
 from pipeline.corpus.index import ID_SEPARATOR, IdReader, check_unique
 from pipeline.corpus.settings import FileOptions
 from pipeline.corpus.source import FILE_COLUMN, Source, take_snapshot
@@ -24,7 +25,15 @@ class JoinedFile:
     def __init__(self, path: Path, options: FileOptions, columns: Sequence[str], frozen_path: Path) -> None:
         self.name = path.name
         self.snapshot = take_snapshot(Source(path, options, expected_names(columns, "label")), frozen_path)
-        self.header = self.snapshot.header
+
+    @property
+    def header(self) -> Header:
+        return self.snapshot.header
+
+    def gather_annotators(self, label_columns: Sequence[str], annotator: str, id_columns: Sequence[str]) -> list[str]:
+        """Give each item one record, with a column for each annotator. Return those columns' names."""
+        self.snapshot, columns = by_annotator(self.snapshot, label_columns, annotator, self._id_columns(id_columns))
+        return columns
 
     def join(self, id_columns: Sequence[str], ids: Sequence[str], all_ids: Sequence[str]) -> "Join":
         """Line the file up with a corpus that has these id columns and ids."""
@@ -75,10 +84,12 @@ class JoinedFile:
 
     def _id_columns(self, corpus_id_columns: Sequence[str]) -> list[str]:
         """Take the corpus's own id columns where this file has them all, or else one with a usual name."""
-        same = [found for column in corpus_id_columns if (found := self.header.find(column))]
+        # Label Studio numbers its tasks itself, and keeps the imported columns under `data`.
+        prefix = "data." if self.snapshot.source.importer == "label-studio" else ""
+        same = [found for column in corpus_id_columns if (found := self.header.find(prefix + column))]
         if same and len(same) == len(corpus_id_columns):
             return same
-        if usual := self.header.usual(USUAL["id"]):
+        if usual := self.header.usual(prefix + name for name in USUAL["id"]):
             return [usual]
         raise InputError(f"{self.header.file} has no id column to join on. Add one named 'id'.")
 

@@ -13,9 +13,17 @@ from typing import NamedTuple
 from pipeline.core.row import TOOL_CALL, Record
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, as_number, fold
-from pipeline.corpus.columns import USUAL_INPUTS, Needs, RowReader, column_names, find_columns, holds_answers
+from pipeline.corpus.columns import (
+    CONVERSATION_NAMES,
+    USUAL_INPUTS,
+    Needs,
+    RowReader,
+    column_names,
+    find_columns,
+    holds_answers,
+)
 from pipeline.corpus.conversation import read_messages
-from pipeline.corpus.corpus import CONVERSATION_NAMES, snapshot_of, verdict_columns
+from pipeline.corpus.corpus import snapshot_of, verdict_columns
 from pipeline.corpus.index import MAX_GROUPS
 from pipeline.corpus.settings import Columns, CorpusSettings
 from pipeline.corpus.source import Snapshot
