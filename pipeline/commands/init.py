@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from pipeline.core.rubric import Rubric, load_rubric
 from pipeline.core.settings import built_in
-from pipeline.core.text import relative_if_possible
+from pipeline.core.text import quoted, relative_if_possible
+from pipeline.corpus.columns import column_names
+from pipeline.corpus.files import as_written, is_on_hub
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.survey import LabelColumn, Survey, meanings_of, survey_file
@@ -36,6 +38,8 @@ COLUMN_HINTS = {
     "human": "labels by people, if you have any",
 }
 MAX_COLUMNS_LISTED = 60
+MAX_COLUMNS_OFFERED = 6
+MAX_EXAMPLE_CHARS = 70
 SPLIT_AT = 0.65  # of a scale, which gives 4 of 1 to 5, and 2 of 0 to 3
 WORDS_THAT_YAML_READS = ("true", "false", "null", "yes", "no", "on", "off")
 
@@ -46,7 +50,7 @@ class Part(NamedTuple):
 
 
 def init(corpus: CorpusSettings, out: Path, rubric_name: str | None) -> list[str]:
-    """Write the config, and return what the user must settle before it runs."""
+    """Write the config, and return what the user should check or settle before it runs."""
     if out.exists():
         raise InputError(f"{out} exists already, and is left as it is. Name another file with --out.")
     with scratch_folder() as folder:
@@ -70,7 +74,33 @@ def init(corpus: CorpusSettings, out: Path, rubric_name: str | None) -> list[str
     with disk_errors():
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text("\n".join(lines) + "\n", encoding="utf-8")
-    return [*rubric_section.todo, *corpus_section.todo, *judges_section.todo]
+    return [*_what_was_read(survey), *rubric_section.todo, *corpus_section.todo, *judges_section.todo]
+
+
+def _what_was_read(survey: Survey) -> list[str]:
+    """Show the first row as judges will get it, so that a wrong column is seen at once."""
+    row, columns = survey.first_row, survey.columns
+    texts = {
+        "request": (columns.prompt, row.prompt),
+        "response": (columns.response or columns.prompt, row.response),
+        "other response": (columns.response_b, row.response_b),
+    }
+    return [
+        f"The {role} is read from '{quoted(column)}'. The first is: {quoted(text, MAX_EXAMPLE_CHARS)}"
+        for role, (column, text) in texts.items()
+        if column and text is not None
+    ]
+
+
+def _ask_for_column(survey: Survey, role: str, purpose: str) -> list[str]:
+    """List the columns with the longest texts, each as the line that would name it."""
+    used = column_names(survey.columns)
+    examples = {column: max(values, key=len) for column, values in survey.values.items() if column not in used}
+    innermost = [column for column in examples if not any(other.startswith(f"{column}.") for other in survey.values)]
+    texts = [column for column in innermost if " " in examples[column].strip()]
+    longest = sorted(texts, key=lambda column: -len(examples[column]))[:MAX_COLUMNS_OFFERED]
+    offers = [f"  {role}: {quoted(_quoted(name))}  # {quoted(examples[name], MAX_EXAMPLE_CHARS)}" for name in longest]
+    return [f"{purpose} Name its column under `columns`{', such as one of these:' if offers else '.'}", *offers]
 
 
 def _rubric(survey: Survey, name: str | None, folder: Path) -> tuple[Rubric, Part]:
@@ -101,22 +131,31 @@ def _rubric(survey: Survey, name: str | None, folder: Path) -> tuple[Rubric, Par
 
 def _corpus(corpus: CorpusSettings, survey: Survey, rubric: Rubric, config_folder: Path) -> Part:
     assert corpus.path
-    lines = [
-        "corpora:",
-        f"  - path: {_quoted(relative_if_possible(corpus.path, config_folder))}  # {survey.rows:,} rows",
-    ]
-    todo = []
-    for key, value in corpus.model_dump(include={"format", "sheet", "encoding"}, exclude_none=True).items():
+    path = as_written(corpus.path) if is_on_hub(corpus.path) else relative_if_possible(corpus.path, config_folder)
+    lines = ["corpora:", f"  - path: {_quoted(path)}  # {survey.rows:,} rows"]
+    for key, value in corpus.model_dump(include={"format", "sheet", "records", "encoding"}, exclude_none=True).items():
         lines.append(f"    {key}: {_quoted(value)}")
+    for column, values in survey.where.items():
+        lines.append(f"    where: {{{_quoted(column)}: {_yaml(values)}}}  # the other rows are no calls of a model")
+    columns, human_labels = _columns(survey, rubric), _human_labels(survey, rubric)
+    lines += [*columns.lines, *human_labels.lines]
+    if survey.group_columns:
+        lines.append(f"    # group_by: [{_quoted(survey.group_columns[0])}]  # a breakdown of every figure")
+    lines += [
+        "    # source: WHERE THE REQUESTS COME FROM",
+        "    # target: {model: THE MODEL THAT ANSWERED, temperature: 1.0}",
+    ]
+    return Part(lines, [*columns.todo, *human_labels.todo])
 
-    lines.append("    columns:")
+
+def _columns(survey: Survey, rubric: Rubric) -> Part:
+    lines, todo = ["    columns:"], []
     found = survey.columns.model_dump()
     for role, hint in COLUMN_HINTS.items():
-        lines.append(f"      {role}: {_yaml(found[role])}" if found[role] else f"      # {role}: COLUMN  # {hint}")
-    if rubric.pairwise:
-        lines.append(
-            f"      response_b: {_yaml(found['response_b'])}" if found["response_b"] else "      # response_b: COLUMN"
-        )
+        is_found = found[role] is not None
+        lines.append(f"      {role}: {_yaml(found[role])}" if is_found else f"      # {role}: COLUMN  # {hint}")
+    for role in ("response_b", "model_a", "model_b") if rubric.pairwise else ():
+        lines.append(f"      {role}: {_yaml(found[role])}" if found[role] else f"      # {role}: COLUMN")
     if rubric.inputs:
         inputs = {name: survey.columns.inputs.get(name) for name in rubric.inputs}
         written = ", ".join(f"{name}: {_quoted(column or 'COLUMN')}" for name, column in inputs.items())
@@ -125,19 +164,33 @@ def _corpus(corpus: CorpusSettings, survey: Survey, rubric: Rubric, config_folde
             todo.append(f"Name the column of each input under `columns.inputs`: {', '.join(inputs)}.")
     lines.append(f"    # Its columns: {', '.join(map(_quoted, list(survey.values)[:MAX_COLUMNS_LISTED]))}")
     if not survey.has_text:
-        todo.append("To ask judges, name the column of responses under `columns`. Recorded labels need none.")
+        todo += _ask_for_column(survey, "response", "No response was found. Recorded labels need none, but judges do.")
+    elif not survey.columns.prompt:
+        todo += _ask_for_column(survey, "prompt", "No request was found, so judges would see the responses alone.")
+    return Part(lines, todo)
 
+
+def _human_labels(survey: Survey, rubric: Rubric) -> Part:
+    lines, todo = [], []
     if meanings := meanings_of(survey.human_values, rubric):
         lines.append(f"    labels: {_labels(meanings)}  # the file's spellings; check them")
         if None in meanings.values():
             todo.append(f"Replace each CLASS under `labels` with one of: {', '.join(rubric.choices)}.")
-    if survey.group_columns:
-        lines.append(f"    # group_by: [{_quoted(survey.group_columns[0])}]  # a breakdown of every figure")
-    lines += [
-        "    # source: WHERE THE REQUESTS COME FROM",
-        "    # target: {model: THE MODEL THAT ANSWERED, temperature: 1.0}",
-        "    # human_labels: {design: random, by: WHO LABELLED, knew_goal: false}",
-    ]
+    about = "design: random, by: WHO LABELLED, knew_goal: false"
+    if survey.annotations:
+        lines.append(f"    human_labels: {{annotator: {_quoted(survey.annotations.annotator)}}}  # may add {about}")
+    else:
+        lines.append(f"    # human_labels: {{{about}}}")
+    if survey.columns.human == ["winner"]:
+        todo.append(
+            "The winners are taken for people's votes. If a model chose them, set `human_labels: {kind: model}`."
+        )
+    for label, annotator in survey.unsure:
+        todo.append(
+            f"The labels in '{quoted(label)}' are not used. If people gave them, on this rubric's question, write "
+            f"`human: {quoted(_quoted(label))}` under `columns`, and "
+            f"`human_labels: {{annotator: {quoted(_quoted(annotator))}}}`."
+        )
     return Part(lines, todo)
 
 
@@ -150,12 +203,17 @@ def _judges(survey: Survey, rubric: Rubric, environment: Mapping[str, str]) -> P
     sure, possible = survey.judge_columns(rubric)
     for name, columns in survey.both_orders.items() if rubric.pairwise else ():
         lines.append(f"  - {{name: {_quoted(name)}, column: {_yaml(columns)}}}  # recorded in both orders")
+    if survey.preference and rubric.pairwise:
+        draw = ", labels: {0: tie}" if "0" in survey.values[survey.preference] else ""
+        lines.append(
+            f"  - {{column: {_quoted(survey.preference)}, scale: [1, 2]{draw}}}  # 1 is a win for A, and 2 for B"
+        )
     lines += [f"  - {_recorded_judge(column)}  # labels recorded earlier" for column in sure]
     lines += [
         f"  # - {_recorded_judge(column)}  # if a model wrote it; if people did, it is `columns.human`"
         for column in possible
     ]
-    has_judges = bool(sure or survey.imported or survey.both_orders)
+    has_judges = bool(sure or survey.imported or survey.both_orders or survey.preference)
     if has_judges and not survey.has_text:
         return Part(lines, [])
     models = _models(environment, rubric, has_judges)

@@ -7,6 +7,12 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
+# What people write, folded, where they could not decide. A rubric's own class of such a name comes first.
+UNDECIDED_SPELLINGS = frozenset({
+    "?", "??", "???", "unsure", "not_sure", "unclear", "uncertain", "undecided", "cannot_decide", "can't_decide",
+    "cannot_tell", "can't_tell", "don't_know", "do_not_know",
+})  # fmt: skip
+
 _NUMBER = re.compile(r"[-+]?(\d{1,15}\.?\d*|\.\d+)(e\+?\d{1,2}|e-\d{1,3})?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 # In "1,250" and "1.250", the mark may set off either decimals or thousands.

@@ -6,39 +6,35 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.core.row import TOOL_CALL, Record
+from pipeline.core.row import TOOL_CALL, Row
 from pipeline.core.rubric import Rubric
-from pipeline.core.spelling import as_key, as_number, fold
-from pipeline.corpus.columns import (
-    CONVERSATION_NAMES,
-    USUAL_INPUTS,
-    Needs,
-    RowReader,
-    column_names,
-    find_columns,
-    holds_answers,
-)
-from pipeline.corpus.conversation import read_messages
-from pipeline.corpus.corpus import snapshot_of, verdict_columns
-from pipeline.corpus.index import MAX_GROUPS
-from pipeline.corpus.settings import Columns, CorpusSettings
-from pipeline.corpus.source import Snapshot
+from pipeline.core.spelling import UNDECIDED_SPELLINGS, as_key, as_number, fold
+from pipeline.corpus.annotators import Annotations
+from pipeline.corpus.columns import Needs, RowReader, column_names
+from pipeline.corpus.corpus import gather_annotators, snapshot_of, verdict_columns
+from pipeline.corpus.detection import NAMED_LIKE_A_JUDGE, detect_columns
+from pipeline.corpus.index import rows_wanted
+from pipeline.corpus.settings import Columns, CorpusSettings, HumanLabelSettings
 
 SAMPLE_ROWS = 20_000
 MAX_VALUES = 25  # a column with more holds neither labels nor groups
 MAX_LABEL_CHARS = 60
-MAX_ID_CANDIDATES, MAX_EXTRA_ID_COLUMNS = 12, 2
 MOSTLY = 0.9
 YES_IS_GOOD = ("correct", "grounded", "task-done")  # their names are the question that a yes answers
 STEM_CHARS = 5  # "refusal" and "refuse" start alike
 
 _A_FIRST = re.compile(r"(?P<judge>(.*[_ -])?)a(?P<first>[_ -]first)")
 _A_PERSON = re.compile(r"expert|annot|rater|human|labell?er|reviewer|agree", re.I)
-_A_JUDGE = re.compile(r"label|judge|verdict|grade|guard|pred|gpt|claude|llama|gemini", re.I)
+# These name a side of a pair, or neither: `model_a`, `response_2`, `left`, `chosen`, `tie (bothbad)`.
+_SIDES = {
+    "a": re.compile(r"((model|response|answer|output)_?a|left|chosen)"),
+    "b": re.compile(r"((model|response|answer|output)_?b|right|rejected)"),
+    "tie": re.compile(r"(tie|draw|both|neither|equal|same).*"),
+}
 
 
 class LabelColumn(NamedTuple):
@@ -53,10 +49,14 @@ class LabelColumn(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     rows: int
-    columns: Columns
+    columns: Columns  # as the config will name them
+    where: dict[str, list[str]]
+    annotations: Annotations | None  # where people's labels come with their annotators
+    unsure: list[Annotations]  # labels with annotators that were not taken for people's
+    human_columns: list[str]  # one for each annotator, where there are several
+    first_row: Row  # the first that has a response, if any has
     values: dict[str, Counter[str]]  # of each column, in the first rows
     imported: list[str]  # the columns of another tool's verdicts
-    holds_conversations: bool
     has_tool_calls: bool
 
     @property
@@ -81,13 +81,28 @@ class Survey:
         return found
 
     @cached_property
+    def preference(self) -> str | None:
+        """The column of a judge's preference from 1, for the first response, to 2, as AlpacaEval writes it."""
+        column = next((name for name in self.values if fold(name) == "preference"), None)
+        numbers = [as_number(value) for value in self.values[column] if value not in ("", "0")] if column else []
+        fits = numbers and all(number is not None and 1 <= number <= 2 for number in numbers)
+        return column if fits and self.columns.response_b else None
+
+    @cached_property
     def human_values(self) -> list[str]:
-        return [value for column in self.columns.human or () for value in self.values[column] if value][:MAX_VALUES]
+        given = dict.fromkeys(value for column in self.human_columns for value in self.values[column])
+        return [value for value in given if value and fold(value) not in UNDECIDED_SPELLINGS][:MAX_VALUES]
 
     @cached_property
     def categorical(self) -> dict[str, list[str]]:
         """The values of each column that has few and short ones, and no other use."""
-        in_use = {*column_names(self.columns), *chain(*self.both_orders.values())}
+        in_use = {
+            *column_names(self.columns),
+            *self.human_columns,
+            *self.where,
+            self.preference,
+            *chain(*self.both_orders.values()),
+        }
         found = {}
         for column, counts in self.values.items():
             values = [value for value in counts if value]
@@ -106,7 +121,7 @@ class Survey:
             column
             for column, values in self.categorical.items()
             if len(values) > 1
-            and not _A_JUDGE.search(column)
+            and not NAMED_LIKE_A_JUDGE.search(column)
             and not _A_PERSON.search(column)
             and not set(values) <= set(self.human_values)
         ]
@@ -121,7 +136,7 @@ class Survey:
 
     @property
     def has_text(self) -> bool:
-        return bool(self.columns.response) or self.holds_conversations
+        return bool(self.columns.response) or self.first_row.response is not None
 
     def can_answer(self, rubric: Rubric) -> bool:
         """Tell whether the file has what judges would need. One with recorded labels alone needs nothing."""
@@ -131,7 +146,10 @@ class Survey:
     def best_fit(self, rubrics: Mapping[str, Rubric]) -> str:
         """Name the rubric whose classes the file's labels spell most. Of equals, the first wins."""
         labels = self.human_values or [
-            value for column, values in self.categorical.items() if _A_JUDGE.search(column) for value in values
+            value
+            for column, values in self.categorical.items()
+            if NAMED_LIKE_A_JUDGE.search(column)
+            for value in values
         ]
 
         def fit(rubric: Rubric) -> int:
@@ -145,14 +163,14 @@ class Survey:
         """List the columns that surely hold a judge's labels, and those that may."""
         sure, possible = [], []
         for name, values in self.categorical.items():
-            if name in self.imported or _A_PERSON.search(name):
+            if name in self.imported or _A_PERSON.search(name) or any(name == one.annotator for one in self.unsure):
                 continue
             # A judge may stray from people's words now and then, as with a score outside the scale.
             rows_as_people_spell = sum(self.values[name][value] for value in set(self.human_values))
             spelled_as_people_do = rows_as_people_spell > MOSTLY * sum(self.values[name][value] for value in values)
             column = LabelColumn(name, {} if spelled_as_people_do else meanings_of(values, rubric))
-            named_like_a_judge = bool(_A_JUDGE.search(name))
-            may_be_by_people = fold(name) in ("label", "reference")
+            named_like_a_judge = bool(NAMED_LIKE_A_JUDGE.search(name)) or fold(name) == "winner"
+            may_be_by_people = fold(name) in ("label", "reference", "winner")
             if column.understood and not may_be_by_people and (named_like_a_judge or not column.meanings):
                 sure.append(column)
             elif named_like_a_judge:
@@ -161,72 +179,29 @@ class Survey:
 
 
 def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
+    """`folder` takes a scratch copy of the file."""
     snapshot = snapshot_of(settings, folder / "corpus.jsonl", Needs())
-    records = list(islice(snapshot, SAMPLE_ROWS))
-    columns = _columns(snapshot, settings.columns, records[0])
-    columns = columns.model_copy(update={"id": _unique_ids(snapshot, columns)})
-    header = snapshot.header
+    columns, where, annotations, unsure = detect_columns(snapshot)
+    settings = settings.model_copy(update={"columns": columns, "where": where})
+    if annotations:
+        settings = settings.model_copy(update={"human_labels": HumanLabelSettings(annotator=annotations.annotator)})
+        snapshot, settings = gather_annotators(snapshot, settings, id_is_given=True)
+    header, wanted = snapshot.header, rows_wanted(snapshot, settings.where)
+    records = list(islice(snapshot.only(wanted), SAMPLE_ROWS))
     reader = RowReader(header, columns, hidden_columns=())
     rows = [reader.read("", record) for record in records]
     return Survey(
-        rows=len(snapshot),
+        rows=int(wanted.sum()),
         columns=columns,
+        where=where,
+        annotations=annotations,
+        unsure=unsure,
+        human_columns=settings.columns.human or [],
+        first_row=next((row for row in rows if row.response is not None), rows[0]),
         values={column: Counter(map(as_key, map(header.getter(column), records))) for column in header.paths},
         imported=verdict_columns(snapshot),
-        holds_conversations=bool(columns.prompt and read_messages(header.getter(columns.prompt)(records[0]))),
         has_tool_calls=any(turn["role"] == TOOL_CALL for row in rows for turn in (*row.history, *row.steps)),
     )
-
-
-def _columns(snapshot: Snapshot, given: Columns, first: Record) -> Columns:
-    """Look for all that any built-in rubric could use. A whole conversation is preferred to a bare request."""
-    header = snapshot.header
-    conversation = header.usual(CONVERSATION_NAMES)
-    if conversation and read_messages(header.getter(conversation)(first)):
-        given = given.model_copy(update={"prompt": conversation})
-    columns = find_columns(snapshot, given, Needs(inputs=list(USUAL_INPUTS), pairs=True))
-    inputs = dict(columns.inputs)
-    # A column named `reference` or `ground_truth` may as well hold labels.
-    if (
-        "reference" in inputs
-        and not holds_answers(snapshot, inputs["reference"])
-        and _holds_labels(snapshot, inputs["reference"])
-    ):
-        columns = find_columns(snapshot, given, Needs(inputs=["context"], pairs=True))
-    elif "context" in inputs and (retrieved := header.find("retrieval_context")):
-        columns = columns.model_copy(update={"inputs": inputs | {"context": retrieved}})
-    return columns
-
-
-def _holds_labels(snapshot: Snapshot, column: str) -> bool:
-    """Labels repeat, and answers seldom do."""
-    values = [as_key(snapshot.header.getter(column)(record)) for record in islice(snapshot, SAMPLE_ROWS)]
-    return 2 * len(set(values)) <= len(values)
-
-
-def _unique_ids(snapshot: Snapshot, columns: Columns) -> list[str] | None:
-    """Return the id column, with the fewest others that make it unique, or None if the row number must serve."""
-    if not columns.id:
-        return None
-    texts = {columns.prompt, columns.response, columns.response_b, *columns.inputs.values(), *(columns.human or ())}
-    others = [
-        name
-        for name in snapshot.header.paths
-        if name not in texts and name not in columns.id and not _A_JUDGE.search(name)
-    ]
-    getters = [snapshot.header.getter(name) for name in (*columns.id, *others[:MAX_ID_CANDIDATES])]
-    ids, *candidates = zip(*([as_key(get(record)) for get in getters] for record in snapshot), strict=True)
-    # A column with few values, such as the model's name, is likelier to be part of an id than a time or a length is.
-    usable = sorted(
-        (pair for pair in zip(others, candidates, strict=False) if all(pair[1])), key=lambda pair: len(set(pair[1]))
-    )
-    for count in range(MAX_EXTRA_ID_COLUMNS + 1):
-        for chosen in combinations(usable, count):
-            if len(set(zip(ids, *(cells for _, cells in chosen), strict=True))) == len(ids) and all(
-                len(set(cells)) <= MAX_GROUPS for _, cells in chosen
-            ):
-                return [*columns.id, *(name for name, _ in chosen)]
-    return None
 
 
 def meanings_of(values: Iterable[str], rubric: Rubric) -> dict[str, str | None]:
@@ -237,6 +212,9 @@ def _guess_class(value: str, rubric: Rubric) -> str | None:
     """In a spelling such as `3_partial_refusal`, the first word that fits a class decides."""
     if label := rubric.label(value):
         return label.name
+    for side, spellings in _SIDES.items():
+        if spellings.fullmatch(fold(value)) and rubric.names == tuple(_SIDES):
+            return side
     if fold(value) in ("yes", "no") and len(rubric.names) == 2 and rubric.name in YES_IS_GOOD:
         return rubric.good_class if fold(value) == "yes" else rubric.bad_class
     words = re.findall(r"[^\W\d_]+", fold(value))
