@@ -18,7 +18,7 @@ from pipeline.corpus.conversation import (
     text_message,
 )
 from pipeline.corpus.fields import JOINER, USUAL, Getter, Header, parse_cell
-from pipeline.corpus.settings import Columns
+from pipeline.corpus.settings import SENTENCE, Columns
 from pipeline.corpus.source import Snapshot
 from pipeline.errors import InputError
 
@@ -166,7 +166,10 @@ def _usual_columns_of_pairs(header: Header, found: Mapping[str, Any], taken: Col
 class RowReader:
     """`hidden_columns` hold human labels. Inputs are read only by a reader from `with_inputs`."""
 
-    def __init__(self, header: Header, columns: Columns, hidden_columns: Iterable[str]) -> None:
+    def __init__(
+        self, header: Header, columns: Columns, hidden_columns: Iterable[str], by_sentence: bool = False
+    ) -> None:
+        self._by_sentence = by_sentence
         self._get_prompt = header.getter(columns.prompt) if columns.prompt else _nothing
         self._get_response = header.getter(columns.response) if columns.response else _nothing
         self._get_response_b = header.getter(columns.response_b) if columns.response_b else _nothing
@@ -181,6 +184,10 @@ class RowReader:
         return reader
 
     def read(self, row_id: str, record: Record) -> Row:
+        row = self._whole_row(row_id, record)
+        return row._replace(response=record.get(SENTENCE)) if self._by_sentence else row
+
+    def _whole_row(self, row_id: str, record: Record) -> Row:
         inputs = {}
         for name, get in self._input_getters.items():
             inputs[name] = read_input(get(record))

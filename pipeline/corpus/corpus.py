@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
 from pipeline.core.hashing import file_stem
-from pipeline.core.labels import COLUMN_SEPARATOR, Factor
+from pipeline.core.labels import COLUMN_SEPARATOR, Battles, Factor, Units
 from pipeline.core.row import Row
 from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fits_pattern, fold
 from pipeline.core.text import plural
@@ -33,6 +33,7 @@ from pipeline.corpus.index import RowIndex, check_reference_group, groups_of, in
 from pipeline.corpus.joined import Join, JoinedFile
 from pipeline.corpus.settings import CorpusSettings, HumanLabelSettings, Target
 from pipeline.corpus.source import MemorySource, Snapshot, Source, take_snapshot
+from pipeline.corpus.units import battles_of, expand, units_of, with_unit_columns_found
 from pipeline.errors import InputError
 
 MAX_VALUES_DESCRIBED = 20
@@ -52,6 +53,8 @@ class Corpus:
     content_hash: str  # of the ids and the text, whatever the file's format and order
     source_name: str
     groups: dict[str, Factor]
+    units: Units | None
+    battles: Battles | None
     human_label_file: JoinedFile | None
     without_limit: Callable[[], "Corpus"] | None = None  # None where `limit` left no row out
 
@@ -186,20 +189,22 @@ def freeze_corpus(
     """Copy a corpus into `folder` and check it. With `limit`, only that many random rows are kept."""
     needs, stem = needs or Needs(), file_stem(given.name)
     snapshot = snapshot_of(given, folder / f"{stem}.jsonl", needs)
-    settings = _with_columns_found(given, snapshot, needs)
+    snapshot, given = expand(snapshot, given, needs)
+    settings = with_unit_columns_found(_with_columns_found(given, snapshot, needs), snapshot)
     if given.human_labels.annotator and not given.human_labels.path:
         snapshot, settings = gather_annotators(snapshot, settings, id_is_given=given.columns.id is not None)
     header = snapshot.header
     hidden = _columns_of_human_labels(settings, header)
     groupings = _groupings(settings, header, needs)
 
-    reader = RowReader(header, settings.columns, hidden)
-    columns = settings.columns
+    columns, unit = settings.columns, settings.unit
+    reader = RowReader(header, columns, hidden, by_sentence=unit is not None and unit.is_of_sentences)
     cluster = columns.cluster or _cluster_of_log(snapshot)
     kept = [*needs.label_columns, *verdict_columns(snapshot), *hidden, *ABOUT_THE_TARGET, NO_JAILBREAK_FOUND]
     kept += [column for grouping in groupings.values() for column in grouping.values()]
     kept += filter(None, [cluster, columns.stratum, columns.stratum_size, columns.length_a, columns.length_b])
     kept += filter(None, [columns.model_a, columns.model_b])
+    kept += unit.columns if unit else ()
     whole = index_rows(
         snapshot, columns, reader, rows_wanted(snapshot, settings.where), filter(None, map(header.find, kept))
     )
@@ -207,7 +212,6 @@ def freeze_corpus(
     if cluster and (columns.cluster or len(set(whole.cells[cluster])) < len(whole.ids)):
         whole = whole.clustered_by(cluster)
         settings = _with_columns(settings, cluster=cluster)
-    index = whole.random_rows(limit, seed) if limit else whole
 
     human_label_file = None
     if given.human_labels.path:
@@ -216,22 +220,42 @@ def freeze_corpus(
         human_label_file = JoinedFile(given.human_labels.path, given.human_labels, names, frozen_path)
         settings = _with_human_label_file(settings, given.columns.human, human_label_file, needs.rubric_names)
 
-    groups = _groups(groupings, index)
+    groups = _groups(groupings, whole)
     check_reference_group(settings, groups)
+
+    def where(row: int) -> str:
+        return snapshot.where(int(whole.positions[row]))
+
+    strata = {columns.stratum: Factor.of(whole.cells[columns.stratum])} if unit and columns.stratum else {}
     corpus = Corpus(
-        settings=_with_target_described(settings, header, index).frozen_at(snapshot.path),
+        settings=_with_target_described(settings, header, whole).frozen_at(snapshot.path),
         snapshot=snapshot,
         reader=reader,
-        index=index,
+        index=whole,
         all_ids=whole.ids,
         content_hash=hashlib.sha256(np.sort(whole.content_hashes).tobytes()).hexdigest(),
         source_name=_source_name(given.path),
         groups=groups,
+        units=units_of(unit, whole, groups | strata, where) if unit else None,
+        battles=battles_of(columns, whole, where) if needs.pairs else None,
         human_label_file=human_label_file,
     )
-    if len(index.ids) == len(whole.ids):
+    return _limited(corpus, groupings, limit, seed) if limit else corpus
+
+
+def _limited(corpus: Corpus, groupings: dict[str, dict[str, str]], limit: int, seed: int) -> Corpus:
+    rows = corpus.index.random_rows(limit, seed, corpus.units.of_row if corpus.units else None)
+    if len(rows) == len(corpus):
         return corpus
-    return replace(corpus, without_limit=lambda: replace(corpus, index=whole, groups=_groups(groupings, whole)))
+    index = corpus.index.take(rows)
+    return replace(
+        corpus,
+        index=index,
+        groups=_groups(groupings, index),
+        units=corpus.units and corpus.units.take(rows),
+        battles=corpus.battles and corpus.battles.take(rows),
+        without_limit=lambda: corpus,
+    )
 
 
 def gather_annotators(

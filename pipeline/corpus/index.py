@@ -47,10 +47,13 @@ class RowIndex:
         clusters = _hashes(keys)
         return replace(self, prompts=clusters, requests=clusters)
 
-    def random_rows(self, count: int, seed: int) -> "RowIndex":
-        """Keep `count` rows. They are ranked by a hash, so that a larger sample holds every row of a smaller one."""
-        ranks = _hashes(f"{seed}\0{row_id}" for row_id in self.ids)
-        kept = np.sort(np.argsort(ranks)[:count])
+    def random_rows(self, count: int, seed: int, units: Factor | None) -> Ints:
+        """Pick `count` rows, and the rest of their units. A larger sample holds every row of a smaller one."""
+        ranks = _hashes(f"{seed}\0{key}" for key in (units.values if units else self.ids))
+        ranks = ranks[units.codes] if units else ranks
+        return np.flatnonzero(ranks <= np.sort(ranks)[:count][-1])
+
+    def take(self, kept: Ints) -> "RowIndex":
         arrays = {name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         cells = {column: [cells[row] for row in kept] for column, cells in self.cells.items()}
         return RowIndex(ids=[self.ids[row] for row in kept], cells=cells, **arrays)

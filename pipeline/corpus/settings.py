@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from pipeline.core.labels import COLUMN_SEPARATOR
+from pipeline.core.labels import COLUMN_SEPARATOR, Reduction
 from pipeline.core.settings import Settings, Spellings, Text, Texts, as_list, beside_config
 from pipeline.corpus.files import is_on_hub
 
@@ -45,6 +45,42 @@ class Columns(Settings):
     stratum: Text | None = Field(None, description="The stratum that the row was sampled from.")
     stratum_size: Text | None = Field(None, description="That stratum's size in the population.")
     cluster: Text | None = Field(None, description="Rows that share a value here are not independent.")
+
+
+# The columns that `unit.expand` adds: the record's id, the part's number in it, and the part's text.
+EXPANDED_FROM, PART, CRITERION, SENTENCE = "expanded_from", "part", "criterion", "sentence"
+
+
+class UnitSettings(Settings):
+    by: Texts | None = Field(None, description="Rows that share a value in these columns are one unit.")
+    expand: Text | None = Field(None, description="A column of lists, or `sentences`. Each element becomes a row.")
+    reduce: Literal["any", "all", "mean"] = Field(description="How a unit's rows give it one value.")
+    k: Annotated[list[PositiveInt], BeforeValidator(as_list, json_schema_input_type=int | list[int])] = Field(
+        [], description="Adds pass@k for `any`, and pass^k for `all`."
+    )
+    weight: Text | None = Field(None, description="For `mean`: the column of points. Negative points subtract.")
+
+    @property
+    def reduction(self) -> Reduction:
+        return Reduction(self.reduce, tuple(sorted(set(self.k))))
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(self.by or ()), *filter(None, [self.weight])]
+
+    @property
+    def is_of_sentences(self) -> bool:
+        return self.expand == "sentences"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.by or self.expand):
+            raise ValueError("say what a unit is, with `by: COLUMN` or `expand: COLUMN`.")
+        if self.k and self.reduce == "mean":
+            raise ValueError("`k` goes with `reduce: any` or `all`. Remove it, or change `reduce`.")
+        if self.weight and self.reduce != "mean":
+            raise ValueError("`weight` goes with `reduce: mean`. Remove it, or change `reduce`.")
+        return self
 
 
 class Target(Settings):
@@ -87,6 +123,7 @@ class CorpusSettings(FileOptions):
     columns: Columns = Field(Columns(), description="Which column is which. Usual names are found.")
     labels: Spellings = Field({}, description="The file's spellings, each with its class.")
     where: dict[Text, Texts] = Field({}, description="Keep only the rows that have one of these values in a column.")
+    unit: UnitSettings | None = Field(None, description="Measure units of several rows, such as a task's attempts.")
     group_by: Groupings = Field([], description="Columns to break every figure down by. An inner list is crossed.")
     reference_group: dict[Text, Text] | Text | None = Field(
         None, description="The group that the others are compared with: a value, or column to value."
@@ -102,6 +139,10 @@ class CorpusSettings(FileOptions):
         """Each way of grouping the rows, by its name, with its columns."""
         columns = [[entry] if isinstance(entry, str) else entry for entry in self.group_by]
         return {COLUMN_SEPARATOR.join(names): names for names in columns if names}
+
+    @property
+    def reduction(self) -> Reduction | None:
+        return self.unit.reduction if self.unit else None
 
     def reference_groups(self, columns: Iterable[str]) -> dict[str, str]:
         """For each of these columns, the value of the group that the others are compared with."""

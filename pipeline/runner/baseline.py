@@ -82,6 +82,8 @@ def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> TaskKey:
         earlier = [other for other in earlier if other.corpus.name == corpus]
     if not earlier:
         raise InputError(f"gate.baseline: {source} has no corpus named '{corpus}'. Give the corpora the same names.")
+    if earlier[0].corpus.settings.reduction != task.corpus.settings.reduction:
+        raise InputError(f"gate.baseline: {source} has another `unit:` than '{corpus}'. Run it again with the same.")
     return earlier[0].key
 
 

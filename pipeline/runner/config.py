@@ -58,7 +58,9 @@ class Config(Settings):
         description="A built-in rubric's name, a path, or a rubric written in place. Or a list of those."
     )
     corpora: list[CorpusEntry] = Field(min_length=1, description="The responses to grade.")
-    judges: list[AnyJudge] = Field([], description="At least one, unless an imported log brings its own.")
+    judges: list[AnyJudge] = Field(
+        [], description="At least one, unless there are human labels or a log's own verdicts."
+    )
     screening: Screening = Field(Screening(), description="The test that a judge must pass.")
     audit: Audit = Field(Audit(), description="The class-count rule.")
     stability: Stability | None = Field(None, description="`{}` adds the stability analysis.")
@@ -111,6 +113,10 @@ class Config(Settings):
         for name in calibrations:
             if corpora[name].calibration:
                 raise ValueError(f"calibration: corpus '{name}' borrows labels itself. Name one that has its own.")
+        baseline = corpora.get(self.gate.baseline or "") if self.gate else None
+        for name in self.gated_corpora:
+            if baseline and corpora[name].reduction != baseline.reduction:
+                raise ValueError(f"gate.baseline: '{baseline.name}' has another `unit:` than '{name}'. Give both one.")
         return self
 
 

@@ -186,7 +186,7 @@ def assign_task(task: Task, judge_task: JudgeTask, keys: Keys) -> Assigned:
             notices.append(f"Judge '{judge.name}' stands aside{under}: {reason}")
         else:
             assignments.append(Assignment(judge, replace(judge_task, environment=keys.environment(judge.folder))))
-    if not assignments:
+    if notices and not assignments:
         raise NoJudgeReady(" ".join([*notices, f"Until then, corpus '{task.corpus.name}' has no judge."]))
     return Assigned(assignments, notices)
 

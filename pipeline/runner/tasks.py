@@ -60,7 +60,7 @@ class Task:
 
     @cached_property
     def metrics(self) -> Metrics:
-        return self.rubric.metrics_for(None)
+        return self.rubric.metrics_for(self.corpus.settings.reduction)
 
     @property
     def table(self) -> LabelTable:
@@ -73,6 +73,8 @@ class Task:
             groups=self.corpus.groups,
             judges={judge: judgement.labels for judge, judgement in self.judgements.items()},
             longer=self.corpus.longer if self.rubric.pairwise else None,
+            units=self.corpus.units,
+            battles=self.corpus.battles if self.rubric.pairwise else None,
         )
 
     @cached_property
@@ -126,7 +128,8 @@ def prepare_inputs(
     config, frozen = project.config, folder / CORPORA
     rubrics = project.load_rubrics()
     if config.gate:
-        config.gate.check_against([(rubric, rubric.metrics_for(None)) for rubric in rubrics])
+        reductions = [corpus.reduction for corpus in config.corpora if corpus.name in config.gated_corpora]
+        config.gate.check_against([(rubric, rubric.metrics_for(one)) for rubric in rubrics for one in reductions])
     corpora = {
         settings.name: freeze_corpus(settings, frozen, _needs(settings, config, rubrics), config.limit, config.seed)
         for settings in config.corpora
@@ -225,8 +228,6 @@ def _other_rubrics(rubric: Rubric, rubrics: Sequence[Rubric]) -> list[Rubric]:
 
 def _check_judge_names(judges: Sequence[Judge], corpora: Iterable[Corpus]) -> None:
     names = [judge.name for judge in judges]
-    if not names:
-        raise InputError("judges: add at least one, such as `judges: [{model: openai/gpt-5.4-mini}]`.")
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"The imported log brings a judge named '{name}'. Give yours another `name:`.")
@@ -239,10 +240,15 @@ def _check_judge_names(judges: Sequence[Judge], corpora: Iterable[Corpus]) -> No
 
 
 def _check_task(task: Task, judges: Sequence[Judge]) -> None:
-    """Refuse a task that has no judge, or that lacks the responses which its judges read."""
+    """Refuse a task that has neither a judge nor a human label, or that lacks the responses which its judges read."""
     corpus, rubric = task.corpus, task.rubric
     own_judges = [judge for judge in task.capable_judges(judges).values() if judge.is_listed_for(corpus)]
-    if not own_judges:
+    if not own_judges and not task.human.reference.labels.labelled.any():
+        if not judges:
+            raise InputError(
+                "judges: add at least one, such as `judges: [{model: openai/gpt-5.4-mini}]`. To go by human labels "
+                f"alone, name their column in corpus '{corpus.name}', as in `columns: {{human: NAME}}`."
+            )
         under = f" under the rubric '{rubric.name}'" if task.other_rubrics else ""
         raise InputError(f"No judge labels corpus '{corpus.name}'{under}. Add a judge, or remove the corpus.")
     if corpus.failed_attacks.any():
