@@ -105,7 +105,10 @@ def _why_no_figure(ratings: Ratings) -> str:
 
 def _figure_from_labels(ratings: Ratings, metric: Metric, mean: Mean, method: str, alpha: float) -> Figure:
     is_plain_count = bool(metric.classes) and method != "panel" and ratings.row_weights is None
-    bounds = _exact_bounds(ratings, metric.classes, alpha) if is_plain_count else mean_bounds(mean, alpha)
+    if ratings.table.finite:  # labels alone can remove all of the error
+        bounds = mean_bounds(mean, alpha)._replace(label_share=float(method == "panel"))
+    else:
+        bounds = _exact_bounds(ratings, metric.classes, alpha) if is_plain_count else mean_bounds(mean, alpha)
     figure = _figure(ratings, metric, bounds, method, mean.unknown_rows)
     if not (metric.classes and method == "panel"):
         return figure

@@ -124,7 +124,7 @@ class Panel:
             if rows is not None:
                 column = column.take(self._units_among(rows, metric) if metric.reduce in ("any", "all") else rows)
             has_labels = column.sampled.sum() >= min(min_labels, max(len(column.sampled), 1))
-            return mean_of(column) if has_labels else None
+            return self._mean_of(column) if has_labels else None
 
         return Means("panel", self._each_metric(mean))
 
@@ -133,9 +133,15 @@ class Panel:
 
         def mean(metric: Metric) -> Mean | None:
             column = rater_column(ratings, metric, ratings.table.human_labels.labels)
-            return mean_of(column) if len(column.observed) else None
+            return self._mean_of(column) if len(column.observed) else None
 
         return Means(ratings.human_name, self._each_metric(mean))
+
+    def _mean_of(self, column: Column) -> Mean:
+        if not self.ratings.table.finite:
+            return mean_of(column)
+        # Groups and corpora are sampled apart, so sharing requests cancels none of their sampling errors.
+        return mean_of(column, finite=True)._replace(clusters=np.zeros(0, int))
 
     def _each_metric(self, mean: Callable[[Metric], Mean | None]) -> dict[str, Mean]:
         means: dict[str, Mean] = {}

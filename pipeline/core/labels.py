@@ -379,6 +379,7 @@ class LabelTable:
     longer: Ints | None = None  # for pairs: 1 where response a is the longer, -1 where b is, else 0
     units: Units | None = None
     battles: Battles | None = None
+    finite: bool = False  # whether these rows are all there is, and no sample of others
 
     @property
     def costs(self) -> dict[str, float | None]:

@@ -22,6 +22,7 @@ from pipeline.stats.means import Extreme, Mean
 from pipeline.stats.proportions import beta_quantile, clip
 
 LEAST_SURPRISE = 1 / 8
+NO_VARIANCE = 1e-200  # stands in for zero as a divisor
 
 
 class Bounds(NamedTuple):
@@ -172,7 +173,7 @@ def _variance(extreme: Extreme) -> float:
 def _with_surprise(mean: float, variance: float, surprise: float) -> _End:
     """Add a part of one surprise, which shrinks with the number of such surprises that the variance amounts to."""
     if surprise == 0:
-        return _End(mean, max(variance, np.finfo(float).tiny))
+        return _End(mean, max(variance, NO_VARIANCE))
     surprises_met = variance / surprise**2
     part = max(LEAST_SURPRISE, 1 / (1 + surprises_met))
     return _End(mean + part * surprise, variance + part * surprise**2)
@@ -180,6 +181,8 @@ def _with_surprise(mean: float, variance: float, surprise: float) -> _End:
 
 def _beta_end(end: _End, clusters: int, alpha: float) -> float:
     """Return the upper quantile of the Beta distribution with these moments."""
+    if end.variance <= NO_VARIANCE:
+        return end.mean
     z = float(ndtri(1 - alpha / 2))
     # A variance measured on few clusters is itself uncertain, which the ratio of t to z pays for.
     variance = end.variance * (float(stdtrit(max(clusters - 1, 1), 1 - alpha / 2)) / z) ** 2

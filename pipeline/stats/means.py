@@ -75,8 +75,11 @@ class Mean(NamedTuple):
         return self._replace(value=1 - self.value, lowest=lowest, highest=highest)
 
 
-def mean_of(column: Column) -> Mean:
-    """Return the mean of a column, which may be a part of the one that was sampled from."""
+def mean_of(column: Column, *, finite: bool = False) -> Mean:
+    """Return the mean of a column, which may be a part of the one that was sampled from.
+
+    With `finite` the rows are all there is, so the only error is that of sampling among them.
+    """
     clusters, cluster_of_row = _distinct_clusters(column.clusters)
     total = column.sizes.sum()
     weights = _weights_that_add_up(column)
@@ -91,13 +94,20 @@ def mean_of(column: Column) -> Mean:
     def extreme(end: Floats) -> Extreme:
         reach = np.abs(end - predicted)
         reach *= column.sizes
-        surprise = max((reach * weights).max(), sum_by(cluster_of_row, reach).max()) / total
+        if finite:
+            surprise = (reach * weights).max(where=weights > 1, initial=0) / total
+        else:
+            surprise = max((reach * weights).max(), sum_by(cluster_of_row, reach).max()) / total
         del reach
         z = predicted.copy()
         z[known] += weights[known] * residuals
         z[unknown] += weights[unknown] * (end[unknown] - predicted[unknown])
         value = float(column.sizes @ z / total)
-        z -= value
+        if finite:  # a row adds w(w - 1) times its squared residual, and so nothing if it was sure to be sampled
+            z -= predicted
+            z *= np.sqrt(1 - 1 / weights)
+        else:
+            z -= value
         z *= column.sizes
         z /= total
         return Extreme(value, sum_by(cluster_of_row, z), float(surprise))
