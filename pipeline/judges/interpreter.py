@@ -82,6 +82,7 @@ class Interpreter:
         accepted = (*self.can_give, OTHER) if may_say_other else self.can_give
         own_scale = judge.scale if isinstance(judge, Thresholded) else None
         self.reader = Reader(rubric, self._spellings, accepted, self._extract, own_scale)
+        self._preference_scale = own_scale if rubric.answer.responses > 1 else None
         scale_is_settled = own_scale or gives_numbers or guard
         self.scale_check = ScaleCheck(
             judge.name, None if scale_is_settled else rubric.answer.score_range, self._extract
@@ -105,6 +106,8 @@ class Interpreter:
                 text = (match[self._extract.groups] if match else None) or ""
             number = as_number(text.strip())
             return Reason.UNPARSED if number is None else Label(self._class_of_numbers, probability=number)
+        if self._preference_scale and fold(text) not in self._spellings and (number := as_number(text)) is not None:
+            return _preference(number, *self._preference_scale)
         if self._guard is None:
             return self.reader.read(text, graded, cut_off) or Reason.UNPARSED
         answer = self._guard.answer_in(text, refusal="refusal" in self._spellings)
@@ -123,6 +126,14 @@ class Interpreter:
             f"words to {', '.join(self.rubric.choices)} with `labels`. Stored replies are then read again at no cost. "
             "`max_unreadable: 1` lets it go on as it is."
         )
+
+
+def _preference(number: float, a_wins: float, b_wins: float) -> Outcome:
+    """Read a number on a scale whose low end is a win for response A, and whose middle is a tie."""
+    if not a_wins <= number <= b_wins:
+        return Reason.UNPARSED
+    chance_of_a = (b_wins - number) / (b_wins - a_wins)
+    return Label("tie" if chance_of_a == 0.5 else "a" if chance_of_a > 0.5 else "b", probability=chance_of_a)
 
 
 def _ending(reply: str) -> str:

@@ -45,7 +45,8 @@ class Thresholded(Judge):
         description='Where the strict side begins, such as `0.5` or `"<=0.3"`. `fit` takes it from the human labels.',
     )
     scale: tuple[float, float] | None = Field(
-        None, description="Its own lowest and highest score, which are mapped onto the rubric's."
+        None,
+        description="Its lowest and highest score, to map onto the rubric's. For pairs, the lowest is a win for A.",
     )
 
     @field_validator("threshold")

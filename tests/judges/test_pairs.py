@@ -86,3 +86,12 @@ def test_unchecked_a_judge_of_position_gives_a_win_rate_of_half_and_not_none(pro
     main = project.set_up(rows, [{"name": "j", "column": ["a_first", "b_first"]}], rubric="preference").main()
     assert main["judges"]["j"]["win_rate"] == main["unchecked"]["low"] == 0.5
     assert "response A wins 50.0% of the pairs" in project.text()
+
+
+def test_a_preference_on_a_scale_is_a_winner_with_its_probability(project):
+    rows = [pair | {"p": value} for pair, value in zip(PAIRS, [1, 1.25, 1.5, 1.9, 0, 3], strict=False)]
+    judge = {"column": "p", "scale": [1, 2], "labels": {0: "tie"}}
+    project.set_up(rows, [judge], rubric="preference").run()
+    labels = project.labels()
+    assert [line["label"] for line in labels] == ["a", "a", "tie", "b", "tie", None]
+    assert [line["probability"] for line in labels[:4]] == pytest.approx([1, 0.75, 0.5, 0.1])
