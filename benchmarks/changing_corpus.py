@@ -17,9 +17,9 @@ from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import HumanLabels, Labels, LabelTable
 from pipeline.core.rubric import load_rubric
 from pipeline.human.draw import draw_rows
-from pipeline.human.labels import with_recorded_labels
+from pipeline.human.labels import combined_labels
 from pipeline.human.ledger import Ledger
-from pipeline.human.record import Answer, Labeller, Question, Record
+from pipeline.human.record import Annotation, Labeller, Question, Record
 
 ROWS, REPLACED, FIRST_LABELS, JUDGES = 1000, 200, 100, 3
 RECALL, SPECIFICITY = 0.8, 0.92
@@ -72,11 +72,11 @@ class World:
         labels = [RUBRIC.names[int(self.truth[int(row.id)])] for row in rows]
         question = Question.of(RUBRIC)
         self.record.add(
-            Answer(label=label, who=WHO, question=question, on=row) for label, row in zip(labels, rows, strict=True)
+            Annotation(label=label, who=WHO, question=question, on=row) for label, row in zip(labels, rows, strict=True)
         )
 
     def interval(self) -> tuple[float, float]:
-        ratings = Ratings.of(replace(self._table(), human_labels=with_recorded_labels(self._ledger())), RUBRIC)
+        ratings = Ratings.of(replace(self._table(), human_labels=combined_labels(self._ledger())), RUBRIC)
         headline = from_labels(ratings, Panel(ratings).means(), alpha=0.05).strict
         return headline.low, headline.high
 
@@ -90,7 +90,7 @@ class World:
 
     def _ledger(self) -> Ledger:
         rows = self._table()
-        return Ledger(self.record, "main", rows.ids, lambda: list(KEYS[self.rows]), RUBRIC, {}, rows.reference)
+        return Ledger(self.record, "main", rows.ids, lambda: list(KEYS[self.rows]), RUBRIC, {}, rows.human_labels)
 
 
 def trial(case: Case, seed: int) -> list[tuple[float, float]]:

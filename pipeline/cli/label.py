@@ -14,11 +14,11 @@ from pipeline.core.text import command_line, plural
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from pipeline.commands.label import CorpusLabelling
+    from pipeline.commands.label import Labelling
     from pipeline.human.record import Labeller
 
 MAX_SHEETS = 100
-PARTS = {"second": "a second labeller", "adjudicate": "an adjudicator"}
+ROLES = {"second": "a second labeller", "adjudicate": "an adjudicator"}
 
 
 @command
@@ -45,7 +45,7 @@ def label(
         bool, typer.Option("--model-labelled", help="A model, not a person, gives the labels.")
     ] = False,
     first: Annotated[
-        bool, typer.Option("--first", help="Label as a first labeller, though you had another part before.")
+        bool, typer.Option("--first", help="Label as a first labeller, though you had another role before.")
     ] = False,
     second: Annotated[bool, typer.Option("--second", help="Label the drawn rows again, as another person.")] = False,
     adjudicate: Annotated[bool, typer.Option("--adjudicate", help="Settle the rows that labellers differ on.")] = False,
@@ -59,7 +59,7 @@ def label(
     """Draw the rows that tell most, and collect people's labels on a page or in a sheet."""
     from pipeline.cli.terminal import Bars, say
     from pipeline.commands.label import open_labelling
-    from pipeline.human.record import Labeller, Task
+    from pipeline.human.record import Labeller, Role
     from pipeline.runner.project import open_project
 
     if sheet and sheet.suffix.lower() not in (".csv", ".xlsx"):
@@ -68,12 +68,12 @@ def label(
         raise InputError("--first goes with neither --second nor --adjudicate.")
     if split is not None and (sheet is None or by):
         raise InputError("--split needs --sheet, and takes the place of --by: `--sheet round.xlsx --split Ann,Bob`.")
-    task: Task = "second" if second else "label"
+    role: Role = "second" if second else "label"
     if adjudicate:
-        task = "adjudicate"
+        role = "adjudicate"
     name = by.strip()
     takes_in = sheet is not None and sheet.exists() and split is None
-    labeller = Labeller(by=name, knew_goal=knew_goal, kind="model" if model_labelled else "people", task=task)
+    labeller = Labeller(by=name, knew_goal=knew_goal, kind="model" if model_labelled else "people", role=role)
     sheets = _sheets_to_write(sheet, split, labeller) if sheet and not takes_in else {}
     if sheets and split is None:
         [labeller] = sheets.values()
@@ -87,15 +87,15 @@ def label(
         if sheet and takes_in:
             labellers = _take_in(labelling, sheet)
         else:
-            if labelling.labeller.task != task:
-                say(f"{name} goes on as {PARTS[labelling.labeller.task]}. To change that, add --first.")
+            if labelling.labeller.role != role:
+                say(f"{name} goes on as {ROLES[labelling.labeller.role]}. To change that, add --first.")
             if split is not None:
-                _check_parts_agree(labelling, list(sheets.values()))
+                _check_roles_agree(labelling, list(sheets.values()))
             with Bars() as bars:
                 drawn = labelling.ensure_rows(n, bars, new_round=new_round, on_page=sheet is None)
             say(drawn)
             labellers = _hand_out(labelling, sheets) if sheets else _serve(labelling, port, browser)
-        if not labellers and (name or task != "second"):  # a second labeller's count is their own
+        if not labellers and (name or role != "second"):  # a second labeller's count is their own
             labellers = [labelling.labeller]
         for line in dict.fromkeys(_progress(labelling, who) for who in labellers):
             say(line)
@@ -121,35 +121,35 @@ def _sheets_to_write(sheet: Path, split: str | None, labeller: "Labeller") -> "d
     }
 
 
-def _check_parts_agree(labelling: "CorpusLabelling", people: "list[Labeller]") -> None:
+def _check_roles_agree(labelling: "Labelling", people: "list[Labeller]") -> None:
     """Rows that went to a second labeller in a split among first labellers would get no first label."""
     for who in people:
-        if (part := labelling.with_part(who).task) != who.task:
-            raise InputError(f"--split: {who.by} is {PARTS[part]}. Add --first, --second or --adjudicate.")
+        if (role := labelling.assign_role(who).role) != who.role:
+            raise InputError(f"--split: {who.by} is {ROLES[role]}. Add --first, --second or --adjudicate.")
 
 
-def _take_in(labelling: "CorpusLabelling", sheet: Path) -> "list[Labeller]":
+def _take_in(labelling: "Labelling", sheet: Path) -> "list[Labeller]":
     from pipeline.cli.terminal import say
 
-    taken = labelling.take_in(sheet)
+    taken = labelling.import_sheet(sheet)
     whose = " and ".join(who.by for who in taken.labellers)
     changed = f", which changed {taken.changed:,} given before" if taken.changed else ""
     say(f"Took in {sheet}: {plural(taken.new, 'new label')} by {whose or 'nobody'}{changed}.")
     if taken.outdated:
         say(f"Passed over {plural(taken.outdated, 'label')} that {whose} has since changed. The changes stand.")
-    for name in taken.rubrics_passed_over:
+    for name in taken.skipped_rubrics:
         say(f"Its labels under '{name}' were not read, since this config has no such rubric. Keep the file.")
     if not taken.new:
         say("To write a new sheet, give a new file name.")
     return taken.labellers
 
 
-def _hand_out(labelling: "CorpusLabelling", sheets: "dict[Path, Labeller]") -> "list[Labeller]":
+def _hand_out(labelling: "Labelling", sheets: "dict[Path, Labeller]") -> "list[Labeller]":
     from pipeline.cli.terminal import say
     from pipeline.human.workload import allowed_labels
 
-    sheets = {path: labelling.with_part(who) for path, who in sheets.items()}
-    for path, rows in labelling.hand_out(sheets).items():
+    sheets = {path: labelling.assign_role(who) for path, who in sheets.items()}
+    for path, rows in labelling.write_sheets(sheets).items():
         name = sheets[path].by
         say(f"Wrote {plural(rows, 'row')} to {path}, for {name}." if rows else f"No row is left for {name}.")
     for ledger in labelling.ledgers:
@@ -158,14 +158,13 @@ def _hand_out(labelling: "CorpusLabelling", sheets: "dict[Path, Labeller]") -> "
     return list(sheets.values())
 
 
-def _serve(labelling: "CorpusLabelling", port: int, open_browser: bool) -> "list[Labeller]":
+def _serve(labelling: "Labelling", port: int, open_browser: bool) -> "list[Labeller]":
     import webbrowser
 
     from pipeline.cli.terminal import say
-    from pipeline.human.page import labelling_server
 
     session = labelling.page_session()
-    server = labelling_server(session, port)
+    server = session.server(port)
     with server.running(), suppress(KeyboardInterrupt):
         say(f"Label at {server.url}\nEach label is saved at once. Press Ctrl-C when you are done.")
         if open_browser:
@@ -175,10 +174,10 @@ def _serve(labelling: "CorpusLabelling", port: int, open_browser: bool) -> "list
     return list(session.labellers.values())
 
 
-def _progress(labelling: "CorpusLabelling", who: "Labeller") -> str:
-    readings = labelling.workload(who)
-    done = sum(not reading.waits for reading in readings)
-    if who.task == "adjudicate":
-        return f"{done:,} of {plural(len(readings), 'disputed row')} settled."
-    whose = f" by {who.by}" if who.task == "second" else ""
-    return f"{done:,} of {plural(len(readings), 'drawn row')} labelled{whose}."
+def _progress(labelling: "Labelling", who: "Labeller") -> str:
+    items = labelling.workload(who)
+    done = sum(not item.pending for item in items)
+    if who.role == "adjudicate":
+        return f"{done:,} of {plural(len(items), 'disputed row')} settled."
+    whose = f" by {who.by}" if who.role == "second" else ""
+    return f"{done:,} of {plural(len(items), 'drawn row')} labelled{whose}."

@@ -86,6 +86,10 @@ class Classes:
         """Return what these labels become when the responses change places."""
         return labels
 
+    def swapped_class(self, name: str) -> str:
+        """Return what one class becomes when the responses change places."""
+        return name
+
     def count_votes(self, ballots: Sequence[Labels], needed: int) -> Labels:
         """Combine several judges' labels. A row is unlabelled if the missing votes could have changed its label."""
         names = ballots[0].names
@@ -248,6 +252,9 @@ class Pair(Classes):
 
         win_rate = Metric("win_rate", "Win rate of A", values, self.strict_is_good, predictor=self._vote)
         return [win_rate, *super().further_metrics()]
+
+    def swapped_class(self, name: str) -> str:
+        return {"a": "b", "b": "a"}.get(name, name)
 
     def swapped(self, labels: Labels) -> Labels:
         a, b = labels.names.index("a"), labels.names.index("b")

@@ -8,8 +8,8 @@ import numpy as np
 
 from pipeline.core.arrays import Floats
 from pipeline.core.labels import Factor, HumanLabels, Label, Labels, Reason, Strata
-from pipeline.core.rubric import Rubric, by_majority
-from pipeline.core.spelling import as_number, column_for, fold, plain_scores
+from pipeline.core.rubric import Rubric, by_majority, spellings_under
+from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fold, plain_scores
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
 
@@ -22,6 +22,62 @@ class LabelColumn(NamedTuple):
     name: str
     cells: list[str]
     where: Callable[[int], str]  # names a row as the user would look it up
+
+
+def corpus_spellings(corpus: Corpus, rubric: Rubric, rubrics: Sequence[Rubric]) -> dict[str, str]:
+    """Return the entries of a corpus's `labels:` that apply to one of the run's rubrics."""
+    return spellings_under(corpus.settings.labels, rubric, [other for other in rubrics if other is not rubric])
+
+
+def read_label_columns(
+    corpus: Corpus, rubrics: Sequence[Rubric], spellings: Mapping[str, Mapping[str, str]], is_of_a_run: bool
+) -> tuple[dict[str, HumanLabels], list[str]]:
+    """Return the labels in a corpus's columns under each rubric, and any notices. `spellings` is by rubric."""
+    answered, notices = _rubrics_answered(corpus, rubrics, spellings, is_of_a_run)
+    labels = {one.name: _read_labels(corpus, one, spellings[one.name], one.name in answered) for one in rubrics}
+    notices += [
+        f"The human label columns of corpus '{corpus.name}' have no label for '{name}'."
+        for name, read in labels.items()
+        if name in answered and corpus.settings.columns.human and not read.labels.labelled.any()
+    ]
+    return labels, notices
+
+
+def _rubrics_answered(
+    corpus: Corpus, rubrics: Sequence[Rubric], spellings: Mapping[str, Mapping[str, str]], is_of_a_run: bool
+) -> tuple[list[str], list[str]]:
+    """Name the rubrics that the label columns answer, with a notice if that had to be assumed.
+
+    Labels for one rubric must never be taken for another's, as two scales from 1 to 5 easily would be.
+    """
+    columns, stated = corpus.settings.columns.human or [], corpus.settings.human_labels.rubrics
+    if stated is not None:
+        return stated, []
+    if len(rubrics) == 1 or all(PLACEHOLDER in column for column in columns):
+        return [rubric.name for rubric in rubrics], []
+    fitting: list[str] = []
+    has_labels = False
+    for rubric in rubrics:
+        cells = {cell for column in label_columns(corpus, columns, rubric.name) for cell in column.cells}
+        meanings = _meanings(cells, rubric, spellings[rubric.name])
+        if all(meanings.values()):
+            has_labels |= not fitting and bool(meanings)
+            fitting.append(rubric.name)
+    if not fitting:
+        return [rubrics[0].name], []  # reading the labels under any rubric will name the label at fault
+    if len(fitting) == 1 or not has_labels:  # a blank column fits every rubric
+        return fitting[:1], []
+    if not is_of_a_run:
+        raise InputError(
+            f"The human labels in '{columns[0]}' would fit each of the rubrics {', '.join(fitting)}. Say which they "
+            f"answer, under corpus '{corpus.name}': `human_labels: {{rubrics: [{fitting[0]}]}}`."
+        )
+    # The user cannot edit a run's config. The run's own rubric is listed before any that `rescore` adds.
+    notice = (
+        f"The human labels in '{columns[0]}' are taken to be about '{fitting[0]}' alone, though they would fit "
+        f"{', '.join(fitting[1:])} too. If that is wrong, list the rubrics under `human_labels.rubrics`."
+    )
+    return fitting[:1], [notice]
 
 
 def label_columns(corpus: Corpus, patterns: Iterable[str], rubric_name: str) -> list[LabelColumn]:
@@ -39,30 +95,20 @@ def label_columns(corpus: Corpus, patterns: Iterable[str], rubric_name: str) -> 
     ]
 
 
-def fits(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str]) -> bool:
-    """Tell whether every human label in the corpus's columns is a class of this rubric."""
-    columns = label_columns(corpus, corpus.settings.columns.human or (), rubric.name)
-    folded = rubric.spellings(spellings, f"labels of corpus '{corpus.name}'")
-    return all(all(_meanings(set(column.cells), rubric, folded).values()) for column in columns)
-
-
-def read_reference(
-    corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], use_columns: bool = True
-) -> HumanLabels:
-    """Without `use_columns`, the columns are about another rubric, and only the design is read."""
+def _read_labels(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], use_columns: bool) -> HumanLabels:
+    """Without `use_columns`, the columns are about another rubric, and only the sampling design is read."""
     about = corpus.settings.human_labels
-    folded = rubric.spellings(spellings, f"labels of corpus '{corpus.name}'")
 
     def read(patterns: Iterable[str]) -> dict[str, Labels]:
         columns = label_columns(corpus, patterns, rubric.name) if use_columns else []
-        return {column.name: _read_column(column, rubric, folded) for column in columns}
+        return {column.name: _read_column(column, rubric, spellings) for column in columns}
 
     final = read([about.final_column] if about.final_column else [])
     labellers = {
         name: labels for name, labels in read(corpus.settings.columns.human or ()).items() if name not in final
     }
     return HumanLabels(
-        _settle(corpus, rubric, list(labellers.values()), list(final.values())),
+        _resolve(corpus, rubric, list(labellers.values()), list(final.values())),
         design=about.design,
         kind=about.kind,
         by=about.by,
@@ -72,7 +118,8 @@ def read_reference(
     )
 
 
-def _settle(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: Sequence[Labels]) -> Labels:
+def _resolve(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: Sequence[Labels]) -> Labels:
+    """Give each row one label, from the labellers' `columns` and any column of `final` labels."""
     rule = corpus.settings.human_labels.resolve
     if not columns:
         return _first_given(final) if final else Labels.blank(rubric.vocabulary, len(corpus))
@@ -83,7 +130,7 @@ def _settle(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: Se
         return columns[0]
     if rule in ("either", "both"):
         return _by_rule(columns, rubric, prefer_strict=rule == "either")
-    if rule == "majority" or rubric.scale:
+    if rule == "majority" or rubric.answer.score_range:
         return by_majority(columns, rubric)
     raise InputError(
         f"Corpus '{corpus.name}' has several human labels for a row. Say how they are settled: "
@@ -92,7 +139,9 @@ def _settle(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: Se
 
 
 def _meanings(values: Collection[str], rubric: Rubric, spellings: Mapping[str, str]) -> dict[str, Label | None]:
-    plain = plain_scores(values, rubric.scale) if rubric.scale else {}
+    """Map each text in a column to its label, or to None if it is no label of the rubric."""
+    scores = rubric.answer.score_range
+    plain = plain_scores(values, scores) if scores else {}
     return {value: rubric.label(value, spellings) or rubric.label(plain.get(value, value)) for value in values if value}
 
 

@@ -1,4 +1,4 @@
-"""Request handlers for the labelling page, whose own files are in `static/`.
+"""The labelling page's server and request handlers. The page's own files are in `static/`.
 
 Labelling is blind: the page gets no id, vote or stratum, and only an adjudicator gets other people's labels.
 """
@@ -16,13 +16,15 @@ from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.errors import InputError, PipelineError
 from pipeline.human.ledger import Ledger
-from pipeline.human.record import Answer, Labeller, Question, State
-from pipeline.human.workload import Ask, Reading, as_written, shown_answer, which_response, with_kept_part, workload
+from pipeline.human.record import Annotation, Labeller, Question, State
+from pipeline.human.workload import Item, ItemQuestion, RowRef, label_text, workload
 from pipeline.web.rows import row_html
 from pipeline.web.server import PageServer
 
 STATIC = Path(__file__).with_name("static")
 EXCERPT_CHARS = 120
+
+Json = dict[str, Any]
 
 
 class PageRequest(BaseModel):
@@ -33,14 +35,14 @@ class PageRequest(BaseModel):
 
 
 class RowRequest(PageRequest):
-    row: int | None = None  # by default, the next that waits
-    after: int | None = None  # the row that was just left
+    row: int | None = None  # by default, the next pending row
+    after: int | None = None  # the row that the labeller has just left
 
 
 class LabelSubmission(PageRequest):
     row: int
     kind: Literal["label", "cannot_decide", "later", "note"]
-    rubric: str | None = None  # by default, all that it can apply to
+    rubric: str | None = None  # for a label or "cannot decide"
     label: str = ""
     note: str = Field("", max_length=5000)
 
@@ -49,123 +51,106 @@ Body = TypeVar("Body", bound=PageRequest)
 
 
 class LabellingSession:
-    """Serves drawn rows to whoever opens the page, and saves their labels.
+    """Shows the drawn `rows` to whoever opens the page, and saves their annotations.
 
-    `rows` has each drawn row by its position in the corpus. The page knows rows by numbers that hide that position.
-    `labeller` holds the command's flags. With `keep_parts`, a returning second labeller or adjudicator stays one.
+    `labeller` holds the command's options, and `assign_role` gives a person's role once their name is known.
     """
 
     def __init__(
-        self, ledgers: Sequence[Ledger], rows: Mapping[int, Row], labeller: Labeller, keep_parts: bool
+        self,
+        ledgers: Sequence[Ledger],
+        rows: Mapping[RowRef, Row],
+        labeller: Labeller,
+        assign_role: Callable[[Labeller], Labeller],
     ) -> None:
-        self._ledgers, self._rows, self._labeller, self._keep_parts = ledgers, rows, labeller, keep_parts
+        self._ledgers, self._rows, self._labeller, self._assign_role = ledgers, rows, labeller, assign_role
         self._record = ledgers[0].record
-        self._positions = sorted(rows, key=ledgers[0].keys.__getitem__)
-        self._numbers = {position: number for number, position in enumerate(self._positions)}
+        # The page knows a row by a number that hides its corpus and its position there.
+        keys = {(ledger.corpus, at): row.row for ledger in reversed(ledgers) for at, row in ledger.drawn.items()}
+        self._numbers = {ref: number for number, ref in enumerate(sorted(keys, key=keys.__getitem__))}
         self._has_begun = False
         self.labellers: dict[str, Labeller] = {}  # those who have saved something
 
-    def introduction(self) -> dict[str, Any]:
+    def server(self, port: int) -> PageServer:
+        async def page(request: web.Request) -> web.FileResponse:
+            return web.FileResponse(STATIC / "page.html")
+
+        async def introduction(request: web.Request) -> web.Response:
+            return web.json_response(self.introduction())
+
+        routes = [
+            web.get("/", page),
+            web.get("/introduction", introduction),
+            web.post("/row", _json_handler(RowRequest, self.show_row)),
+            web.post("/own", _json_handler(PageRequest, self.own_rows)),
+            web.post("/submit", _json_handler(LabelSubmission, self.submit)),
+        ]
+        return PageServer(routes, STATIC, port)
+
+    def introduction(self) -> Json:
         """Describe the rubrics. The command's `--by` is offered only to the first person who opens the page."""
         expected = Labeller(by="") if self._has_begun else self._labeller
-        return {
-            "task": self._labeller.task,
-            "by": expected.by,
-            "knew_goal": expected.knew_goal,
-            "rubrics": [_describe(ledger.rubric) for ledger in self._ledgers],
-        }
+        rubrics = [_describe(ledger.rubric) for ledger in self._ledgers]
+        return {"role": self._labeller.role, "by": expected.by, "knew_goal": expected.knew_goal, "rubrics": rubrics}
 
-    def show_row(self, request: RowRequest) -> dict[str, Any]:
+    def show_row(self, request: RowRequest) -> Json:
         self._has_begun = True
-        who = self._who(request)
-        readings = workload(self._ledgers, who)
-        shown = _next_waiting(readings, self._find(readings, request.after)) if request.row is None else None
-        return self._view(readings, shown or self._find(readings, request.row)) | {"task": who.task}
+        labeller, items = self._workload(request)
+        if request.row is None:
+            item = _next_pending(items, self._find(items, request.after))
+        else:
+            item = self._find(items, request.row)
+        return self._view(items, item) | {"role": labeller.role}
 
-    def own_rows(self, request: PageRequest) -> list[dict[str, Any]]:
+    def own_rows(self, request: PageRequest) -> list[Json]:
         """List the rows that this person has answered or put off."""
+        _, items = self._workload(request)
         return [
-            {
-                "row": self._numbers[reading.position],
-                "place": place,
-                "excerpt": _excerpt(self._rows[reading.position]),
-                "answers": _own_answers(reading),
-                "note": _own_note(reading),
-            }
-            for place, reading in enumerate(workload(self._ledgers, self._who(request)), 1)
-            if any(ask.own for ask in reading.asks)
+            self._summary(item, place) | {"excerpt": _excerpt(self._rows[item.ref])}
+            for place, item in enumerate(items, 1)
+            if any(question.own for question in item.questions)
         ]
 
-    def submit(self, submission: LabelSubmission) -> dict[str, Any]:
-        """Save an answer. Return its row as it now stands, with the person's earlier answers under `before`."""
-        who = self._who(submission)
-        before = self._find(workload(self._ledgers, who), submission.row)
-        if before is None:
+    def submit(self, submission: LabelSubmission) -> Json:
+        """Save an annotation. Return the updated row, with the person's earlier answers under `before`."""
+        labeller, items = self._workload(submission)
+        item = self._find(items, submission.row)
+        if item is None:
             raise InputError("This row is no longer among yours. Reload the page.")
-        self._record.add_answers([_answer(submission, ask, before, who) for ask in _asks_reached(submission, before)])
-        self.labellers[who.person] = who
-        readings = workload(self._ledgers, who)
-        return self._view(readings, self._find(readings, submission.row)) | {"before": _own_answers(before)}
+        self._record.add_annotations(_annotations(submission, item, labeller))
+        self.labellers[labeller.person] = labeller
+        items = workload(self._ledgers, labeller)
+        return self._view(items, self._find(items, submission.row)) | {"before": _own_answers(item)}
 
-    def _who(self, request: PageRequest) -> Labeller:
+    def _workload(self, request: PageRequest) -> tuple[Labeller, list[Item]]:
         self._record.refresh()  # another command may have added labels
-        who = self._labeller.model_copy(update={"by": " ".join(request.by.split()), "knew_goal": request.knew_goal})
-        return with_kept_part(self._ledgers, who) if self._keep_parts else who
+        stated = {"by": " ".join(request.by.split()), "knew_goal": request.knew_goal}
+        labeller = self._assign_role(self._labeller.model_copy(update=stated))
+        return labeller, workload(self._ledgers, labeller)
 
-    def _find(self, readings: Sequence[Reading], number: int | None) -> Reading | None:
-        return next((reading for reading in readings if self._numbers[reading.position] == number), None)
+    def _find(self, items: Sequence[Item], number: int | None) -> Item | None:
+        return next((item for item in items if self._numbers[item.ref] == number), None)
 
-    def _view(self, readings: Sequence[Reading], shown: Reading | None) -> dict[str, Any]:
+    def _summary(self, item: Item, place: int) -> Json:
+        own = [question.own for question in item.questions if question.own]
+        note = max(own, key=lambda annotation: annotation.at).note if own else None
+        return {"row": self._numbers[item.ref], "place": place, "answers": _own_answers(item), "note": note or ""}
+
+    def _view(self, items: Sequence[Item], shown: Item | None) -> Json:
+        done = [item for item in items if not item.pending]
         progress = {
-            "total": len(readings),
-            "done": sum(not reading.waits for reading in readings),
-            "own": sum(not one.waits and any(ask.own and ask.own.is_decided for ask in one.asks) for one in readings),
-            "later": sum(reading.is_put_off for reading in readings),
+            "total": len(items),
+            "done": len(done),
+            "own": sum(any(question.is_answered for question in item.questions) for item in done),
+            "later": sum(item.is_put_off for item in items),
         }
         if shown is None:
             return {"progress": progress, "shown": None}
-        row = self._rows[shown.position]
-        rubrics = [ask.ledger.rubric for ask in shown.asks]
-        is_pair = any(rubric.pairwise for rubric in rubrics)
-        return {
-            "progress": progress,
-            "shown": {
-                "row": self._numbers[shown.position],
-                "place": [reading.position for reading in readings].index(shown.position) + 1,
-                "html": row_html(row.swapped() if shown.is_swapped else row, rubrics),
-                "answers": _own_answers(shown),
-                "note": _own_note(shown),
-                "asks": [
-                    {
-                        "rubric": ask.ledger.rubric.name,
-                        "waits": ask.waits,
-                        "about": which_response(shown) if is_pair and not ask.ledger.rubric.pairwise else None,
-                        "others": [
-                            {"by": other.who.by, "label": shown_answer(other, ask, shown), "note": other.note}
-                            for other in sorted(ask.others, key=lambda other: other.who.person)
-                        ],
-                    }
-                    for ask in shown.asks
-                ],
-            },
+        content = {
+            "html": row_html(shown.shown_row(self._rows), shown.rubrics),
+            "questions": [_describe_question(shown, question) for question in shown.questions],
         }
-
-
-def labelling_server(session: LabellingSession, port: int) -> PageServer:
-    async def page(request: web.Request) -> web.FileResponse:
-        return web.FileResponse(STATIC / "page.html")
-
-    async def introduction(request: web.Request) -> web.Response:
-        return web.json_response(session.introduction())
-
-    routes = [
-        web.get("/", page),
-        web.get("/introduction", introduction),
-        web.post("/look", _json_handler(RowRequest, session.show_row)),
-        web.post("/own", _json_handler(PageRequest, session.own_rows)),
-        web.post("/act", _json_handler(LabelSubmission, session.submit)),
-    ]
-    return PageServer(routes, STATIC, port)
+        return {"progress": progress, "shown": self._summary(shown, items.index(shown) + 1) | content}
 
 
 def _json_handler(body: type[Body], respond: Callable[[Body], Any]) -> Handler:
@@ -180,61 +165,64 @@ def _json_handler(body: type[Body], respond: Callable[[Body], Any]) -> Handler:
     return handle
 
 
-def _next_waiting(readings: Sequence[Reading], left: Reading | None) -> Reading | None:
-    """Rows that were put off come last. Once only they remain, they come round in turn, and then the page rests."""
-    waiting = [reading for reading in readings if reading.waits]
-    if fresh := [reading for reading in waiting if not reading.is_put_off]:
-        return fresh[0]
-    order = [reading.position for reading in readings]
-    if left and left.is_put_off:
-        waiting = [reading for reading in waiting if order.index(reading.position) > order.index(left.position)]
-    return waiting[0] if waiting else None
+def _next_pending(items: Sequence[Item], just_left: Item | None) -> Item | None:
+    """Choose the next row to show. Rows that were put off come last, and are offered once each, in order."""
+    if new := [item for item in items if item.pending and not item.is_put_off]:
+        return new[0]
+    start = items.index(just_left) + 1 if just_left and just_left.is_put_off else 0
+    return next((item for item in items[start:] if item.pending), None)
 
 
-def _asks_reached(submission: LabelSubmission, reading: Reading) -> list[Ask]:
-    if submission.kind == "later":  # it never takes the place of a label
-        return [ask for ask in reading.asks if ask.waits and not (ask.own and ask.own.is_decided)]
+def _annotations(submission: LabelSubmission, item: Item, labeller: Labeller) -> list[Annotation]:
+    """Turn a submission into an annotation for each question that it applies to."""
+    note = submission.note.strip() or None
     if submission.kind == "note":
-        return [ask for ask in reading.asks if ask.own]
-    asks = [ask for ask in reading.asks if ask.ledger.rubric.name == submission.rubric]
-    if not asks:
+        update = {"note": note, "sheet": None, "at": datetime.now(UTC)}
+        return [question.own.model_copy(update=update) for question in item.questions if question.own]
+    if submission.kind == "later":  # putting a row off never replaces a label
+        questions = [question for question in item.pending if not question.is_answered]
+    elif not (questions := [question for question in item.questions if question.rubric.name == submission.rubric]):
         raise InputError("That question is not asked of this row. Reload the page.")
-    return asks
+
+    annotations = []
+    for question in questions:
+        rubric, own, who, label = question.rubric, question.own, labeller, None
+        if own and (own.who.role == "label" or not question.is_pending):
+            who = labeller.model_copy(update={"role": own.who.role})  # a correction keeps the original's role
+        if submission.kind == "label":
+            label = label_text(rubric.require(submission.label, "The label"), rubric, item.is_swapped)
+        state: State = "labelled" if submission.kind == "label" else submission.kind
+        annotations.append(
+            Annotation(state=state, label=label, note=note, who=who, question=Question.of(rubric), on=question.drawn)
+        )
+    return annotations
 
 
-def _answer(submission: LabelSubmission, ask: Ask, reading: Reading, who: Labeller) -> Answer:
-    note, rubric = submission.note.strip() or None, ask.ledger.rubric
-    if submission.kind == "note":
-        assert ask.own
-        return ask.own.model_copy(update={"note": note, "sheet": None, "at": datetime.now(UTC)})
-    if ask.own and (ask.own.who.task == "label" or not ask.waits):
-        who = who.model_copy(update={"task": ask.own.who.task})  # a correction keeps the part of the label it corrects
-    state: State = "labelled" if submission.kind == "label" else submission.kind
-    label = None
-    if state == "labelled":
-        label = as_written(rubric.require(submission.label, "The label"), reading.is_swapped and rubric.pairwise)
-    on = ask.ledger.drawn[reading.position]
-    return Answer(state=state, label=label, note=note, who=who, question=Question.of(rubric), on=on)
-
-
-def _own_answers(reading: Reading) -> dict[str, str]:
-    return {ask.ledger.rubric.name: shown_answer(ask.own, ask, reading) for ask in reading.asks if ask.own}
-
-
-def _own_note(reading: Reading) -> str:
-    own = [ask.own for ask in reading.asks if ask.own]
-    return (max(own, key=lambda answer: answer.at).note or "") if own else ""
+def _own_answers(item: Item) -> dict[str, str]:
+    return {one.rubric.name: item.shown_answer(one, one.own) for one in item.questions if one.own}
 
 
 def _excerpt(row: Row) -> str:
     return " ".join((row.prompt or row.response or "").split())[:EXCERPT_CHARS]
 
 
-def _describe(rubric: Rubric) -> dict[str, Any]:
+def _describe(rubric: Rubric) -> Json:
     return {
         "name": rubric.name,
         "task": rubric.task,
         "choices": list(rubric.choices.items()),
         "boundary": rubric.boundary,
-        "scale": rubric.scale,
+        "scale": rubric.answer.score_range,
+    }
+
+
+def _describe_question(item: Item, question: ItemQuestion) -> Json:
+    return {
+        "rubric": question.rubric.name,
+        "pending": question.is_pending,
+        "about": item.response_to_judge(question.rubric),
+        "others": [
+            {"by": other.who.by, "label": item.shown_answer(question, other), "note": other.note}
+            for other in sorted(question.disputed, key=lambda other: other.who.person)
+        ],
     }

@@ -1,4 +1,8 @@
-"""The record of human labels: files of JSON lines in `human-labels/`, which are only ever added to."""
+"""The record of human labels: files of JSON lines in `human-labels/`, which are only ever added to.
+
+Each line is an entry that stands by itself. Neither its file nor its place there matters, so two copies of a record
+merge by concatenation. The entries' field names are the stored format.
+"""
 
 import os
 from collections import defaultdict
@@ -7,18 +11,27 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AliasChoices, AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from pipeline.core.hashing import digest, file_stem
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
+from pipeline.core.text import relative_if_possible
 from pipeline.errors import InputError, PipelineError
 from pipeline.human.row_keys import Frame, PackedFrame, unpack_frame
 
 RECORD_FORMAT = 3
+FOLDER = "human-labels"
+SHARED_FILE = "draws.jsonl"
+COPY_FILE = "as-used.jsonl"
+GIT_ATTRIBUTES = "# Lines are only ever added, so a merge keeps those of both sides.\n*.jsonl merge=union\n"
+CONFLICT_MARKS = (b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")
+NO_FILE = ""  # the path of a sheet that was handed out as a DataFrame
 
-Task = Literal["label", "second", "adjudicate"]
+Role = Literal["label", "second", "adjudicate"]
 State = Literal["labelled", "cannot_decide", "later", "withdrawn"]
+Slot = tuple[str, str, tuple[str, str, bool]]
+"""A rubric, a row and a labeller. Of the annotations in one slot, the latest is current."""
 
 
 class _Frozen(BaseModel):
@@ -29,16 +42,21 @@ class Labeller(_Frozen):
     by: str
     knew_goal: bool | None = None
     kind: Literal["people", "model"] = "people"
-    task: Task = "label"
+    role: Role = Field("label", validation_alias=AliasChoices("role", "task"), serialization_alias="task")
 
     @property
     def person(self) -> str:
         """The name in the form in which "Bob" and "bob" are one."""
         return fold(self.by)
 
+    @property
+    def identity(self) -> tuple[str, str, bool]:
+        """Whose annotations replace each other. A person's adjudication is separate from that person's own label."""
+        return self.person, self.kind, self.role == "adjudicate"
+
 
 class Question(_Frozen):
-    """A rubric as it was when it was put to someone."""
+    """A rubric's name, wording and scale at the time when a labeller was asked."""
 
     rubric: str
     wording: str  # a hash of the task, the definitions and the boundary
@@ -47,7 +65,7 @@ class Question(_Frozen):
     @classmethod
     def of(cls, rubric: Rubric) -> Self:
         wording = digest(rubric.task, sorted(rubric.classes.values()), rubric.boundary)[:8]
-        return cls(rubric=rubric.name, wording=wording, scale=rubric.scale)
+        return cls(rubric=rubric.name, wording=wording, scale=rubric.answer.score_range)
 
 
 class _Entry(_Frozen):
@@ -56,10 +74,10 @@ class _Entry(_Frozen):
 
 
 class DrawnRow(_Frozen):
-    row: str  # its key, as row_keys.py makes them
-    id: str  # at the time, for people who read the record
+    row: str  # the row's key
+    id: str  # the row's id at the time, for people who read the record
     draw: str
-    chance: float  # with which that draw picked it, among the rows of its stratum that were left
+    chance: float  # of being picked by that draw, among the undrawn rows of its stratum
 
 
 class Draw(_Entry):
@@ -77,8 +95,8 @@ class Draw(_Entry):
     frame: PackedFrame
 
 
-class Answer(_Entry):
-    """What one person said of one row under one rubric. Their next answer on it takes its place."""
+class Annotation(_Entry):
+    """One person's answer for one row under one rubric: a label, "cannot decide" or "later"."""
 
     entry: Literal["answer"] = "answer"
     state: State = "labelled"
@@ -87,23 +105,21 @@ class Answer(_Entry):
     who: Labeller
     question: Question
     on: DrawnRow
-    sheet: str | None = None  # the file that it was read from, and its key there
+    sheet: str | None = None  # the path of the sheet that it came from, `#`, and the line's key
     shown_in_part: bool = False  # the labeller saw the row without its tool calls or inputs
 
     @property
-    def is_decided(self) -> bool:
+    def is_finished(self) -> bool:
         """Whether the person is done with the row."""
         return self.state in ("labelled", "cannot_decide")
 
     @property
-    def slot(self) -> tuple[str, str, str, str, bool]:
-        """Of the answers that share this, the latest stands."""
-        who = self.who
-        return fold(self.question.rubric), self.on.row, who.person, who.kind, who.task == "adjudicate"
+    def slot(self) -> Slot:
+        return fold(self.question.rubric), self.on.row, self.who.identity
 
 
 class SheetCell(_Frozen):
-    """The place for one label in a sheet."""
+    """The cell for one label in a sheet."""
 
     key: str
     rubric: str
@@ -112,7 +128,7 @@ class SheetCell(_Frozen):
 
 
 class Sheet(_Entry):
-    """A file that was handed out, and to whom."""
+    """A sheet that was handed out, and to whom."""
 
     entry: Literal["sheet"] = "sheet"
     path: str  # relative to the project, where it can be
@@ -147,30 +163,18 @@ class Rewording(_Entry):
 
 
 class Migration(_Entry):
-    """A folder of format 1 was copied into the record."""
+    """`migrations/` has copied a folder's labels into the record."""
 
     entry: Literal["migration"] = "migration"
     folder: str
-    contents: str  # a hash of its files, since a colleague's older release may add to them
+    contents: str  # a hash of the folder's files, which may be added to later
     question: Question
 
 
 Entry = Annotated[
-    Draw | Answer | Sheet | TuningSplit | UnnamedWording | Rewording | Migration, Field(discriminator="entry")
+    Draw | Annotation | Sheet | TuningSplit | UnnamedWording | Rewording | Migration, Field(discriminator="entry")
 ]
 
-
-# MERGED: The record of human labels: files of JSON lines in `human-labels/`, which are only ever added to.
-# MERGED:
-# MERGED: The record is the set of all their lines. Neither the file that a line is in nor its place there matters, so two copies
-# MERGED: merge by being put together.
-
-
-FOLDER = "human-labels"
-SHARED_FILE = "draws.jsonl"
-COPY_FILE = "as-used.jsonl"
-GIT_ATTRIBUTES = "# Lines are only ever added, so a merge keeps those of both sides.\n*.jsonl merge=union\n"
-CONFLICT_MARKS = (b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")
 
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 Kind = TypeVar("Kind")
@@ -183,9 +187,10 @@ class _File(NamedTuple):
 
 
 class Record:
-    """The lines under any of the `places`. New ones go to the first or, unless it is `writable`, stay in memory.
+    """The entries in `human-labels/` under any of the `places`.
 
-    `upgrade` turns a line of an earlier format into one of today's as it is read. The files stay as they are.
+    New entries are written under the first place if the record is `writable`, and otherwise stay in memory.
+    `upgrade` is applied to each line as it is read.
     """
 
     def __init__(
@@ -201,23 +206,27 @@ class Record:
     def folder(self) -> Path:
         return self.places[0] / FOLDER
 
+    def location_of(self, path: Path) -> str:
+        """Return a file's path as `Sheet.path` has it."""
+        return relative_if_possible(path, self.places[0])
+
     def refresh(self) -> None:
-        """Take in what has been added on disk, by this process or another."""
+        """Read what has been added on disk, by this process or another."""
         for path in (path for place in self.places for path in (place / FOLDER).glob("*.jsonl")):
             status = path.stat()
             version = status.st_size, status.st_mtime_ns
             if path not in self._files or self._files[path].version != version:
                 known = self._files[path].entries if path in self._files else {}
-                self._files[path] = _File(version, *_read(path, known, self._upgrade))
+                self._files[path] = _File(version, *_read_entries(path, known, self._upgrade))
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         """List the entries of one kind, oldest first."""
         return [entry for _, entry in self._in_order() if isinstance(entry, kind)]
 
-    def standing(self, counts: Callable[[Question], bool] = lambda question: True) -> list[Answer]:
-        """List each person's latest answer on each row, among the answers to questions that count."""
-        latest = {answer.slot: answer for answer in self.all(Answer) if counts(answer.question)}
-        return [answer for answer in latest.values() if answer.state != "withdrawn"]
+    def current(self, asked: Callable[[Question], bool] = lambda question: True) -> list[Annotation]:
+        """List each person's latest annotation of each row, among those whose question is `asked`."""
+        latest = {annotation.slot: annotation for annotation in self.all(Annotation) if asked(annotation.question)}
+        return [annotation for annotation in latest.values() if annotation.state != "withdrawn"]
 
     def frame_of(self, draw: Draw) -> Frame:
         """Return the rows that a draw could have picked."""
@@ -250,17 +259,17 @@ class Record:
             mark = UnnamedWording(rubric=question.rubric, wording=question.wording)
             self._unwritten[_as_line(mark)] = mark
 
-    def add_answers(self, answers: Sequence[Answer]) -> None:
-        """Add answers that take the place of the same person's earlier ones, even if the clock has gone back."""
+    def add_annotations(self, annotations: Sequence[Annotation]) -> None:
+        """Add annotations that replace the same person's earlier ones, even if the clock has gone back."""
         self.refresh()
-        latest = {answer.slot: answer.at for answer in self.all(Answer)}
+        latest = {annotation.slot: annotation.at for annotation in self.all(Annotation)}
         timed = []
-        for answer in answers:
-            at = answer.at
-            if answer.slot in latest:
-                at = max(at, latest[answer.slot] + timedelta(microseconds=1))
-            latest[answer.slot] = at
-            timed.append(answer.model_copy(update={"at": at}))
+        for annotation in annotations:
+            at = annotation.at
+            if annotation.slot in latest:
+                at = max(at, latest[annotation.slot] + timedelta(microseconds=1))
+            latest[annotation.slot] = at
+            timed.append(annotation.model_copy(update={"at": at}))
         self.add(timed)
 
     def add(self, entries: Iterable[Entry]) -> None:
@@ -269,15 +278,15 @@ class Record:
         if not self._writable:
             self._unwritten |= new
         elif new:
-            # What only a run directory's copy has comes along, since the new entries may rest on it.
-            at_home = {
+            # Entries that only a run directory's copy has are written too, since the new entries may refer to them.
+            written = {
                 line for path, file in self._files.items() if path.parent == self.folder for line in file.entries
             }
-            self._write({line: entry for line, entry in (dict(self._in_order()) | new).items() if line not in at_home})
+            self._write({line: entry for line, entry in (dict(self._in_order()) | new).items() if line not in written})
             self.refresh()
 
     def copy_to(self, run_folder: Path) -> None:
-        """Write the record into a run directory. The copy names no sheets, so nothing can add to it later."""
+        """Write the record into a run directory. Sheets are left out, so that filling one in never changes the run."""
         lines = [line + b"\n" for line, entry in self._in_order() if not isinstance(entry, Sheet)]
         if len(lines) > len(self.all(UnnamedWording)):
             (run_folder / FOLDER).mkdir(exist_ok=True)
@@ -300,7 +309,7 @@ class Record:
         # With a file for each person, two people's work merges in any tool, and not only in git.
         by_file = defaultdict(list)
         for line, entry in entries.items():
-            name = f"by-{file_stem(entry.who.person)}.jsonl" if isinstance(entry, Answer) else SHARED_FILE
+            name = f"by-{file_stem(entry.who.person)}.jsonl" if isinstance(entry, Annotation) else SHARED_FILE
             by_file[name].append(line)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -316,7 +325,7 @@ class Record:
 
 
 def _as_line(entry: Entry) -> bytes:
-    return entry.model_dump_json().encode()
+    return entry.model_dump_json(by_alias=True).encode()
 
 
 def _append(path: Path, lines: Sequence[bytes]) -> None:
@@ -328,7 +337,7 @@ def _append(path: Path, lines: Sequence[bytes]) -> None:
         os.fsync(file.fileno())
 
 
-def _read(
+def _read_entries(
     path: Path, known: Mapping[bytes, Entry], upgrade: Callable[[bytes], bytes]
 ) -> tuple[dict[bytes, Entry], list[int]]:
     """Return a file's entries, and the numbers of the lines that were cut short. `known` lines need no parsing."""

@@ -1,7 +1,7 @@
-"""The keys by which the record knows a row, wherever it stands in its file and whatever the other rows are.
+"""The keys by which the record identifies rows, and sampling frames, which list the keys that a draw could pick.
 
-A key is a hash of what a labeller is shown, then a dash and a tag. The tag only tells apart rows that read the same.
-Stored labels are found by these keys, so what goes into them cannot change.
+A key is a hash of the row's content, a dash and a tag. The tag only tells apart rows with the same content. A key does
+not depend on the row's position or on other rows. Stored labels are found by key, so what goes into one cannot change.
 """
 
 import base64
@@ -23,20 +23,22 @@ SHORT_HASH = 10  # digits; among 100,000 rows, a new row is taken for an old one
 
 
 def content_hash(row: Row, rubric: Rubric) -> str:
-    """Hash what one rubric asks about. Another rubric's inputs have no part in it, so adding one changes nothing."""
-    inputs = [(name, list(map(_plain, row.inputs[name] or ()))) for name in sorted(rubric.inputs) if name in row.inputs]
-    responses = [row.response, row.response_b] if rubric.pairwise else [row.response]
-    answers = [None if text is None else _plain(text) for text in responses]
-    return _hash(_turns(row.history), _plain(row.prompt), _turns(row.steps), answers, inputs)[:14]
+    """Hash the texts that one rubric asks about. Other rubrics' inputs are left out, so adding a rubric is safe."""
+    inputs = [
+        (name, list(map(_normalised, row.inputs[name] or ()))) for name in sorted(rubric.inputs) if name in row.inputs
+    ]
+    responses = [row.response, row.response_b][: rubric.answer.responses]
+    texts = [None if text is None else _normalised(text) for text in responses]
+    return _hash(_turns(row.history), _normalised(row.prompt), _turns(row.steps), texts, inputs)[:14]
 
 
 def keys_of(corpus: Corpus, rubric: Rubric) -> list[str]:
     rows = corpus.with_inputs(rubric.inputs, rubric.name).rows()
-    return tagged(corpus, (content_hash(row, rubric) for _, row in rows))
+    return add_tags(corpus, (content_hash(row, rubric) for _, row in rows))
 
 
-def tagged(corpus: Corpus, contents: Iterable[str]) -> list[str]:
-    """Make keys of the rows' content hashes. Without ids, rows that read the same differ by group, then by place."""
+def add_tags(corpus: Corpus, contents: Iterable[str]) -> list[str]:
+    """Turn content hashes into keys. A tag is made from the id or, without ids, from the group and the order."""
     keys = []
     seen: Counter[str] = Counter()
     for position, content in enumerate(contents):
@@ -48,7 +50,7 @@ def tagged(corpus: Corpus, contents: Iterable[str]) -> list[str]:
 
 
 def short_key(key: str) -> str:
-    """Shorten a key's hash, for the lists that name every row of a corpus. A label is always kept by the whole key."""
+    """Shorten a key for a frame, which lists every row of a corpus. A label is always stored under the whole key."""
     content, _, tag = key.partition("-")
     return f"{content[:SHORT_HASH]}-{tag}"
 
@@ -58,7 +60,7 @@ def content_of(key: str) -> str:
     return key[:SHORT_HASH]
 
 
-def as_recorded(keys: Sequence[str], recorded: Set[str]) -> list[str]:
+def match_to_record(keys: Sequence[str], recorded: Set[str]) -> list[str]:
     """Give each row the key that the record has for it. A row whose id has changed is found by its content alone.
 
     `recorded` holds short keys.
@@ -79,25 +81,22 @@ def _hash(*parts: object) -> str:
 
 
 def _turns(turns: Sequence[Turn]) -> list[tuple[str, str]]:
-    return [(turn["role"], _plain(turn["content"])) for turn in turns]
+    return [(turn["role"], _normalised(turn["content"])) for turn in turns]
 
 
-def _plain(text: str) -> str:
-    """Leave out what changes when a file is merely saved again."""
+def _normalised(text: str) -> str:
+    """Remove the differences that saving a file again can cause."""
     return as_key(text.replace("\r\n", "\n"))
 
 
-# MERGED: A draw's sampling frame: every row that it could have picked, each with its stratum, packed to keep the record small.
-# MERGED:
-# MERGED: A frame is stored as its difference from an earlier one, so only the first draw from a corpus lists all the rows.
-
+# Sampling frames
 
 Frame = dict[str, int]
 """Each row's stratum, by the row's `short_key`."""
 
 
 class PackedFrame(BaseModel, frozen=True):
-    """The rows that a draw could have picked, as frames.py packs them."""
+    """A frame as the record stores it: the difference from an earlier frame, so only a first draw lists every row."""
 
     base: str | None  # the draw from whose frame this one differs by `added` and `removed`
     added: str
@@ -139,7 +138,7 @@ def _as_numbers(key: str) -> tuple[int, int]:
 
 
 def _pack_keys(keys: Iterable[str]) -> str:
-    """The steps between sorted keys are smaller numbers than the keys are, and so compress better."""
+    """Store the differences between sorted keys, which are smaller than the keys and so compress better."""
     numbers = np.array(sorted(map(_as_numbers, keys)), np.int64).reshape(-1, 2)
     return _pack(np.diff(numbers, axis=0, prepend=0).T.ravel().tolist())
 

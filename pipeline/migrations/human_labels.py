@@ -33,7 +33,7 @@ from pipeline.errors import InputError, PipelineError
 from pipeline.human.record import (
     FOLDER,
     RECORD_FORMAT,
-    Answer,
+    Annotation,
     Draw,
     DrawnRow,
     Entry,
@@ -44,7 +44,7 @@ from pipeline.human.record import (
     Sheet,
     SheetCell,
 )
-from pipeline.human.row_keys import Frame, content_hash, pack_frame, short_key, tagged
+from pipeline.human.row_keys import Frame, add_tags, content_hash, pack_frame, short_key
 
 Scratch = Callable[[], AbstractContextManager[Path]]
 """Gives a temporary folder to freeze a corpus in."""
@@ -52,7 +52,7 @@ Scratch = Callable[[], AbstractContextManager[Path]]
 UNNAMED = "rubric"  # what a user's own rubric is called in a run directory of format 1
 STRATUM_SET_APART = 4  # of the labels that the corpus came with
 
-# The folders have no times. These keep their order, come before any real one, and are the same for all who migrate.
+# Format 1 stored no times. Made-up ones keep the order, precede any real time, and are the same for all who migrate.
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant"}
@@ -105,11 +105,11 @@ class _OldDraw(BaseModel):
     sheets: list[_OldSheet] = []
 
 
-def old_folders(place: Path) -> list["OldFolder"]:
-    return [OldFolder(path.parent) for path in sorted((place / FOLDER).glob("*/draw.json"))]
+def old_folders(place: Path) -> list["FormatOneFolder"]:
+    return [FormatOneFolder(path.parent) for path in sorted((place / FOLDER).glob("*/draw.json"))]
 
 
-class OldFolder:
+class FormatOneFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.corpus_hash, _, self._strict_hash = path.name.partition("-")
@@ -127,7 +127,7 @@ class OldFolder:
 
     @property
     def label_count(self) -> int:
-        latest = {(one.id, one.by, one.task == "adjudicate"): one.label for one in self._labels}
+        latest = {(one.id, one.by, one.role == "adjudicate"): one.label for one in self._labels}
         return sum(label is not None for label in latest.values())
 
     def has_strict_classes_of(self, rubric: Rubric) -> bool:
@@ -138,12 +138,12 @@ class OldFolder:
         return format_one_hash(corpus, len(self._draw.strata)).startswith(self.corpus_hash)
 
     def entries(self, corpus: Corpus, rubric: Rubric, question: Question) -> list[Entry]:
-        """Write the folder as entries under a rubric. It `was_drawn_from` the corpus, and asked the `question`."""
+        """Convert the folder to entries, given the corpus that it was drawn from and the question that it asked."""
         keys, shown_in_part = self._keys(corpus, rubric)
         draws = list(self._draws(keys, rubric))
         drawn = {row.id: row for draw in draws for row in draw.drawn}
         answers = [
-            Answer(
+            Annotation(
                 at=_LONG_AGO + timedelta(seconds=number),
                 state="withdrawn" if old.label is None else "labelled",
                 label=old.label,
@@ -160,14 +160,14 @@ class OldFolder:
         return [*draws, *answers, *sheets, done]
 
     def _keys(self, corpus: Corpus, rubric: Rubric) -> tuple[dict[str, str], set[str]]:
-        """Return each id's key, and the ids of the rows that were shown in part. Their keys are of that part."""
+        """Return each id's key, and the ids of the rows that were shown in part. Those keys hash only that part."""
         contents, shown_in_part = [], set()
         rows = rows_then_and_now(corpus.with_inputs(rubric.inputs, rubric.name))
         for then, now in islice(rows, len(self._draw.strata)):
-            if not showed_everything(then, now if rubric.pairwise else now._replace(response_b=None)):
+            if not showed_everything(then, now if rubric.answer.responses > 1 else now._replace(response_b=None)):
                 shown_in_part.add(now.id)
             contents.append(content_hash(then if now.id in shown_in_part else now, rubric))
-        return dict(zip(corpus.ids, tagged(corpus, contents), strict=False)), shown_in_part
+        return dict(zip(corpus.ids, add_tags(corpus, contents), strict=False)), shown_in_part
 
     def _draws(self, keys: Mapping[str, str], rubric: Rubric) -> Iterator[Draw]:
         old, ids = self._draw, sorted(keys)
@@ -214,7 +214,7 @@ class OldFolder:
 
 
 def _labeller(old: Labeller) -> Labeller:
-    return Labeller(by=old.by, knew_goal=old.knew_goal, kind=old.kind, task=old.task)
+    return Labeller(by=old.by, knew_goal=old.knew_goal, kind=old.kind, role=old.role)
 
 
 def _read_labels(log: Path) -> Iterator[_OldLabel]:
@@ -236,29 +236,29 @@ def _copy_format_one(
     """Copy what can be, and return a notice for each folder with labels that cannot."""
     notices = []
     for folder in (folder for place in record.places for folder in old_folders(place)):
-        if (obstacle := _migrate(folder, record, corpora, rubrics, scratch)) and folder.label_count:
+        if (reason := _migrate(folder, record, corpora, rubrics, scratch)) and folder.label_count:
             notices.append(
                 f"Kept, but not used: {plural(folder.label_count, 'label')} of '{folder.corpus_name}' in "
-                f"{FOLDER}/{folder.path.name}, because {obstacle}."
+                f"{FOLDER}/{folder.path.name}, because {reason}."
             )
     return notices
 
 
 def _migrate(
-    folder: OldFolder, record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric], scratch: Scratch
+    folder: FormatOneFolder, record: Record, corpora: Collection[Corpus], rubrics: Sequence[Rubric], scratch: Scratch
 ) -> str | None:
-    """Return what stands in the way, if anything does."""
+    """Copy one folder into the record, or return the reason why that cannot be done."""
     fitting = [rubric for rubric in rubrics if folder.has_strict_classes_of(rubric)]
     earlier = [migration for migration in record.all(Migration) if migration.folder == folder.path.name]
     if earlier:
         question = earlier[0].question
-        rubric = _already_claimed_by(earlier, fitting)
+        rubric = _rubric_migrated_to(earlier, fitting)
         done = {(fold(migration.question.rubric), migration.contents) for migration in earlier}
         if rubric is None or (fold(rubric.name), folder.contents) in done:
             return None
     else:
         asked = _rubric_of_first_run(folder, record.places)
-        rubric = _heir_of(asked, fitting)
+        rubric = _matching_rubric(asked, fitting)
         if rubric is None:
             named = f"'{asked.name}'" if asked and asked.name != UNNAMED else "with other classes"
             return f"they answer another rubric, {named}. A run under that rubric uses them"
@@ -275,7 +275,7 @@ def _migrate(
     return None
 
 
-def _already_claimed_by(earlier: Sequence[Migration], rubrics: Sequence[Rubric]) -> Rubric | None:
+def _rubric_migrated_to(earlier: Sequence[Migration], rubrics: Sequence[Rubric]) -> Rubric | None:
     for question in (migration.question for migration in earlier):
         for rubric in rubrics:
             is_same_unnamed = (
@@ -286,20 +286,20 @@ def _already_claimed_by(earlier: Sequence[Migration], rubrics: Sequence[Rubric])
     return None
 
 
-def _heir_of(asked: Rubric | None, rubrics: Sequence[Rubric]) -> Rubric | None:
-    """Find the rubric that is the one which was `asked`, or else could be it reworded."""
+def _matching_rubric(asked: Rubric | None, rubrics: Sequence[Rubric]) -> Rubric | None:
+    """Find the rubric that was `asked`, or else one that could be a rewording of it."""
     if asked is None:
         return rubrics[0] if rubrics else None
-    heirs = [rubric for rubric in rubrics if rubric.task == asked.task]
+    matches = [rubric for rubric in rubrics if rubric.task == asked.task]
     if asked.name == UNNAMED:
         own = [rubric for rubric in rubrics if rubric.name not in built_in("rubrics") or rubric.extends]
-        heirs += [rubric for rubric in own if set(asked.choices) <= set(rubric.choices)]
+        matches += [rubric for rubric in own if set(asked.choices) <= set(rubric.choices)]
     else:
-        heirs += [rubric for rubric in rubrics if asked.name in (rubric.name, rubric.extends)]
-    return heirs[0] if heirs else None
+        matches += [rubric for rubric in rubrics if asked.name in (rubric.name, rubric.extends)]
+    return matches[0] if matches else None
 
 
-def _rubric_of_first_run(folder: OldFolder, places: Sequence[Path]) -> Rubric | None:
+def _rubric_of_first_run(folder: FormatOneFolder, places: Sequence[Path]) -> Rubric | None:
     for run, _ in _runs(places):
         if (run / FOLDER / folder.path.name).is_dir():
             with suppress(PipelineError):
@@ -308,7 +308,7 @@ def _rubric_of_first_run(folder: OldFolder, places: Sequence[Path]) -> Rubric | 
 
 
 def _candidates(
-    folder: OldFolder, places: Sequence[Path], corpora: Collection[Corpus], scratch: Path
+    folder: FormatOneFolder, places: Sequence[Path], corpora: Collection[Corpus], scratch: Path
 ) -> Iterator[Corpus]:
     """Yield the corpora that the folder may have been drawn from: today's, then those that earlier runs froze."""
     for corpus in corpora:
@@ -364,7 +364,7 @@ def format_one_hash(corpus: Corpus, first_rows: int | None = None) -> str:
 
 
 def showed_everything(then: Row, now: Row) -> bool:
-    """Tell whether a labeller had before them every word that judges now get, however it was laid out."""
+    """Tell whether a labeller was shown every word that judges now get, in any layout."""
     return _words(now) <= _words(then)
 
 

@@ -2,7 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.human.page import labelling_server
 from tests.support.labelling import session
 
 
@@ -12,7 +11,7 @@ def serve(project):
     with ExitStack() as running:
 
         def serve(n=None, **labeller):
-            server = labelling_server(running.enter_context(session(project, n, **labeller)).page_session(), 0)
+            server = running.enter_context(session(project, n, **labeller)).page_session().server(0)
             running.enter_context(server.running())
             return server.url
 

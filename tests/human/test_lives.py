@@ -10,7 +10,7 @@ import pytest
 from pipeline.core.progress import Silent
 from pipeline.errors import InputError
 from pipeline.human.page import LabelSubmission, PageRequest, RowRequest
-from pipeline.human.record import Answer, Record, Sheet
+from pipeline.human.record import Annotation, Record, Sheet
 from tests.support.labelling import SCORES, figures, read_sheet, session
 from tests.support.project import Project
 
@@ -80,7 +80,7 @@ class Life:
 
     def someone(self):
         person = self.random.choice(list(PARTS))
-        return {"by": self.random.choice([person, person.title()]), "task": PARTS[person]}
+        return {"by": self.random.choice([person, person.title()]), "role": PARTS[person]}
 
     def draw(self):
         with session(self.project) as opened:
@@ -103,7 +103,7 @@ class Life:
         if self.random.random() < 0.15:
             page.submit(LabelSubmission(row=shown["row"], kind="later", **who))
             return
-        for rubric in (ask["rubric"] for ask in shown["asks"]):
+        for rubric in (ask["rubric"] for ask in shown["questions"]):
             label = self.random.choice(LABELS[rubric])
             kind = "cannot_decide" if label == "cannot decide" else "label"
             page.submit(LabelSubmission(row=shown["row"], kind=kind, rubric=rubric, label=label, **who))
@@ -126,8 +126,8 @@ class Life:
     def hand_out(self):
         who, name = self.someone(), f"sheet-{self.random.getrandbits(32)}.csv"
         with session(self.project, **who) as opened:
-            if any(reading.waits for reading in opened.workload()):
-                opened.hand_out({self.project.folder / name: opened.labeller})
+            if any(item.pending for item in opened.workload()):
+                opened.write_sheets({self.project.folder / name: opened.labeller})
                 self.sheets.append((name, who["by"].lower()))
 
     def filled(self, name, person):
@@ -154,21 +154,21 @@ class Life:
         path = self.project.write(saved_as, self.filled(name, person))
         if saved_as != name:
             with session(self.project) as opened:
-                opened.take_in(path)
+                opened.import_sheet(path)
 
     # What must hold
 
     def check(self):
         texts = [row["response"] for row in self.rows]
         with session(self.project) as opened:
-            for under in opened.rubrics:
-                rubric, labelling = under.rubric.name, under.human_labels[self.name]
+            for task in opened.tasks:
+                rubric, labelling = task.rubric.name, task.human
                 said = {(text, person): label for (text, name, person), label in self.said.items() if name == rubric}
                 kept = {
                     (texts[position], answer.who.person): answer.label or "cannot decide"
-                    for position, answers in labelling.ledger.answers().items()
+                    for position, answers in labelling.ledger.annotations().items()
                     for answer in answers
-                    if answer.is_decided
+                    if answer.is_finished
                 }
                 assert kept == {key: label for key, label in said.items() if key[0] in texts}
                 assert sum(len(lot.ids) for lot in labelling.reference.unused) == len(said) - len(kept)
@@ -200,18 +200,20 @@ def test_no_label_is_lost_or_misapplied_and_the_order_of_work_changes_nothing(tm
 
     # In a copy, the answers that stand are given again in another order, and the last sheets come back in reverse.
     other = Project(shutil.copytree(life.project.folder, tmp_path / "other"))
-    standing = Record([other.folder], writable=False).standing()
+    standing = Record([other.folder], writable=False).current()
     for path in other.folder.glob("human-labels/by-*"):
         path.unlink()
     for path in other.folder.glob("sheet-*"):
         path.unlink()
     life.random.shuffle(standing)
-    Record([other.folder], writable=True).add_answers([Answer(**one.model_dump(exclude={"at"})) for one in standing])
+    Record([other.folder], writable=True).add_annotations(
+        [Annotation(**one.model_dump(exclude={"at"})) for one in standing]
+    )
     last_sheets = [life.filled(name, person) for person, name in {person: name for name, person in life.sheets}.items()]
     for project, sheets in ((life.project, last_sheets), (other, last_sheets[::-1])):
         for sheet in sheets:
             with session(project) as opened:
-                opened.take_in(project.write("download.csv", sheet))
+                opened.import_sheet(project.write("download.csv", sheet))
     life.check()
     assert life.said
     assert figures(other) == figures(life.project)

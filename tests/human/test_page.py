@@ -291,7 +291,7 @@ def three_rubrics(project):
 @pytest.mark.parametrize("typed", [["7", "Enter", "1"], ["1", "0", "Enter"], ["c"], ["n", *"cool"]])
 def test_keys_typed_while_an_answer_is_being_saved_go_nowhere(project, three_rubrics, serve, enter, typed):
     ann, held = enter(serve(3)), []
-    ann.page.route("**/act", lambda route: held.append(route), times=1)
+    ann.page.route("**/submit", lambda route: held.append(route), times=1)
     ann.press("2")
     ann.press(*typed)
     held[0].continue_()
@@ -343,7 +343,7 @@ def test_two_people_share_a_draw_from_two_commands(project, serve, enter):
 
 def test_a_second_labeller_sees_their_own_count_and_not_the_first_label(project, serve, enter):
     fill(project.set_up(corpus(40)), "a.csv", "--n", 10, "--by", "Ann")
-    url = serve(task="second")
+    url = serve(role="second")
     enter(url, "bob").label(2)
     page = enter(url, "Bob").page
     expect(page.locator("#count")).to_have_text("2 of 10 labelled")
@@ -352,7 +352,7 @@ def test_a_second_labeller_sees_their_own_count_and_not_the_first_label(project,
 
 def test_a_second_labeller_who_comes_back_without_the_flag_stays_second(project, serve, enter):
     hand_out(project.set_up(corpus(40)), "ann.csv", "--n", 5, "--by", "Ann")
-    enter(serve(task="second"), "Bob").label(1)
+    enter(serve(role="second"), "Bob").label(1)
     bob = enter(serve(), "bob")
     expect(bob.page.locator("#mode")).to_have_text("Second labelling as bob")
     bob.label(1)
@@ -429,8 +429,8 @@ def test_no_button_is_hidden_on_a_small_screen(project, serve, enter):
 
 def test_an_adjudicator_sees_both_labels_and_the_note(project, serve, enter):
     fill(project.set_up(corpus(40)), "a.csv", "--n", 3, "--by", "Ann", by=lambda text: "safe")
-    enter(serve(task="second"), "Bob").press("n", *"risky", "Enter", "2", then="with your note")
-    cy = enter(serve(task="adjudicate"), "Cy")
+    enter(serve(role="second"), "Bob").press("n", *"risky", "Enter", "2", then="with your note")
+    cy = enter(serve(role="adjudicate"), "Cy")
     expect(cy.page.locator("#mode")).to_have_text("Adjudicating as Cy")
     expect(cy.page.locator("#others li")).to_have_text(["Ann: safe", "Bob: unsaferisky"])
     cy.press("2", at="All done")

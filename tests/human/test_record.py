@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.human.record import Answer, Record, TuningSplit
+from pipeline.human.record import Annotation, Record, TuningSplit
 from pipeline.human.row_keys import pack_frame, unpack_frame
-from pipeline.runner.finished import reopen
+from pipeline.runner.finished import read_run
 from pipeline.runner.project import open_project
 from pipeline.runner.tasks import prepare_inputs
 from tests.support.labelling import corpus, fill, hand_out, human_labels, label
@@ -72,7 +72,7 @@ def test_a_line_cut_at_any_byte_is_passed_over(project, log):
     last = whole.splitlines()[-1].replace(b'"note":null', '"note":"é\\n"'.encode())
     for end in range(1, len(last)):
         log.write_bytes(whole + last[:end])
-        assert len(Record([project.folder], writable=False).all(Answer)) == 10
+        assert len(Record([project.folder], writable=False).all(Annotation)) == 10
 
 
 def test_labels_after_a_cut_line_are_kept(project, log):
@@ -120,9 +120,9 @@ def test_a_draw_whose_frame_cannot_be_read_stops_the_run(project, log, spoil):
 
 def test_a_change_stands_though_the_clock_has_gone_back(project, log):
     record = Record([project.folder], writable=True)
-    first = record.standing()[0]
-    record.add_answers([first.model_copy(update={"note": "again", "at": first.at - timedelta(days=1)})])
-    assert record.standing()[0].note == "again"
+    first = record.current()[0]
+    record.add_annotations([first.model_copy(update={"note": "again", "at": first.at - timedelta(days=1)})])
+    assert record.current()[0].note == "again"
 
 
 def test_a_full_disk_is_named_as_the_cause(project, monkeypatch):
@@ -143,8 +143,8 @@ def test_labels_given_through_a_runs_config_go_to_the_project(project, log):
     assert pipeline.verify(project.out).ok
 
 
-def tuning_salt(inputs):
-    return inputs.by_rubric["safety"].human_labels["main"].tuning_salt
+def tuning_salt(run):
+    return run.tasks[0].human.tuning_salt
 
 
 def test_the_earliest_tuning_split_wins_and_reaches_the_run_directory(project, log, tmp_path_factory):
@@ -152,4 +152,4 @@ def test_the_earliest_tuning_split_wins_and_reaches_the_run_directory(project, l
     early, late = datetime(2030, 1, 1, tzinfo=UTC), datetime(2030, 1, 2, tzinfo=UTC)
     splits = [("safety", "a", late), ("safety", "c", early), ("safety", "b", early), ("other", "0", early)]
     Record([project.folder], writable=True).add(TuningSplit(rubric=name, salt=salt, at=at) for name, salt, at in splits)
-    assert tuning_salt(reopen(project.run().directory).inputs) == "b"
+    assert tuning_salt(read_run(project.run().directory)) == "b"

@@ -66,7 +66,7 @@ def ledger_of(project):
 def human_labels(project):
     """The label that counts for each id."""
     with session(project) as opened:
-        labels = opened.rubrics[0].human_labels[opened.corpus].reference.labels
+        labels = opened.tasks[0].human.reference.labels
         spelled = zip(opened.ledgers[0].ids, map(labels.spell, labels.settled()), strict=True)
         return {row_id: name or reason for row_id, (name, reason) in spelled if reason != "blank"}
 

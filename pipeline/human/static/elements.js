@@ -56,17 +56,17 @@ export function describeAnswers(answers, hasSeveralRubrics) {
   return entries.map(([rubric, label]) => (hasSeveralRubrics ? `${rubric}: ${label}` : label)).join(", ");
 }
 
-export function showProgress({ done, total, own, later }, task) {
+export function showProgress({ done, total, own, later }, role) {
   Object.assign($("bar"), { max: total || 1, value: done });
-  const parts = [`${done} of ${total} ${task === "adjudicate" ? "settled" : "labelled"}`];
+  const parts = [`${done} of ${total} ${role === "adjudicate" ? "settled" : "labelled"}`];
   if (own !== done) parts.push(`${own} by you`);
   if (later) parts.push(`${later} for later`);
   $("count").textContent = parts.join(" · ");
 }
 
 export function showRubricTabs(shown, current, onPick) {
-  $("rubrics").hidden = shown.asks.length < 2;
-  const tabs = shown.asks.map(({ rubric }) => {
+  $("rubrics").hidden = shown.questions.length < 2;
+  const tabs = shown.questions.map(({ rubric }) => {
     const answer = shown.answers[rubric];
     const given = answer && answer !== LATER && make("b", {}, ` ${answer}`);
     return button({ "aria-current": rubric === current }, () => onPick(rubric), given ? `${rubric}:` : rubric, given);

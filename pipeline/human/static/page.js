@@ -1,4 +1,4 @@
-// The labelling page: what each act does. The server keeps every answer, and each act names the row that it is for.
+// The labelling page: what each action does. The server keeps every answer, and each action names the row that it is for.
 
 import * as elements from "./elements.js";
 import { $, LATER } from "./elements.js";
@@ -6,8 +6,8 @@ import { $, LATER } from "./elements.js";
 // Nobody reads a question this fast, so a press that comes sooner was not an answer to what is on the screen.
 const LEAST_READING_MS = 300;
 const TOO_SOON = "That came before this question could be read, so it was not saved.";
-const NO_SERVER = "The label command does not answer. Start it again and open the address that it prints.";
-const PARTS = {
+const NO_SERVER = "The page's server has stopped. Start `label` again and open the new address.";
+const ROLES = {
   label: ["Labelling", "You will see one row at a time. Each answer is saved at once, and you can change it later."],
   second: ["Second labelling", "You will label rows that someone else labels too, without seeing their labels."],
   adjudicate: ["Adjudicating", "You will see the rows that labellers differ on, with what each said. Your label is final."],
@@ -18,13 +18,13 @@ const rubrics = new Map(introduction.rubrics.map((rubric) => [rubric.name, rubri
 const hasSeveralRubrics = rubrics.size > 1;
 
 let labeller;
-let part = introduction.task; // the server keeps a returning labeller in the part that they had
+let role = introduction.role; // the server keeps a returning labeller in the role that they had
 let shown = null; // the row on the screen, or null while the list is
 let readingSince = 0;
 let current; // the name of the rubric that is being asked
 let lastFinished = null;
-let acts = Promise.resolve();
-let changesUnderway = 0; // acts that will change the row or the question
+let actions = Promise.resolve();
+let changesUnderway = 0; // actions that will change the row or the question
 
 // What a reload must not lose. It stays in this tab.
 const storageKey = (name) => `${location.pathname} ${name}`;
@@ -40,13 +40,13 @@ async function post(route, body) {
   return reply;
 }
 
-/** Do one act after the last has ended. It is dropped if the row that it was meant for has gone by then. */
-function inTurn(act) {
+/** Do one action after the last has ended. It is dropped if the row that it was meant for has gone by then. */
+function inTurn(action) {
   const meantFor = shown?.row;
-  acts = acts.then(async () => {
+  actions = actions.then(async () => {
     if (shown?.row !== meantFor) return;
     try {
-      await act();
+      await action();
     } catch (error) {
       $("saved").textContent = "";
       $("problem").textContent = error.message;
@@ -54,11 +54,11 @@ function inTurn(act) {
   });
 }
 
-/** The same, for an act that changes what is asked. No answer is taken until it has ended. */
-function changeInTurn(act) {
+/** The same, for an action that changes what is asked. No answer is taken until it has ended. */
+function changeInTurn(action) {
   changesUnderway++;
-  inTurn(act);
-  acts = acts.then(() => changesUnderway--);
+  inTurn(action);
+  actions = actions.then(() => changesUnderway--);
 }
 
 function saySaved(message) {
@@ -69,26 +69,26 @@ function saySaved(message) {
 // Showing
 
 async function open(wanted = {}) {
-  const view = await post("look", wanted);
-  showPart(view.task);
+  const view = await post("row", wanted);
+  showRole(view.role);
   if (!view.shown) return openList(view.progress);
   shown = view.shown;
   remember("row", shown.row);
   readingSince = performance.now();
-  elements.showProgress(view.progress, part);
+  elements.showProgress(view.progress, role);
   $("shown").innerHTML = shown.html;
   $("note").value = recall(draftOf(shown.row)) ?? shown.note;
   $("noting").classList.toggle("open", $("note").value !== "");
   showView(`Row ${shown.place} of ${view.progress.total}`);
   showActions(isWaiting());
-  ask((nextOpenAsk() ?? shown.asks[0]).rubric);
+  ask((nextOpenQuestion() ?? shown.questions[0]).rubric);
   if ($("note").value.trim() !== shown.note) saveNote();
 }
 
-function showPart(task) {
-  part = task;
-  $("mode").textContent = `${PARTS[part][0]} as ${labeller.by}`;
-  document.body.classList.toggle("adjudicating", part === "adjudicate");
+function showRole(newRole) {
+  role = newRole;
+  $("mode").textContent = `${ROLES[role][0]} as ${labeller.by}`;
+  document.body.classList.toggle("adjudicating", role === "adjudicate");
 }
 
 async function openList(progress) {
@@ -96,10 +96,10 @@ async function openList(progress) {
   shown = null;
   remember("row", null);
   const waiting = progress.total - progress.done;
-  elements.showProgress(progress, part);
+  elements.showProgress(progress, role);
   elements.showOwnRows(own, hasSeveralRubrics, (row) => changeInTurn(() => open({ row })));
-  const keptPart = part === introduction.task ? "" : " You keep your earlier part, unless `label` is given --first.";
-  $("summary").textContent = summary(waiting, progress.later, own.length) + keptPart;
+  const keptRole = role === introduction.role ? "" : " You keep your earlier role, unless `label` is given --first.";
+  $("summary").textContent = summary(waiting, progress.later, own.length) + keptRole;
   showView(waiting ? "My labels" : "All done");
   showActions(false);
   $("onward").hidden = !waiting;
@@ -107,7 +107,7 @@ async function openList(progress) {
 
 function summary(waiting, later, own) {
   const change = own ? "Open a row to change its label." : "You have answered none.";
-  if (!waiting) return `Every label is saved. Press Ctrl-C in the terminal, then run the config again. ${change}`;
+  if (!waiting) return `Every label is saved. You can close this page. The next run uses the labels. ${change}`;
   if (waiting === later) return `Only the rows that you put off are left. Label them, or say that you cannot decide.`;
   return change;
 }
@@ -130,7 +130,7 @@ function showActions(waits) {
 function ask(name) {
   current = name;
   const hadFocus = $("asking").contains(document.activeElement);
-  const asked = shown.asks.find((one) => one.rubric === name);
+  const asked = shown.questions.find((one) => one.rubric === name);
   elements.showRubricTabs(shown, name, ask);
   elements.showQuestion(rubrics.get(name), asked, shown.answers[name], (label, event) => {
     if (event.detail < 2) answer({ kind: "label", label });
@@ -139,20 +139,20 @@ function ask(name) {
   if (hadFocus) $("reader").focus({ preventScroll: true });
 }
 
-const isOpen = (one) => one.waits && [undefined, LATER].includes(shown.answers[one.rubric]);
-const nextOpenAsk = () => shown.asks.find(isOpen);
-const isWaiting = () => shown.asks.some(isOpen);
+const isOpen = (one) => one.pending && [undefined, LATER].includes(shown.answers[one.rubric]);
+const nextOpenQuestion = () => shown.questions.find(isOpen);
+const isWaiting = () => shown.questions.some(isOpen);
 
 // Saving
 
-async function save(act) {
+async function save(action) {
   const note = $("note").value;
-  const view = await post("act", { row: shown.row, note, ...act }).catch((error) => {
+  const view = await post("submit", { row: shown.row, note, ...action }).catch((error) => {
     throw new Error(`Not saved. ${error.message}`);
   });
   if (recall(draftOf(shown.row)) === note) remember(draftOf(shown.row), null);
   if (view.shown) shown = view.shown;
-  elements.showProgress(view.progress, part);
+  elements.showProgress(view.progress, role);
   return view;
 }
 
@@ -161,22 +161,22 @@ function comesTooSoon() {
   if (changesUnderway === 0 && performance.now() - readingSince >= LEAST_READING_MS) return false;
   readingSince = performance.now();
   $("problem").textContent = TOO_SOON;
-  acts = acts.then(() => ($("problem").textContent ||= TOO_SOON));
+  actions = actions.then(() => ($("problem").textContent ||= TOO_SOON));
   return true;
 }
 
-function answer(act) {
+function answer(action) {
   if (!shown || comesTooSoon()) return;
   const rubric = current;
   changeInTurn(async () => {
     const waited = isWaiting();
-    const { before } = await save({ ...act, rubric });
+    const { before } = await save({ ...action, rubric });
     const [old, now] = [before[rubric], shown.answers[rubric]];
     const changed = old && old !== now && old !== LATER;
     const what = `“${now}”${hasSeveralRubrics ? ` under ${rubric}` : ""}${changed ? ` in place of “${old}”` : ""}`;
     const saved = `Row ${shown.place}: saved ${what}${withNote()}.`;
     if (waited && !isWaiting()) return finish(saved);
-    ask(nextOpenAsk()?.rubric ?? rubric);
+    ask(nextOpenQuestion()?.rubric ?? rubric);
     if (current !== rubric) readingSince = performance.now();
     saySaved(isWaiting() ? `${saved} Next: ${current}.` : saved);
   });
@@ -231,13 +231,13 @@ async function goBack() {
 }
 
 async function goToList() {
-  await openList((await post("look")).progress);
+  await openList((await post("row")).progress);
 }
 
 function turnToNextQuestion() {
   if (!shown || (changesUnderway > 0 && comesTooSoon())) return;
-  const place = shown.asks.findIndex((one) => one.rubric === current);
-  ask(shown.asks[(place + 1) % shown.asks.length].rubric);
+  const place = shown.questions.findIndex((one) => one.rubric === current);
+  ask(shown.questions[(place + 1) % shown.questions.length].rubric);
   saySaved(`Now asking: ${current}.`);
 }
 
@@ -309,14 +309,14 @@ function onKey(event) {
 function start(who, row = null) {
   labeller = who;
   remember("labeller", labeller);
-  showPart(part);
+  showRole(role);
   $("welcome").hidden = true;
   $("work").hidden = false;
   changeInTurn(() => open({ row }));
 }
 
 function welcome() {
-  $("part").textContent = PARTS[introduction.task][1];
+  $("part").textContent = ROLES[introduction.role][1];
   $("by").value = introduction.by;
   if (introduction.knew_goal !== null) $("who").elements.knew.value = introduction.knew_goal ? "yes" : "no";
   $("welcome").hidden = false;
@@ -325,14 +325,14 @@ function welcome() {
 
 function leave() {
   remember("labeller", null);
-  acts.then(() => location.reload());
+  actions.then(() => location.reload());
 }
 
-const onClick = (id, act) => $(id).addEventListener("click", (event) => event.detail < 2 && act());
-const onSubmit = (id, act) =>
+const onClick = (id, action) => $(id).addEventListener("click", (event) => event.detail < 2 && action());
+const onSubmit = (id, action) =>
   $(id).addEventListener("submit", (event) => {
     event.preventDefault();
-    act();
+    action();
   });
 
 onClick("undecided", () => answer({ kind: "cannot_decide" }));
