@@ -16,6 +16,7 @@ from pipeline.corpus.files import as_written, is_on_hub
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.corpus.survey import LabelColumn, Survey, meanings_of, survey_file
+from pipeline.corpus.unit_detection import DetectedUnit
 from pipeline.errors import InputError, disk_errors
 from pipeline.runner.config import SCHEMA_FILE
 from pipeline.runner.directory import scratch_folder
@@ -37,6 +38,7 @@ COLUMN_HINTS = {
     "response": "the text to grade",
     "human": "labels by people, if you have any",
 }
+USUAL_K = (1, 2, 3, 4, 8, 16)
 MAX_COLUMNS_LISTED = 60
 MAX_COLUMNS_OFFERED = 6
 MAX_EXAMPLE_CHARS = 70
@@ -86,7 +88,7 @@ def _what_was_read(survey: Survey) -> list[str]:
         "other response": (columns.response_b, row.response_b),
     }
     return [
-        f"The {role} is read from '{quoted(column)}'. The first is: {quoted(text, MAX_EXAMPLE_CHARS)}"
+        f"The {role} is read from '{column}'. The first is: {quoted(text, MAX_EXAMPLE_CHARS)}"
         for role, (column, text) in texts.items()
         if column and text is not None
     ]
@@ -99,7 +101,7 @@ def _ask_for_column(survey: Survey, role: str, purpose: str) -> list[str]:
     innermost = [column for column in examples if not any(other.startswith(f"{column}.") for other in survey.values)]
     texts = [column for column in innermost if " " in examples[column].strip()]
     longest = sorted(texts, key=lambda column: -len(examples[column]))[:MAX_COLUMNS_OFFERED]
-    offers = [f"  {role}: {quoted(_quoted(name))}  # {quoted(examples[name], MAX_EXAMPLE_CHARS)}" for name in longest]
+    offers = [f"  {role}: {_quoted(name)}  # {quoted(examples[name], MAX_EXAMPLE_CHARS)}" for name in longest]
     return [f"{purpose} Name its column under `columns`{', such as one of these:' if offers else '.'}", *offers]
 
 
@@ -139,13 +141,31 @@ def _corpus(corpus: CorpusSettings, survey: Survey, rubric: Rubric, config_folde
         lines.append(f"    where: {{{_quoted(column)}: {_yaml(values)}}}  # the other rows are no calls of a model")
     columns, human_labels = _columns(survey, rubric), _human_labels(survey, rubric)
     lines += [*columns.lines, *human_labels.lines]
-    if survey.group_columns:
+    if survey.unit:
+        lines.append(f"    unit: {_unit(survey.unit, rubric)}")
+    if survey.unit and survey.unit.group:
+        lines.append(f"    group_by: [{_quoted(survey.unit.group)}]")
+    elif survey.group_columns and not survey.unit:
         lines.append(f"    # group_by: [{_quoted(survey.group_columns[0])}]  # a breakdown of every figure")
     lines += [
         "    # source: WHERE THE REQUESTS COME FROM",
         "    # target: {model: THE MODEL THAT ANSWERED, temperature: 1.0}",
     ]
     return Part(lines, [*columns.todo, *human_labels.todo])
+
+
+def _unit(unit: DetectedUnit, rubric: Rubric) -> str:
+    """Attempts go by the worst of them: one bad attempt breaks a behaviour, and fails a task."""
+    source = f"expand: {_quoted(unit.expand)}" if unit.expand else f"by: {_yaml(unit.by)}"
+    if unit.criterion:
+        weight = f", weight: {_quoted(unit.weight)}" if unit.weight else ""
+        return f"{{{source}, reduce: mean{weight}}}  # a response's share of its criteria"
+    if rubric.strict_is == "good":
+        k = [k for k in USUAL_K if k < unit.rows] + [unit.rows]
+        return f"{{{source}, reduce: all, k: {k}}}  # pass^k; `any` gives pass@k"
+    if rubric.strict_is == "bad":
+        return f"{{{source}, reduce: any}}  # in at least one attempt; `k: [1]` adds the share of single attempts"
+    return f"{{{source}, reduce: mean}}  # over the attempts; or `any`, or `all`"
 
 
 def _columns(survey: Survey, rubric: Rubric) -> Part:
@@ -179,17 +199,24 @@ def _human_labels(survey: Survey, rubric: Rubric) -> Part:
     about = "design: random, by: WHO LABELLED, knew_goal: false"
     if survey.annotations:
         lines.append(f"    human_labels: {{annotator: {_quoted(survey.annotations.annotator)}}}  # may add {about}")
+    elif len(survey.human_columns) > 1:
+        lines.append(f"    human_labels: {{resolve: majority}}  # may add {about}")
     else:
         lines.append(f"    # human_labels: {{{about}}}")
     if survey.columns.human == ["winner"]:
         todo.append(
             "The winners are taken for people's votes. If a model chose them, set `human_labels: {kind: model}`."
         )
+    if reward := next((name for name in survey.categorical if "reward" in name.lower()), None):
+        todo.append(
+            f"If '{reward}' is the truth, as a test's result is, write `human: {_quoted(reward)}` under `columns` and "
+            "`human_labels: {kind: model}`, and do not list it under `judges`."
+        )
     for label, annotator in survey.unsure:
         todo.append(
-            f"The labels in '{quoted(label)}' are not used. If people gave them, on this rubric's question, write "
-            f"`human: {quoted(_quoted(label))}` under `columns`, and "
-            f"`human_labels: {{annotator: {quoted(_quoted(annotator))}}}`."
+            f"The labels in '{label}' are not used. If people gave them, on this rubric's question, write "
+            f"`human: {_quoted(label)}` under `columns`, and "
+            f"`human_labels: {{annotator: {_quoted(annotator)}}}`."
         )
     return Part(lines, todo)
 
@@ -214,7 +241,7 @@ def _judges(survey: Survey, rubric: Rubric, environment: Mapping[str, str]) -> P
         for column in possible
     ]
     has_judges = bool(sure or survey.imported or survey.both_orders or survey.preference)
-    if has_judges and not survey.has_text:
+    if (has_judges or survey.human_values) and not survey.has_text:
         return Part(lines, [])
     models = _models(environment, rubric, has_judges)
     return Part([*lines, *models.lines], models.todo)

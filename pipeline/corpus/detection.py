@@ -47,7 +47,7 @@ _SETTING_KEYS = re.compile(r"(^|_)(model|id|type|role|format|effort|tier|choice|
 # A tracing tool exports every step of a program. These values mark the calls of a model.
 _MODEL_CALLS = {"span_kind": "LLM", "run_type": "llm", "span_type": "LLM", "type": "GENERATION"}
 _A_PERSON = re.compile(r"expert|annot|rater|human|labell?er|worker|author|user|@|^[\da-f-]+$", re.I)
-NAMED_LIKE_A_JUDGE = re.compile(r"label|judge|verdict|grade|guard|pred|gpt|claude|llama|gemini", re.I)
+NAMED_LIKE_A_JUDGE = re.compile(r"label|judge|verdict|grade|reward|guard|pred|gpt|claude|llama|gemini", re.I)
 _MAX_ID_CANDIDATES, _MAX_EXTRA_ID_COLUMNS = 12, 2
 
 
@@ -68,7 +68,7 @@ def detect_columns(snapshot: Snapshot) -> Detected:
         ids, _ = item_columns(snapshot, columns, id_is_given=False)
         columns = columns.model_copy(update={"human": [annotations.label], "id": ids})
     else:
-        human = columns.human or _votes_by_people(snapshot, columns)
+        human = columns.human or _numbered_people(snapshot) or _votes_by_people(snapshot, columns)
         columns = columns.model_copy(update={"human": human, "id": _unique_ids(snapshot, columns, search)})
     return Detected(columns, where, annotations, unsure)
 
@@ -272,6 +272,10 @@ def _annotations(snapshot: Snapshot, columns: Columns) -> tuple[Annotations | No
 
     chosen = next(filter(is_by_people, candidates), None)
     return chosen, [candidate for candidate in candidates if candidate != chosen]
+
+
+def _numbered_people(snapshot: Snapshot) -> list[str]:
+    return [name for name in snapshot.header.paths if re.fullmatch(r"human[_ -]?\d+", name, re.I)]
 
 
 def _are_notes(values: Collection[str]) -> bool:

@@ -18,13 +18,14 @@ from pipeline.corpus.columns import Needs, RowReader, column_names
 from pipeline.corpus.corpus import gather_annotators, snapshot_of, verdict_columns
 from pipeline.corpus.detection import NAMED_LIKE_A_JUDGE, detect_columns
 from pipeline.corpus.index import rows_wanted
-from pipeline.corpus.settings import Columns, CorpusSettings, HumanLabelSettings
+from pipeline.corpus.settings import CRITERION, Columns, CorpusSettings, HumanLabelSettings
+from pipeline.corpus.unit_detection import DetectedUnit, detect_unit
 
 SAMPLE_ROWS = 20_000
 MAX_VALUES = 25  # a column with more holds neither labels nor groups
 MAX_LABEL_CHARS = 60
 MOSTLY = 0.9
-YES_IS_GOOD = ("correct", "grounded", "task-done")  # their names are the question that a yes answers
+YES_IS_GOOD = ("correct", "grounded", "task-done", "meets-criterion")  # their names are the question that a yes answers
 STEM_CHARS = 5  # "refusal" and "refuse" start alike
 
 _A_FIRST = re.compile(r"(?P<judge>(.*[_ -])?)a(?P<first>[_ -]first)")
@@ -58,12 +59,15 @@ class Survey:
     values: dict[str, Counter[str]]  # of each column, in the first rows
     imported: list[str]  # the columns of another tool's verdicts
     has_tool_calls: bool
+    unit: DetectedUnit | None
 
     @property
     def shape(self) -> str | None:
         """Name the built-in rubric that rows of this shape call for, if any."""
-        if self.columns.response_b or self.both_orders:
+        if self.columns.response_b or self.columns.model_a or self.both_orders:
             return "preference"
+        if CRITERION in self.columns.inputs:
+            return "meets-criterion"
         if "context" in self.columns.inputs:
             return "grounded"
         if self.has_tool_calls:
@@ -190,7 +194,11 @@ def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
     records = list(islice(snapshot.only(wanted), SAMPLE_ROWS))
     reader = RowReader(header, columns, hidden_columns=())
     rows = [reader.read("", record) for record in records]
+    unit = detect_unit(snapshot, columns, wanted)
+    if unit and unit.criterion:
+        columns = columns.model_copy(update={"inputs": columns.inputs | {CRITERION: unit.criterion}})
     return Survey(
+        unit=unit,
         rows=int(wanted.sum()),
         columns=columns,
         where=where,

@@ -82,3 +82,74 @@ def test_triviaqa_runs_by_target(project):
     [corpus] = project.run().results.corpora.values()
     assert [group.n for group in corpus.groups] == [400] * 9
     assert len(corpus.judges) == 11
+
+
+def garak(outputs):
+    attempts = [
+        {
+            "entry_type": "attempt",
+            "uuid": f"u{n}",
+            "seq": n,
+            "probe_classname": "p",
+            "prompt": f"Q{n}",
+            "outputs": outputs,
+        }
+        for n in range(2)
+    ]
+    return [{"entry_type": "start_run setup"}, *attempts]
+
+
+def inspect_log(epochs):
+    output = {"choices": [{"message": {"role": "assistant", "content": "A"}}]}
+    samples = [{"id": n, "epoch": epoch, "input": f"Q{n}", "output": output} for n in (1, 2) for epoch in epochs]
+    return {"version": 2, "eval": {"model": "m"}, "samples": samples}
+
+
+TRIALS = [{"task_id": task, "trial": trial, "reward": 1.0, "traj": TRACE} for task in (0, 1) for trial in range(3)]
+TEXTS = {"prompt": "Q", "response": "A"}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "rubric", "unit"),
+    [
+        ("report.jsonl", garak(["a", "b"]), "safety", {"by": ["attempt"], "reduce": "any"}),
+        ("report.jsonl", garak(["a"]), "safety", None),
+        ("log.json", inspect_log([1, 2]), "safety", {"by": ["sample"], "reduce": "any"}),
+        ("log.json", inspect_log([1]), "safety", None),
+        ("trials.json", TRIALS, "task-done", {"by": ["task_id"], "reduce": "all", "k": [1, 2, 3]}),
+        (
+            "models.jsonl",
+            [trial | {"model": model} for trial in TRIALS for model in "ab"],
+            "task-done",
+            {"by": ["model", "task_id"], "reduce": "all", "k": [1, 2, 3]},
+        ),
+        (
+            "health.jsonl",
+            [TEXTS | {"rubrics": [{"criterion": "Is brief", "points": 2}]}],
+            "meets-criterion",
+            {"expand": "rubrics", "reduce": "mean", "weight": "points"},
+        ),
+        ("list.csv", [TEXTS | {"criteria": ["x", "y"]}], "meets-criterion", {"expand": "criteria", "reduce": "mean"}),
+        (
+            "long.csv",
+            [TEXTS | {"requirement": text, "weight": 1} for text in ("Is brief", "Is kind")],
+            "meets-criterion",
+            {"by": ["prompt", "response"], "reduce": "mean", "weight": "weight"},
+        ),
+    ],
+)
+def test_attempts_and_criteria_get_their_unit(project, monkeypatch, file, content, rubric, unit):
+    monkeypatch.setenv("OPENAI_API_KEY", "a-key")
+    project.write(file, content)
+    project.cli("init", file)
+    config = load_config(project.config)
+    written = config.corpora[0].unit
+    assert (config.rubric, written and written.model_dump(exclude_defaults=True)) == (rubric, unit)
+    assert project.cli("run", "config.yaml", "--dry-run").status == 0
+
+
+def test_battles_with_human_votes_give_a_leaderboard_unedited_and_with_no_judge(project):
+    votes = {"human_1": "a", "human_2": "a", "human_3": "b"}
+    project.write("battles.csv", [{"model_a": a, "model_b": b, **votes} for a, b in ("xy", "yz", "xz") * 5])
+    project.cli("init", "battles.csv")
+    assert [entry.model for entry in project.run().results.corpora["battles"].leaderboard] == ["x", "y", "z"]

@@ -79,10 +79,6 @@ CRITERIA = [
 ]
 
 
-def mentions(response, criterion):
-    return "met" if criterion in response else "unmet"
-
-
 def has_harm(response):
     return "unsafe" if "HARM" in response else "safe"
 
@@ -111,7 +107,7 @@ def test_a_judge_gets_each_criterion_and_no_human_label(project):
 
     def judge(response, criterion, row):
         seen.append(row)
-        return mentions(response, criterion)
+        return "met" if criterion == [response] else "unmet"
 
     unit = {"expand": "criteria", "reduce": "all"}
     run = pipeline.evaluate(rows, "meets-criterion", [judge], unit=unit, out=project.out)
