@@ -1,4 +1,6 @@
-"""What the examples in the public functions' docstrings take for granted."""
+"""What the examples in the public functions' docstrings take for granted, and the last line of a test run."""
+
+from collections import Counter
 
 import pytest
 
@@ -22,3 +24,16 @@ def example_project(request):
     request.getfixturevalue("doctest_namespace").update(
         pipeline=pipeline, replies=pd.DataFrame(rows), server_url=server.url + "/v1"
     )
+
+
+def pytest_unconfigure(config):
+    """End with one line on the tests that were skipped."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    skipped = reporter.stats.get("skipped") if reporter else None
+    if not skipped or hasattr(config, "workerinput"):
+        return
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+    lacks_a_program = any("../shared" not in reason for reason in reasons)
+    remedy = " To add the programs on Debian, run .ci/install (the two model servers need micromamba)."
+    reporter.write_line(f"Skipped {len(skipped)}: {listed}.{remedy if lacks_a_program else ''}")

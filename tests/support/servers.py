@@ -28,7 +28,7 @@ CHATML = "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>
 def program(name):
     path = shutil.which(name)
     if path is None:
-        pytest.skip(f"needs `{name}` on PATH; .ci/run installs it where micromamba is there")
+        pytest.skip(f"{name} is not on the PATH")
     return path
 
 
