@@ -1,6 +1,8 @@
 PYTHON ?= python3
 CONFIG ?= config.yaml
 BIN := .venv/bin
+# Where .ci/browser and .ci/install put what they fetch.
+TEST_PROGRAMS := $(CURDIR)/.browser/bin:$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama.cpp/bin
 
 # pip is told not to compile the packages, as most modules are never imported. Python caches the rest.
 unexport PYTHONDONTWRITEBYTECODE
@@ -16,7 +18,8 @@ test: .venv/has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup
+	.ci/browser
+	PATH="$$PATH:$(TEST_PROGRAMS)" OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup
 
 docs: .venv/has-dev
 	$(BIN)/python -m docs.generate
