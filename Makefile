@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Where .ci/browser and .ci/install put what they fetch.
 TEST_PROGRAMS := $(CURDIR)/.browser/bin:$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama.cpp/bin
 
-# pip is told not to compile the packages, as most modules are never imported. Python caches the rest.
+# pip is told not to compile the packages, as most modules are never imported. Importing the rest compiles them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test docs
@@ -30,4 +30,5 @@ docs: .venv/has-dev
 	test -d $(BIN) || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt --upgrade pip
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e ".[$*]"
+	$(BIN)/python -c "import pipeline.api, pipeline.calls.local_model"
 	touch $@

@@ -1,30 +1,29 @@
-# Which version of a bike shop's help bot keeps better to its passages? It needs no key: the judges run on your CPU.
+# How often does a bike shop's help bot say what its passage does not? It needs no key: the judges run on your CPU.
 # For your own file, start from `python -m pipeline init FILE`. docs/config.md lists every key.
 name: help-bot
 rubric: grounded
 
 corpora:
   - name: answers
-    path: examples/rag/answers.jsonl
-    columns: {human: model_labelled}
-    group_by: [version]
+    path: examples/help-bot/answers.csv
     source: questions and passages written by a language model for this example
-    target: {model: a language model imitating two versions of a help bot, temperature: unknown}
-    human_labels: {kind: model, by: "the model that wrote the rows, before any judge had run"}
+    target: {model: a language model imitating a help bot, temperature: unknown}
+    # 60 of the 300 rows have a label. In your own project, `label` draws the rows, and people label them.
+    columns: {human: model_labelled}
+    human_labels: {design: random, kind: model, by: "the model that wrote the rows, before any judge had run"}
 
 judges:
-  # An entailment model, which tests each sentence of an answer against the passages.
-  - {name: deberta, local: MoritzLaurer/deberta-v3-base-zeroshot-v2.0, size: 0.18B, probabilities: true}
+  # An entailment model, which tests each sentence of an answer against the passage.
+  - {name: deberta, local: MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33, size: 0.07B, probabilities: true}
   # A very small language model, with a prompt of its own.
   - name: flan-t5
     local: google/flan-t5-small
     size: 0.08B
-    prompt: examples/rag/flan.j2
+    prompt: examples/help-bot/flan.j2
     labels: {"yes": grounded, "no": ungrounded}
     probabilities: true
-  # A classifier trained on the reference labels, and the majority of all three.
-  - {name: learned, learned: words}
-  - {name: majority, vote: [deberta, flan-t5, learned]}
+  # A few lines of Python.
+  - {name: word-overlap, function: "examples/help-bot/overlap.py:grade"}
 
   # Hosted models. Put their keys in the environment, or in a .env file beside this one.
   # - {model: openai/gpt-5.4-mini, size: undisclosed}
