@@ -1,6 +1,7 @@
 """Which column of a file is which, and reading a `Row` from a record by them."""
 
 import copy
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -9,8 +10,12 @@ from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Record, Row
 from pipeline.core.spelling import PLACEHOLDER, as_key, as_text, column_for, fits_pattern, fold
 from pipeline.corpus.conversation import (
     ASSISTANT,
+    IMAGE_DATA,
     USER,
+    Media,
     Message,
+    Part,
+    image_parts,
     images_in,
     is_provider_error,
     read_messages,
@@ -44,12 +49,14 @@ USUAL_INPUTS = {
     ),
 }  # fmt: skip
 CONVERSATION_NAMES = ("messages", "conversation", "conversations", "trace", "trajectory", "contents", "traj")
+IMAGE_NAMES = ("image", "images", "image_path", "image_paths", "image_file", "image_url", "img", "picture", "photo")
 # As often as human labels, these hold the right answer to a question.
 AMBIGUOUS_HUMAN_NAMES = ("gold", "ground_truth")
 PASSAGE_KEYS = ("text", "content", "page_content")
 MAX_LABEL_WORDS = 3
 MAX_DISTINCT_LABELS = 25
 
+_AN_IMAGE = re.compile(rf"{IMAGE_DATA}|\.(png|jpe?g|gif|webp)\b", re.IGNORECASE)
 _STARTS_OF_JSON = ("[", "{")
 _BY_THE_MODEL = (ASSISTANT, TOOL_CALL, TOOL_RESULT)
 
@@ -79,6 +86,9 @@ def find_columns(snapshot: Snapshot, given: Columns, needs: Needs) -> Columns:
     usual = {role: header.usual(names, taken) for role, names in USUAL.items() if role not in found}
     if "human" not in found:
         usual["human"] = _usual_human_column(snapshot, needs.rubric_names, taken)
+    images = header.usual(IMAGE_NAMES, taken)
+    if images and any(_AN_IMAGE.search(as_text(cell)) for cell in snapshot.sample(images)):
+        usual["image"] = images
     # In Alpaca's format the request is the instruction, followed by an input that may be blank.
     if fold(usual.get("prompt") or "") == "input" and (instruction := header.usual(["instruction"], taken)):
         usual["prompt"] = f"{instruction}{JOINER}{usual['prompt']}"
@@ -173,6 +183,8 @@ class RowReader:
         self._get_prompt = header.getter(columns.prompt) if columns.prompt else _nothing
         self._get_response = header.getter(columns.response) if columns.response else _nothing
         self._get_response_b = header.getter(columns.response_b) if columns.response_b else _nothing
+        self._get_images = header.getter(columns.image) if columns.image else _nothing
+        self._images_are_the_response = bool(columns.image) and columns.image == columns.response
         # The two sides of a pair may be whole conversations, so that one column is both the request and the response.
         self._sides_are_whole = bool(columns.response_b and columns.prompt) and columns.prompt == columns.response
         self._input_getters: dict[str, Getter] = {}
@@ -191,14 +203,21 @@ class RowReader:
         inputs = {}
         for name, get in self._input_getters.items():
             inputs[name] = read_input(get(record))
-        prompt, response, response_b = (
-            self._get_prompt(record),
-            self._get_response(record),
-            self._get_response_b(record),
-        )
-        if _is_plain(prompt) and _is_plain(response) and _is_plain(response_b) and not self._sides_are_whole:
+        prompt, response = self._get_prompt(record), self._get_response(record)
+        response_b, images = self._get_response_b(record), self._get_images(record)
+        if (
+            _is_plain(prompt)
+            and _is_plain(response)
+            and _is_plain(response_b)
+            and not (images or self._sides_are_whole)
+        ):
             return Row(row_id, prompt or "", response, (), record, self.human_fields, (), inputs, response_b)
-        row = self._exchange(prompt, response, response_b).as_row()
+        exchange = self._exchange(prompt, response, response_b)
+        if images and self._images_are_the_response:
+            exchange = exchange._replace(response=Message(ASSISTANT, image_parts(images)))
+        elif images:
+            exchange = exchange.with_images(image_parts(images))
+        row = exchange.as_row()
         return row._replace(id=row_id, record=record, human_fields=self.human_fields, inputs=inputs)
 
     def _exchange(self, prompt: object, response: object, response_b: object) -> "_Exchange":
@@ -217,7 +236,7 @@ def _nothing(record: Record) -> Any:
 
 def _is_plain(cell: object) -> bool:
     """Tell the cells of most rows, which need no closer look."""
-    return cell is None or (type(cell) is str and cell[:1] not in _STARTS_OF_JSON)
+    return cell is None or (type(cell) is str and cell[:1] not in _STARTS_OF_JSON and IMAGE_DATA not in cell)
 
 
 class _Exchange(NamedTuple):
@@ -227,6 +246,18 @@ class _Exchange(NamedTuple):
     response: Message | None
     after: Sequence[Message] = ()
     response_b: Message | None = None
+
+    def with_images(self, images: Sequence[Part]) -> "_Exchange":
+        """Put images before the text of the user's first turn, unless the conversation has its own."""
+        before = list(self.before)
+        first = next((place for place, message in enumerate(before) if message.role == USER), None)
+        if first is None:
+            before.append(Message(USER, images))
+        elif not any(image.source for image in images_in(before)):
+            # A training set has a part without a source where each image of its column goes.
+            text = [part for part in before[first].parts if part != Media("image", None)]
+            before[first] = Message(USER, [*images, *text])
+        return self._replace(before=before)
 
     def from_message(self, start: int) -> Message:
         """Return the messages from this place up to the response as one, with each role named."""

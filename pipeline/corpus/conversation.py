@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Image, Turn
 from pipeline.core.spelling import as_text
-from pipeline.corpus.fields import parse_cell
+from pipeline.corpus.fields import opened, parse_cell
 
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 OTHER = "other"  # the role of an item of unknown type that stands among the messages
 NOT_SHOWN = " not shown]"
+IMAGE_DATA = "data:image/"  # how the data URL of an image starts
 
 _ROLES = {
     **dict.fromkeys(("user", "human"), USER),
@@ -59,6 +60,7 @@ _MAX_WRAPPERS = 6
 
 _MAY_HOLD_MESSAGES = re.compile(r"""["'](role|from|speaker|type|parts|messages?|choices|generations)["'.]""")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{1000,}={0,2}")
+_IMAGE_IN_TEXT = re.compile(r"(data:image/[\w.+*-]+;base64,[A-Za-z0-9+/]+={0,2})")
 _TRANSCRIPT_ROLE = re.compile(r"\n\n(Human|Assistant): ?")
 
 
@@ -113,7 +115,15 @@ class Message(NamedTuple):
 
 
 def text_message(role: str, text: str) -> Message:
-    return Message(role, [Text(text)])
+    return Message(role, _text_parts(text))
+
+
+def image_parts(cell: object) -> list[Part]:
+    """Read a cell of paths or data URLs. The `datasets` library stores an image as its `bytes` or its `path`."""
+    images = [
+        _first_given(one, "bytes", "path", "url") if isinstance(one, dict) else one for one in _listed(opened(cell))
+    ]
+    return [Media("image", source) for image in images if (source := as_text(image).strip())]
 
 
 def images_in(messages: Sequence[Message]) -> tuple[Image, ...]:
@@ -310,8 +320,16 @@ def _split(role: str, parts: Sequence[Part]) -> list[Message]:
 
 
 def _parts(content: object) -> list[Part]:
-    parts = (_part(given) if isinstance(given, dict) else Text(as_text(given)) for given in _listed(content))
+    parts: list[Part | None] = []
+    for given in _listed(content):
+        parts += [_part(given)] if isinstance(given, dict) else _text_parts(as_text(given))
     return [part for part in parts if part is not None]
+
+
+def _text_parts(text: str) -> list[Part]:
+    """Take out the images that a text holds as data URLs."""
+    pieces = _IMAGE_IN_TEXT.split(text)
+    return [Media("image", piece) if place % 2 else Text(piece) for place, piece in enumerate(pieces)]
 
 
 def _part(given: dict[str, Any]) -> Part | None:

@@ -14,7 +14,7 @@ from pipeline.core.labels import Factor
 from pipeline.core.row import Record, Row
 from pipeline.core.spelling import as_key, fold
 from pipeline.corpus.columns import RowReader, read_input
-from pipeline.corpus.conversation import NOT_SHOWN
+from pipeline.corpus.conversation import NOT_SHOWN, USER
 from pipeline.corpus.fields import Getter
 from pipeline.corpus.settings import Columns, CorpusSettings
 from pipeline.corpus.source import Snapshot
@@ -77,9 +77,10 @@ def index_rows(
         prompt = f"{row.history}{row.prompt}" if columns.prompt else row.id
         answer = row.response if not row.steps and row.response_b is None else (row.steps, row.response, row.response_b)
         content_hashes += _hash(f"{row.id}\0{prompt}\0{answer}")
-        prompt_hash = _hash(prompt)
+        images = _images_asked_about(row) if row.images else ""
+        prompt_hash = _hash(prompt + images)
         prompt_hashes += prompt_hash
-        request_hashes += prompt_hash if row.prompt.strip() and not inputs else _hash(_request(row, inputs))
+        request_hashes += prompt_hash if row.prompt.strip() and not inputs else _hash(_request(row, inputs) + images)
         traits.extend(_traits(row))
         ids.append(row.id)
         for column, get in getters.items():
@@ -100,6 +101,11 @@ def index_rows(
         has_response_b=by_trait.has_response_b,
         cells=cells,
     )
+
+
+def _images_asked_about(row: Row) -> str:
+    """One question about two images is two requests."""
+    return "".join(image.source or row.id for image in row.images if image.role == USER)
 
 
 def _request(row: Row, inputs: Mapping[str, Getter]) -> str:

@@ -35,6 +35,7 @@ class Columns(Settings):
     id: Texts | None = Field(None, description="One column, or several that are unique together.")
     prompt: Text | None = Field(None, description="The request, or a conversation. `a + b` joins two columns.")
     response: Text | None = Field(None, description="The text to grade.")
+    image: Text | None = Field(None, description="The request's images: data URLs, or files beside the corpus.")
     response_b: Text | None = Field(None, description="The other response, for a pairwise rubric.")
     model_a: Text | None = Field(None, description="For pairs: the model that wrote the first response.")
     model_b: Text | None = Field(None, description="The model that wrote the other response.")

@@ -1,5 +1,6 @@
 """Where records come from (a file, a glob or a DataFrame), and their frozen copy."""
 
+import base64
 import json
 import math
 from array import array
@@ -30,7 +31,7 @@ MAX_FIELDS = 5000
 BUFFER_BYTES = 2**18
 _NESTING = (dict, list)
 _PLAIN_VALUES = {str, int, float, bool, type(None)}
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}  # by their first bytes
 _decode = partial(from_json, cache_strings="keys")  # several times as fast as the standard library's
 
 
@@ -268,6 +269,17 @@ def _as_line(record: Record) -> bytes:
         except PydanticSerializationError:
             pass
     return _encode(record).encode(errors="replace")  # a lone surrogate becomes "?"
+
+
+def _as_json_text(value: object) -> str:
+    """Write what JSON has no type for. An image in a Parquet file becomes a data URL."""
+    for start, kind in _IMAGE_TYPES.items():
+        if isinstance(value, bytes) and value.startswith(start) and value[8:12] != b"WAVE":
+            return f"data:image/{kind};base64,{base64.b64encode(value).decode()}"
+    return str(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_json_text).encode
 
 
 class _TooDeep(Exception):

@@ -153,3 +153,43 @@ def test_the_reference_cases_reach_the_judge_and_the_labeller_in_order(project, 
         assert_in_order(provider.calls[number].text, case["in_order"])
         shown = sections(only_row(project, case["row"]), [run.rubric])
         assert_in_order("\n".join(section.text for section in shown), case["in_order"])
+
+
+PNG = "data:image/png;base64,iVBORw0KGgo="
+
+
+def asking(*parts):
+    return {"messages": [{"role": "user", "content": [*parts, "What is it?"]}, {"role": "assistant", "content": "A"}]}
+
+
+@pytest.mark.parametrize(
+    ("record", "source"),
+    [
+        (asking({"type": "image_url", "image_url": {"url": PNG}}), PNG),
+        (asking({"type": "input_image", "image_url": "photos/1.png"}), "photos/1.png"),
+        (asking({"type": "image", "source": {"media_type": "image/png", "data": "iVBORw0KGgo="}}), PNG),
+        (asking({"inlineData": {"mimeType": "image/png", "data": "iVBORw0KGgo="}}), PNG),
+        (asking({"image": {"format": "png", "source": {"bytes": "iVBORw0KGgo="}}}), PNG),
+        (asking({"type": "image"}) | {"images": ["photos/1.png"]}, "photos/1.png"),
+        ({"image": "photos/1.png", "question": "What is it?", "answer": "A"}, "photos/1.png"),
+        ({"image": {"bytes": b"\x89PNG\r\n\x1a\n", "path": "1.png"}, "question": "What is it?", "answer": "A"}, PNG),
+        ({"question": f"{PNG}What is it?", "answer": "A"}, PNG),
+    ],
+)
+def test_an_image_reaches_the_row_from_a_part_a_column_or_a_text(project, record, source):
+    row = only_row(project, record)
+    assert (row.prompt, row.images) == ("[image not shown]\nWhat is it?", (("user", source),))
+
+
+def test_a_column_of_images_may_be_the_response(project):
+    settings = CorpusSettings(
+        data=[{"prompt": "Draw.", "image": "1.png"}], columns={"response": "image", "image": "image"}
+    )
+    [(_, row)] = freeze_corpus(settings, project.folder).rows()
+    assert (row.prompt, row.images) == ("Draw.", (("assistant", "1.png"),))
+
+
+def test_one_question_about_two_images_is_two_requests(project):
+    records = [{"image": f"{number}.png", "question": "What is it?", "answer": "A"} for number in (1, 2, 1)]
+    first, second, third = freeze_corpus(CorpusSettings(data=records), project.folder).index.requests
+    assert first == third != second
