@@ -102,7 +102,7 @@ def analyse_corpus(
         whole.judges[name].ratings = raw_ratings(ratings, ratings.table.judges[name])
     alpha = screening_alpha(ratings, rules)
     confidence = calibration.result.confidence if calibration else 1 - alpha
-    reference = ratings.table.human_labels
+    human_labels = ratings.table.human_labels
     result = CorpusResult(
         **dict(whole),
         groups=[group for grouping in groupings for group in grouping.groups],
@@ -110,8 +110,8 @@ def analyse_corpus(
         confidence=confidence,
         advice=_advice(ratings, rules, whole.verdict, calibration.result if calibration else whole, confidence),
         outlook=outlook(whole.estimate.figure(), ratings.n, ratings.metrics[whole.estimate.headline].span),
-        agreement=agreements(ratings, ratings.table.judges | {ratings.human_name: reference.labels}),
-        labeller_agreement=agreements(ratings, reference.labellers, reference.adjudicated),
+        agreement=agreements(ratings, ratings.table.judges | {ratings.human_name: human_labels.labels}),
+        labeller_agreement=agreements(ratings, human_labels.labellers, human_labels.adjudicated),
         unused_labels=unused_labels(ratings),
         differences=[difference for grouping in groupings for difference in grouping.differences],
         comparisons=[comparison for grouping in groupings for comparison in grouping.comparisons],

@@ -344,20 +344,20 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
     """Return who gave the human labels and what they say, or None if there are none."""
     if not ratings.sampled.any():
         return None
-    reference = ratings.table.human_labels
+    human_labels = ratings.table.human_labels
     return ReferenceSummary(
         n=int(ratings.has_human_label.sum()),
-        kind=reference.kind,
-        design=reference.design,
-        by=reference.by,
-        knew_goal=reference.knew_goal,
-        round=reference.round,
+        kind=human_labels.kind,
+        design=human_labels.design,
+        by=human_labels.by,
+        knew_goal=human_labels.knew_goal,
+        round=human_labels.round,
         counts=ratings.count(ratings.human, ratings.human_can_give),
         positives=int(ratings.positive(ratings.human).sum()),
-        mean_score=raw_metrics(ratings, reference.labels).get("mean") if ratings.fully_labelled else None,
+        mean_score=raw_metrics(ratings, human_labels.labels).get("mean") if ratings.fully_labelled else None,
         undecided=int((ratings.undecided & (ratings.human != Reason.SKIPPED.code)).sum()),
         cannot_decide=int((ratings.human == Reason.UNDECIDED.code).sum()),
-        adjudicated=len(reference.adjudicated.intersection(ratings.table.ids)) if reference.adjudicated else 0,
+        adjudicated=len(human_labels.adjudicated.intersection(ratings.table.ids)) if human_labels.adjudicated else 0,
         unreached=_unreached_rows(ratings),
         picked_by=list(ratings.picked_by),
         reweighted=bool(ratings.picked_by) and not ratings.unweighable,

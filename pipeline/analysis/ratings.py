@@ -172,8 +172,8 @@ class Ratings:
     @property
     def has_known_design(self) -> bool:
         """Whether each row's chance of a human label is known, as declared, drawn or worked out from the votes."""
-        reference = self.table.human_labels
-        return reference.design != "unknown" or (reference.strata is not None and not self.bunched)
+        human_labels = self.table.human_labels
+        return human_labels.design != "unknown" or (human_labels.strata is not None and not self.bunched)
 
     @property
     def could_be_random(self) -> bool:

@@ -61,8 +61,8 @@ def _skip_a_group(ratings: Ratings) -> bool:
 
 def allow_for_picking(ratings: Ratings) -> Ratings:
     """Return the ratings with the labels weighted by vote pattern, if the votes show that they were picked."""
-    reference = ratings.table.human_labels
-    if reference.design != "unknown" or ratings.picked_by or ratings.sampled.all() or not ratings.sampled.any():
+    human_labels = ratings.table.human_labels
+    if human_labels.design != "unknown" or ratings.picked_by or ratings.sampled.all() or not ratings.sampled.any():
         return ratings
     picked_by, patterns = _votes_that_picked(ratings)
     if not picked_by:
