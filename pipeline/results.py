@@ -38,6 +38,7 @@ class Figure(Result):
     rows: int | None = None  # the rows that the evidence covers
     unknown_rows: int = 0  # the other rows, which the interval counts either way; under `any` and `all`, units
     units: int | None = None  # for a metric of units: how many it is the mean of
+    labelled_units: int | None = None
     k: int | None = None
     at_k: list["Figure"] = []  # pass@k or pass^k, for each k of the config
     at_least: float | None = None  # the value with all of those at the bottom of the scale
@@ -211,6 +212,7 @@ class LabelPlan(Result):
 
     rubric: str
     corpus: str
+    counts_units: bool  # if so, every number of rows or labels here is one of whole units
     rows: int
     labels: int
     margin: float | None  # half the width of the headline's interval, if there is one

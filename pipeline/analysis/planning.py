@@ -24,11 +24,18 @@ LABELS_TO_COMPARE = 40
 
 
 class SampleSize(NamedTuple):
-    """The rows and the human labels behind a figure, and the method that joins them."""
+    """The rows and the human labels behind a figure, and the method that joins them.
+
+    Units are drawn whole, so for a figure of units, both numbers count units. So does all that is planned from them.
+    """
 
     rows: int
     labels: int
     method: str
+
+    @classmethod
+    def of(cls, figure: Figure, rows: int) -> "SampleSize":
+        return cls(figure.units or rows, figure.labelled_units or figure.labels, figure.method)
 
 
 class SampleSizeNeeded(NamedTuple):
@@ -74,7 +81,9 @@ def outlook(figure: Figure | None, rows: int, span: int = 1) -> list[Outlook]:
     """Return the margins, as shares of the scale, after twice and four times as many labels, if there are the rows."""
     if figure is None or figure.method != "panel" or figure.label_share == 0:
         return []
-    labels = figure.labels
+    rows, labels, _ = SampleSize.of(figure, rows)
+    if labels >= rows:
+        return []
     outlooks = []
     for more in sorted({min(times * labels, rows - labels) for times in MORE_LABELS}):
         label_variance_left = (1 / (labels + more) - 1 / rows) / (1 / labels - 1 / rows)
@@ -97,11 +106,13 @@ def plan_labels(name: str, ratings: Ratings, result: CorpusResult, margin: float
     now = (figure.high - figure.low) / 2 / span if figure else None
     if margin is not None and now is not None and now <= margin:
         needed = SampleSizeNeeded()
+    labelled_rows = result.reference.n if result.reference else 0
     return LabelPlan(
         rubric=ratings.rubric.name,
         corpus=name,
-        rows=result.n,
-        labels=result.reference.n if result.reference else 0,
+        counts_units=result.units is not None,
+        rows=result.units.n if result.units else result.n,
+        labels=result.units.labelled if result.units else labelled_rows,
         margin=now,
         wanted_margin=margin,
         is_before_a_draw=is_before_a_draw,
@@ -117,27 +128,28 @@ def _needed_for_margin(figure: Figure, rows: int, margin: float) -> SampleSizeNe
     if margin <= figure.margin_of_unknown_rows:
         return None
     to_share = (margin - figure.margin_of_unknown_rows) / figure.margin_of_chance
-    return needed_to_narrow(to_share, figure.label_share, SampleSize(rows, figure.labels, figure.method))
+    return needed_to_narrow(to_share, figure.label_share, SampleSize.of(figure, rows))
 
 
 def _with_random_labels(
     ratings: Ratings, result: CorpusResult, margin: float | None, alpha: float
 ) -> tuple[list[Outlook], SampleSizeNeeded | None]:
-    figure = result.estimate.strict or result.unchecked
+    size = result.units.n if result.units else result.n
+    figure = result.unchecked or result.estimate.strict
     # An interval is widest at one half, so the rate nearest to that promises the least.
     rate = float(np.clip(0.5, figure.low, figure.high)) if figure else 0.5
 
     def margin_after(labels: int) -> float:
-        return margin_without_judges(labels, ratings.n, ratings.independent_requests, rate, alpha)
+        return margin_without_judges(labels, size, min(ratings.independent_requests, size), rate, alpha)
 
-    rounds = sorted({min(labels, ratings.n) for labels in FIRST_ROUNDS})
+    rounds = sorted({min(labels, size) for labels in FIRST_ROUNDS})
     outlooks = [Outlook(more_labels=labels, margin=margin_after(labels)) for labels in rounds]
     if margin is None:
         return outlooks, None
-    if margin_after(ratings.n) > margin:
-        rows = round(ratings.n * (margin_after(ratings.n) / margin) ** 2)
-        return outlooks, SampleSizeNeeded(labels=rows, rows=max(rows - ratings.n, 1))
-    labels = bisect.bisect_left(range(ratings.n), True, lo=1, key=lambda labels: margin_after(labels) <= margin)
+    if margin_after(size) > margin:
+        rows = round(size * (margin_after(size) / margin) ** 2)
+        return outlooks, SampleSizeNeeded(labels=rows, rows=max(rows - size, 1))
+    labels = bisect.bisect_left(range(size), True, lo=1, key=lambda labels: margin_after(labels) <= margin)
     return outlooks, SampleSizeNeeded(labels=labels)
 
 
@@ -230,7 +242,9 @@ def _to_settle_the_verdict(corpus: CorpusResult) -> NextStep | None:
         return NextStep(action="tune", reason="no_judge")
     if advice.more_rows > corpus.rows_left:
         return NextStep(action="add_rows", reason="unsettled_verdict")
-    return NextStep(action="label", reason="unsettled_verdict", labels=advice.more_rows)
+    # Where people skipped rows, the judges were screened on units, and the advice counts units already.
+    rows_per_draw = corpus.n / corpus.units.n if corpus.units and not corpus.units.skipped_rows else 1
+    return _label(corpus, "unsettled_verdict", math.ceil(advice.more_rows / rows_per_draw))
 
 
 def _to_cover_the_rows(corpus: CorpusResult) -> NextStep | None:

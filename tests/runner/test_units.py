@@ -192,3 +192,13 @@ def test_bad_units_are_refused_before_any_call(project, provider, rows, keys, na
 def test_bad_battles_are_refused(project, pairs, named):
     rows = [{"model_a": a, "model_b": b, "human": "a"} for a, b in pairs]
     assert named in refusal(project, rows, "preference")
+
+
+def test_a_plan_counts_whole_units(project):
+    rows = attempts(*["x...", "....", "...."] * 100, j="safe")
+    rows = [row if int(row["task"][1:]) % 5 == 0 else row | {"human": ""} for row in rows]
+    results(project, rows, judges=["j"], unit=BY_TASK, human_labels={"design": "random"})
+    [plan] = pipeline.plan(project.config, margin=0.08)
+    assert (plan.counts_units, plan.rows, plan.labels) == (True, 300, 60)
+    assert [one.more_labels for one in plan.outlook] == [60, 180]
+    assert 60 < plan.more_labels < 180
