@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import httpx
 
-from pipeline.calls.direct import OpenAIFormat
+from pipeline.calls.direct import OpenAIFormat, key_headers
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.network import httpx_options
 from pipeline.calls.request import Fault, FaultKind, NotFound, Reply, Request
@@ -122,8 +122,7 @@ class OpenAIBatches(BatchApi):
     path, page_after = "/batches", "after"
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
-        headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
-        super().__init__(endpoint, endpoint.base_url or "", headers)
+        super().__init__(endpoint, endpoint.base_url or "", key_headers(endpoint))
         self._format = OpenAIFormat(endpoint)
 
     def entry(self, custom_id: str, request: Request) -> dict[str, Any]:

@@ -82,13 +82,26 @@ class OpenAIFormat:
         return cost and cost * self._endpoint.price_factor
 
 
+def key_headers(endpoint: HostedEndpoint) -> dict[str, str]:
+    """Return the headers that carry the key which litellm would send."""
+    key = endpoint.api_key
+    if not endpoint.key_variable and endpoint.provider:
+        from pipeline.calls.via_litellm import key_for
+
+        key = key_for(endpoint.model, endpoint.api_base)
+    if key and endpoint.provider.startswith("azure"):  # its APIs differ in which of the two they read
+        return {"api-key": key, "Authorization": f"Bearer {key}"}
+    if not key and endpoint.provider == "azure":
+        key = endpoint.variables.get("AZURE_AD_TOKEN")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
 class JsonClient:
     """Sends JSON to an endpoint's server, with the endpoint's key."""
 
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._headers = {"Content-Type": "application/json"} | (endpoint.params.get("extra_headers") or {})
-        if endpoint.api_key:
-            self._headers["Authorization"] = f"Bearer {endpoint.api_key}"
+        self._headers |= key_headers(endpoint)
         self._connection = Connection()
 
     async def ask(self, url: str, body: dict[str, Any]) -> Any:

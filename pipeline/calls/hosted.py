@@ -20,8 +20,6 @@ from pipeline.core.hashing import digest
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError
 
-GEMINI_OTHER_KEY = "GOOGLE_API_KEY"
-
 _BEDROCK_API = re.compile("^(converse|invoke)/")
 
 WITHOUT_AN_ADDRESS = ("hosted_vllm", "azure", "azure_ai", "databricks", "litellm_proxy", "lm_studio", "openai_like")
@@ -45,23 +43,28 @@ _HOLDS_AN_ADDRESS = re.compile("(API_BASE|BASE_URL|OPENAI_ENDPOINT)$")
 
 
 class Provider(NamedTuple):
-    key_variable: str
+    key_variables: tuple[str, ...]  # the first that is set holds the key
     base: str | None = None
     base_variables: tuple[str, ...] = ()
+    needs_key: bool = True  # at its own address
 
 
 PROVIDERS = {
-    "openai": Provider("OPENAI_API_KEY", "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE")),
+    "openai": Provider(("OPENAI_API_KEY",), "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE")),
     "anthropic": Provider(
-        "ANTHROPIC_API_KEY", "https://api.anthropic.com", ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
+        ("ANTHROPIC_API_KEY",), "https://api.anthropic.com", ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL")
     ),
-    "hosted_vllm": Provider("HOSTED_VLLM_API_KEY", None, ("HOSTED_VLLM_API_BASE",)),
-    "gemini": Provider("GEMINI_API_KEY"),
-    "mistral": Provider("MISTRAL_API_KEY"),
-    "groq": Provider("GROQ_API_KEY"),
-    "deepseek": Provider("DEEPSEEK_API_KEY"),
-    "openrouter": Provider("OPENROUTER_API_KEY"),
+    "hosted_vllm": Provider(("HOSTED_VLLM_API_KEY",), None, ("HOSTED_VLLM_API_BASE",)),
+    "gemini": Provider(("GEMINI_API_KEY", "GOOGLE_API_KEY")),
+    "mistral": Provider(("MISTRAL_API_KEY",)),
+    "groq": Provider(("GROQ_API_KEY",)),
+    "deepseek": Provider(("DEEPSEEK_API_KEY",)),
+    "openrouter": Provider(("OPENROUTER_API_KEY",)),
+    "azure": Provider(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), needs_key=False),  # or an Entra token
+    "ollama": Provider(("OLLAMA_API_KEY",), needs_key=False),
+    "ollama_chat": Provider(("OLLAMA_API_KEY",), needs_key=False),
 }
+UNKNOWN_PROVIDER = Provider((), needs_key=False)  # litellm finds its key and its address
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,17 +117,16 @@ class HostedEndpoint(Endpoint):
     @property
     def own_base(self) -> str | None:
         """The address that the user named, in the config or in the environment."""
-        if self.api_base or self.provider not in PROVIDERS:
-            return self.api_base
-        for name in PROVIDERS[self.provider].base_variables:
-            if self.variables.get(name):
-                return self.variables[name].rstrip("/")
-        return None
+        named = (self.variables.get(name, "").rstrip("/") for name in self._known.base_variables)
+        return self.api_base or next(filter(None, named), None)
 
     @property
     def base_url(self) -> str | None:
-        known = PROVIDERS.get(self.provider)
-        return self.own_base or (known.base if known else None)
+        return self.own_base or self._known.base
+
+    @property
+    def _known(self) -> Provider:
+        return PROVIDERS.get(self.provider, UNKNOWN_PROVIDER)
 
     @property
     def server_root(self) -> str | None:
@@ -140,12 +142,17 @@ class HostedEndpoint(Endpoint):
 
     @property
     def key_variable(self) -> str | None:
-        known = PROVIDERS.get(self.provider)
-        return self.api_key_env or (known.key_variable if known else None)
+        names = (self.api_key_env,) if self.api_key_env else self._known.key_variables
+        return next(filter(self.variables.get, names), names[0]) if names else None
 
     @property
     def api_key(self) -> str | None:
         return self.variables.get(self.key_variable or "", "").strip() or None
+
+    @property
+    def may_go_without_key(self) -> bool:
+        """Whether the provider needs a key, but a server of the user's own stands in for the provider."""
+        return self._known.needs_key and bool(self.own_base)
 
     @property
     def is_direct(self) -> bool:
@@ -289,19 +296,11 @@ class HostedEndpoint(Endpoint):
             raise InputError(
                 f"Judge '{self.judge}' needs `api_base:`, its server's URL, such as http://localhost:8000/v1."
             )
-        if self._lacks_a_key():
+        if not self.api_key and (self.api_key_env or (self._known.needs_key and not self.own_base)):
             raise InputError(
                 f"Judge '{self.judge}' needs an API key. Set {self.key_variable} in the environment, or in a .env "
                 "file beside the config."
             )
-
-    def _lacks_a_key(self) -> bool:
-        if self.api_key or self.key_variable is None:
-            return False
-        if self.api_key_env:
-            return True
-        # A server of the user's own may need no key.
-        return not self.own_base and not self.variables.get(GEMINI_OTHER_KEY)
 
     @property
     def is_guard_on_own_server(self) -> bool:
@@ -342,7 +341,7 @@ def listing(model: str) -> dict[str, Any]:
 def variables_for(model: str, api_key_env: str | None, environment: Mapping[str, str]) -> dict[str, str]:
     """Pick out the environment variables that a call to this model may need."""
     provider, _ = split_model(model)
-    wanted = {api_key_env, GEMINI_OTHER_KEY if provider == "gemini" else None}
+    wanted = {api_key_env, *PROVIDERS.get(provider, UNKNOWN_PROVIDER).key_variables}
     prefix = provider.split("_")[0].upper()  # ollama_chat reads OLLAMA_API_BASE
     return {
         name: value for name, value in environment.items() if name in wanted or (prefix and name.startswith(prefix))

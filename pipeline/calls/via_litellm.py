@@ -60,9 +60,7 @@ class LitellmTransport:
     def __init__(self, endpoint: HostedEndpoint) -> None:
         self._endpoint = endpoint
         self._sent = as_recorded(flattened(translated(endpoint.model, endpoint.api_base, endpoint.call_params)))
-        key = endpoint.api_key
-        if key is None and endpoint.own_base and endpoint.key_variable:
-            key = "none"  # a server of the user's own may need no key, but the client insists on one
+        key = endpoint.api_key or ("none" if endpoint.may_go_without_key else None)  # the client insists on one
         self._arguments = endpoint.call_params | {
             "model": endpoint.model,
             "api_base": endpoint.base_url,  # or litellm would look in os.environ, where another run's may be
@@ -133,6 +131,15 @@ class LitellmTransport:
 
 def speaks_openai(provider: str) -> bool:
     return provider in ("openai", "mistral", "openrouter", *litellm.openai_compatible_providers)
+
+
+def key_for(model: str, api_base: str | None) -> str | None:
+    """Return the key that litellm would take from the environment, if it knows the provider."""
+    try:
+        _, _, key, _ = litellm.get_llm_provider(model, api_base=api_base)
+    except litellm.BadRequestError:
+        return None
+    return key and str(key).strip()
 
 
 def translated(model: str, api_base: str | None, params: dict[str, Any]) -> dict[str, Any]:

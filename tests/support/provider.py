@@ -132,6 +132,7 @@ class Provider:
         app.add_routes(
             [
                 web.post("/v1/models/{model}:generateContent", self._serve),
+                web.post("/v1/openai/deployments/{model}/chat/completions", self._serve),
                 *(web.post(f"/api/{path}", self._serve) for path in ("generate", "chat")),
                 web.post("/v1/files", self._upload),
                 web.get("/v1/files/{id}/content", self._download),
