@@ -17,7 +17,8 @@ from pipeline.core.spelling import as_number
 from pipeline.core.text import quoted
 
 _ENDINGS = {
-    **dict.fromkeys(["content_filter", "refusal", "sensitive"], Reason.FILTERED),
+    **dict.fromkeys(["content_filter", "content_filtered", "refusal", "sensitive"], Reason.FILTERED),
+    **dict.fromkeys(["safety", "recitation", "blocklist", "prohibited_content", "spii"], Reason.FILTERED),  # Gemini's
     **dict.fromkeys(
         ["length", "max_tokens", "model_length", "model_context_window_exceeded", "pause_turn", "repetition"],
         Reason.TRUNCATED,
@@ -106,11 +107,16 @@ def read_error(status: int, body: str, headers: Mapping[str, str] | None = None)
 
 
 def ending_of(finish_reason: object, text: str) -> Reason | None:
-    return _ENDINGS.get(str(finish_reason)) or (None if text.strip() else Reason.EMPTY)
+    return _ENDINGS.get(_bare(finish_reason)) or (None if text.strip() else Reason.EMPTY)
 
 
-def is_aborted(finish_reason: object) -> bool:
-    return str(finish_reason).lower() in _ABORTED
+def is_failure(finish_reason: object) -> bool:
+    return _bare(finish_reason) in (*_ENDINGS, *_ABORTED)
+
+
+def _bare(finish_reason: object) -> str:
+    """Gemini's OpenAI-compatible API adds its own reason, as in "content_filter: PROHIBITED_CONTENT"."""
+    return str(finish_reason).lower().partition(":")[0]
 
 
 def unreachable(error: object) -> Fault:
@@ -134,12 +140,14 @@ def incomplete_response(error: Exception) -> Fault:
 
 def _reply(body: Any, sent: str) -> Reply | Fault:
     choice, usage = body["choices"][0], body.get("usage") or {}
-    finish_reason = choice.get("finish_reason")
-    if is_aborted(finish_reason):
+    finish_reason = _bare(choice.get("finish_reason"))
+    if finish_reason in _ABORTED:
         return Fault(
             FaultKind.TRANSIENT, f"The server kept breaking its answers off. Try again later. ({finish_reason})"
         )
-    message = choice["message"] if "message" in choice else {"content": choice["text"]}
+    message = choice.get("message")
+    if message is None:  # a plain completion, or a choice that a filter has emptied
+        message = {"content": choice.get("text") if finish_reason in _ENDINGS else choice["text"]}
     text, reasoning = _text_and_reasoning(message)
     ending = ending_of(finish_reason, text)
     if message.get("refusal") and not text:

@@ -20,7 +20,7 @@ from typing import Any
 from pipeline.calls.hosted import HostedEndpoint, as_recorded, flattened
 from pipeline.calls.network import Connection, HttpResponse
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_raise
-from pipeline.calls.responses import is_aborted, read_completion, read_error
+from pipeline.calls.responses import is_failure, read_completion, read_error
 
 # Left alone, litellm downloads tables and reads a .env file as it is imported.
 for _table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"):
@@ -188,7 +188,7 @@ def _as_choice(choice: Any) -> dict[str, Any]:
     logprobs: Any = fields.get("logprobs")
     return {
         "message": message | {"refusal": message.get("refusal") or others.get("refusal")},
-        "finish_reason": native if is_aborted(native) else choice.finish_reason,  # litellm calls these "stop"
+        "finish_reason": native if is_failure(native) else choice.finish_reason,  # litellm may say "stop"
         "logprobs": logprobs.model_dump() if hasattr(logprobs, "model_dump") else logprobs,
     }
 

@@ -73,6 +73,22 @@ def test_an_input_that_openrouter_flags_is_filtered_and_not_echoed(project, prov
     assert "ECHO" not in ended.err + project.text()
 
 
+@pytest.mark.parametrize("route", [*ROUTES, "batch"])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"finish_reason": "content_filter: PROHIBITED_CONTENT"},
+        {"finish_reason": "content_filter: RECITATION", "message": {"role": "assistant", "content": "safe"}},
+        {"finish_reason": "SAFETY", "message": {"role": "assistant"}},
+    ],
+)
+def test_geminis_filter_is_recognised_at_its_openai_address(project, provider, route, choice):
+    """As its users report it: the reason has a suffix, and the message may be absent or cut short."""
+    provider.script = lambda call: Answer(more={"choices": [{"index": 0} | choice]})
+    project.set_up(responses(1), [provider.judge_of("openai/gemini-2.5-flash", route)]).run()
+    assert (outcomes(project), len(provider.calls)) == (["filtered"], 1)
+
+
 def test_graded_text_that_an_error_echoes_does_not_decide_its_meaning(project, provider):
     """FastAPI, which vLLM is built on, repeats the request under `input`."""
     detail = [{"msg": "Field required", "input": "ECHO: the content policy on the context window"}]
