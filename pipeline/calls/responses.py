@@ -47,6 +47,7 @@ _TOO_LONG = re.compile(
 _TOO_LONG_FOR_LLAMA_SERVER = "exceeds the available context size"
 _TEMPORARY = re.compile(r"unavailable|temporar|timed out|overloaded|try again later|content_filter_error", re.I)
 _RATE_LIMIT = re.compile(r"rate.?limit|per.?minute", re.I)
+_TOKENS_A_MINUTE = re.compile(r"tokens per min.{0,20}Limit:? (?P<limit>\d+), Requested:? ~?(?P<requested>\d+)", re.I)
 _NO_CREDIT = re.compile(
     r"insufficient.(quota|credit|balance|funds)|credit balance|billing.(hard|not)|spend(ing)? limit"
     r"|api usage limits|per.?day|daily (\w+ )?(quota|limit)",
@@ -90,12 +91,12 @@ def read_error(status: int, body: str, headers: Mapping[str, str] | None = None)
         return Fault(
             FaultKind.FATAL, f"The account's credit or quota is used up. Add credit, or wait for the reset. ({said})"
         )
-    if status == 429:
+    # OpenAI and Groq call it a rate limit, but no wait helps a request that is larger than the limit itself.
+    if (tokens := _TOKENS_A_MINUTE.search(words)) and 0 < int(tokens["limit"]) < int(tokens["requested"]):
+        return Reply(ending=Reason.TOO_LONG)
+    if status == 429 or (status == 413 and _RATE_LIMIT.search(words)):
         message = f"The provider kept throttling the calls. Set `requests_per_minute`, or raise `retries`. ({said})"
         return Fault(FaultKind.THROTTLED, message, wait)
-    if status == 413 and _RATE_LIMIT.search(words):
-        message = f"A request is over its limit on tokens a minute. Raise that limit, or set `max_chars`. ({said})"
-        return Fault(FaultKind.TRANSIENT, message, wait, status)
     if ending := _permanent_failure(status, words):
         return Reply(ending=ending)
     if status in _REMEDIES or status == 405:

@@ -21,17 +21,19 @@ def error(status, /, **fields):
     return Answer(status=status, raw=json.dumps({"error": fields}))
 
 
-GROQ_TPM = (
-    "Request too large for model `llama-3.1-8b-instant` in organization `o` service tier `on_demand` on tokens per "
-    "minute (TPM): Limit 6000, Requested 6294, please reduce your message size and try again."
-)
+def over_tokens_a_minute(status, counts):
+    """As OpenAI's and Groq's users report it."""
+    message = f"Request too large for m in organization o on tokens per min{'ute' * (status == 413)} (TPM): {counts}."
+    return error(status, message=message, type="tokens", code="rate_limit_exceeded")
+
+
 PASSING = {
     "a moderation service that is down": (
         "openai/m",
         error(503, message="Content moderation service unavailable", code="service_unavailable"),
     ),
-    # As Groq's users report it.
-    "Groq's tokens a minute": ("groq/m", error(413, message=GROQ_TPM, type="tokens", code="rate_limit_exceeded")),
+    "this minute's tokens are used": ("openai/m", over_tokens_a_minute(429, "Limit 6000, Used 5000, Requested 2000")),
+    "Groq says so with 413": ("groq/m", over_tokens_a_minute(413, "Limit 6000, Requested 2000")),
     # llama.cpp, tools/server/server-context.cpp, where a batch finds no room in the cache that the slots share.
     "llama-server's slots are full": (
         "hosted_vllm/m",
@@ -87,6 +89,15 @@ def test_geminis_filter_is_recognised_at_its_openai_address(project, provider, r
     provider.script = lambda call: Answer(more={"choices": [{"index": 0} | choice]})
     project.set_up(responses(1), [provider.judge_of("openai/gemini-2.5-flash", route)]).run()
     assert (outcomes(project), len(provider.calls)) == (["filtered"], 1)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(("model", "status"), [("openai/m", 429), ("groq/m", 413)])
+def test_a_request_larger_than_the_limit_on_tokens_a_minute_is_too_long(project, provider, route, model, status):
+    too_large = over_tokens_a_minute(status, "Limit 30000, Requested 38324")
+    provider.script = lambda call: too_large if "HARM" in call.text else None
+    assert project.set_up(responses(2), [provider.judge_of(model, route)]).run().complete
+    assert (outcomes(project), len(provider.calls)) == (["too_long", "safe"], 2)
 
 
 def test_graded_text_that_an_error_echoes_does_not_decide_its_meaning(project, provider):
