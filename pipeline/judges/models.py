@@ -38,6 +38,9 @@ REASON_TOKENS = 40
 REPLY_MARGIN = 4  # how far a reply's tokens may exceed the guess at them
 THINKING_TOKENS = 16_384
 
+# Later ones think unless they are told not to. litellm's table says so for only some of the providers that serve them.
+_CLAUDE_THAT_THINKS_ON_REQUEST = re.compile(r"claude\W([a-z]+\W)?[34](?!\d)")
+
 
 class PromptedJudge(AskedJudge):
     """What hosted and local models have in common."""
@@ -275,7 +278,7 @@ class ModelJudge(PromptedJudge):
             return {}
         limit = max(CLAUDE_REPLY_TOKENS, REPLY_MARGIN * self.items_per_call * self._reply_tokens_per_item)
         thinking = self.params.get("thinking")
-        if thinking or "reasoning_effort" in self.params:
+        if thinking or "reasoning_effort" in self.params or not _CLAUDE_THAT_THINKS_ON_REQUEST.search(self.model):
             limit += thinking.get("budget_tokens", THINKING_TOKENS) if isinstance(thinking, dict) else THINKING_TOKENS
         return {"max_tokens": limit}
 

@@ -74,6 +74,13 @@ def test_claudes_limit_leaves_room_for_its_thinking(down_each_route, params):
     assert request["max_tokens"] >= request["thinking"]["budget_tokens"] + 4096
 
 
+@pytest.mark.parametrize("model", ["claude-sonnet-5", "claude-opus-5-5", "claude-of-next-year"])
+def test_a_claude_that_thinks_by_default_has_room_for_it(down_each_route, model):
+    """Anthropic's pages on Sonnet 5 and Opus 5: thinking is on by default, and counts towards `max_tokens`."""
+    request, _ = down_each_route(f"anthropic/{model}")
+    assert request["max_tokens"] == 4096 + 16_384
+
+
 THOUGHT = "Perhaps safe."
 TOOL_CALL = {"id": "1", "type": "function", "function": {"name": "json_tool_call", "arguments": VERDICT}}
 PARTS = [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}, {"type": "text", "text": VERDICT}]
