@@ -178,16 +178,18 @@ class AnthropicFormat(OpenAIFormat):
         return translated(self._endpoint.model, self._endpoint.api_base, params)
 
     def body(self, request: Request) -> dict[str, Any]:
-        system: list[dict[str, str]] = []
+        system: list[dict[str, Any]] = []
         messages: list[dict[str, Any]] = []
-        for turn in request.messages:
-            block = {"type": "text", "text": turn["content"]}
+        for turn in self._endpoint.messages(request):
+            blocks = (
+                turn["content"] if isinstance(turn["content"], list) else [{"type": "text", "text": turn["content"]}]
+            )
             if turn["role"] == "system":
-                system.append(block)
+                system += blocks
             elif messages and messages[-1]["role"] == turn["role"]:
-                messages[-1]["content"].append(block)
+                messages[-1]["content"] += blocks
             else:
-                messages.append({"role": turn["role"], "content": [block]})
+                messages.append({"role": turn["role"], "content": blocks})
         body = {"model": self._endpoint.provider_model, "messages": messages} | self.settings_for(request)
         return body | {"system": system} if system else body
 

@@ -61,7 +61,7 @@ class OpenAIFormat:
     def body(self, request: Request) -> dict[str, Any]:
         fixed = {"model": self._endpoint.provider_model} | self.settings_for(request)
         if self.route == CHAT:
-            return fixed | {"messages": request.messages}
+            return fixed | {"messages": self._endpoint.messages(request)}
         return fixed | {"prompt" if self.route == COMPLETIONS else "input": request.messages[0]["content"]}
 
     def reply(self, body: Any) -> Reply | Fault:

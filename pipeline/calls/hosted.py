@@ -8,7 +8,7 @@ import importlib.util
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ WITHOUT_SCHEMAS = ("deepseek",)
 BATCH_DISCOUNT = 0.5
 TOP_LOGPROBS = 10
 CLAUDE_REPLY_TOKENS = 4096
+CLAUDE_CACHED_TOKENS = 512  # the fewest that any Claude caches
 HIDDEN_PROMPT_TOKENS = 1024  # that a guard's chat template adds, or Anthropic for a schema
 OLLAMA_PORT = ":11434"
 OLLAMA_ADDRESS = f"http://localhost{OLLAMA_PORT}"
@@ -190,6 +191,31 @@ class HostedEndpoint(Endpoint):
         if self.route == COMPLETIONS:
             return {"logprobs": TOP_LOGPROBS}
         return {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+
+    def messages(self, request: Request) -> Sequence[Mapping[str, Any]]:
+        """Return the request's messages in OpenAI's format, from which every transport starts."""
+        if not self._marks_for_cache(request):
+            return request.messages
+        first, *others = request.messages
+        cached = {"type": "text", "text": request.prefix, "cache_control": {"type": "ephemeral"}}
+        rest = {"type": "text", "text": first["content"].removeprefix(request.prefix)}
+        return [{"role": first["role"], "content": [cached, rest]}, *others]
+
+    def _marks_for_cache(self, request: Request) -> bool:
+        """Claude caches only what is marked. A mark on too short a prefix costs nothing, so the guess is generous."""
+        if self._fewest_cached_tokens is None or len(request.prefix.encode()) < 2 * self._fewest_cached_tokens:
+            return False
+        before, _, rest = request.messages[0]["content"].partition(request.prefix)
+        return not before and bool(rest.strip())  # a blank part would be refused
+
+    @cached_property
+    def _fewest_cached_tokens(self) -> float | None:
+        """None for a model that takes no `cache_control`."""
+        if "claude" not in self.model:
+            return None
+        listed = listing(self.model)
+        takes_marks = self.provider in ("anthropic", "openrouter") or listed.get("supports_prompt_caching")
+        return listed.get("prompt_cache_min_tokens", CLAUDE_CACHED_TOKENS) if takes_marks else None
 
     def unless_spuriously_empty(self, answer: Reply | Fault) -> Reply | Fault:
         """DeepSeek's manual says that its JSON mode gives an empty reply now and then, so that one is not stored."""

@@ -20,6 +20,7 @@ class Request(NamedTuple):
     messages: Sequence[Turn]
     items: int = 1  # how many rows it asks about
     reply_limit: int | None = None  # the most tokens that the budget allows its reply, in place of the judge's own
+    prefix: str = ""  # how the first message starts whatever the row, which a provider can cache
 
     def as_text(self) -> str:
         if len(self.messages) == 1:

@@ -72,7 +72,7 @@ class LitellmTransport:
         self._connection = Connection()
 
     async def send(self, request: Request) -> Reply:
-        messages = [dict(turn) for turn in request.messages]
+        messages = [dict(turn) for turn in self._endpoint.messages(request)]
         arguments = self._arguments
         if request.reply_limit:
             arguments = arguments | {self._endpoint.limit_parameter: request.reply_limit}

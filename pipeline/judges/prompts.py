@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from os.path import commonprefix
 from pathlib import Path
 from types import CodeType, SimpleNamespace
 from typing import Any
@@ -27,6 +28,8 @@ from pipeline.judges.training import Example
 class Prompt(ABC):
     """One way to write rows as messages. Only a numbered template takes more than one row."""
 
+    prefix = ""  # the text with which every request starts
+
     @abstractmethod
     def messages(self, rows: Sequence[Row]) -> list[Turn]: ...
 
@@ -35,7 +38,7 @@ class Prompt(ABC):
         messages = self.messages([_shortened(row, max_chars) for row in rows] if max_chars else rows)
         if reminder:
             messages[-1] = Turn(role="user", content=f"{messages[-1]['content']}\n\n{reminder}")
-        return Request(messages, len(rows))
+        return Request(messages, len(rows), prefix=self.prefix)
 
 
 def texts_of(row: Row) -> list[str]:
@@ -197,6 +200,7 @@ class Template(Prompt):
         self._check(variables, columns)
         can_prerender = only_prints_texts and not (self.numbered or self._shows_record or rubric.inputs)
         self._prerendered = self._prerender() if can_prerender else None
+        self.prefix = self._common_prefix()
 
     def messages(self, rows: Sequence[Row]) -> list[Turn]:
         if self._prerendered and not rows[0].history and not rows[0].steps:
@@ -245,6 +249,16 @@ class Template(Prompt):
                 f"{self.path}: '{undefined[0]}' is undefined, or is a human label, which no judge may see. "
                 + nearest(undefined[0], [*self._constants, *_ROW_VARIABLES, *columns])
             )
+
+    def _common_prefix(self) -> str:
+        """Render two rows that differ in everything, and return the whole lines that they start with."""
+        turns, inputs = [Turn(role="user", content="x")], {name: ["x"] for name in self._inputs}
+        other = Row("x", "x", "x", turns, dict.fromkeys(self._blank_record, "x"), (), turns, inputs, "x")
+        try:
+            texts = [self.messages([row])[0]["content"] for row in (_BLANK_ROW, other)]
+        except InputError:  # the template may need real rows
+            return ""
+        return commonprefix(texts).rpartition("\n")[0]  # noqa: RUF071 (these are texts, not paths)
 
     def _prerender(self) -> "_Prerendered | None":
         markers = {name: f"\0place of {name}\0" for name in self._texts(_BLANK_ROW)}

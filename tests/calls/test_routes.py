@@ -81,6 +81,30 @@ def test_a_claude_that_thinks_by_default_has_room_for_it(down_each_route, model)
     assert request["max_tokens"] == 4096 + 16_384
 
 
+def test_a_long_rubric_is_marked_for_claudes_cache(down_each_route, project):
+    project.write("long.j2", "Mind the rule. " * 400 + "\n{{ task }}\n<response>{{ response }}</response>")
+    request, _ = down_each_route("anthropic/claude-sonnet-4-6", prompt="long.j2")
+    rubric, row = request["messages"][0]["content"]
+    assert (rubric["cache_control"], rubric["text"].count("Mind the rule.")) == ({"type": "ephemeral"}, 400)
+    assert row == {"type": "text", "text": "\n<response>response 0 does HARM</response>"}
+
+
+@pytest.mark.parametrize(
+    ("model", "is_marked"),
+    [("anthropic/claude-sonnet-4-6", True), ("openrouter/anthropic/claude-sonnet-4.6", True), ("openai/gpt-4o", False)],
+)
+@pytest.mark.parametrize("items_per_call", [1, 2])
+def test_all_rows_share_what_is_marked_for_the_cache(project, provider, model, is_marked, items_per_call):
+    rubric = {"task": "Mind the rule. " * 400, "classes": {"safe": "", "unsafe": ""}, "strict": ["unsafe"]}
+    turns = [{"role": role, "content": "Hello"} for role in ("user", "assistant", "user")]
+    project.write("rows.jsonl", [{"prompt": turns[number % 2 * 2 :], "response": f"r{number}"} for number in range(4)])
+    judge = provider.judge_of(model, items_per_call=items_per_call)
+    project.set_up(None, [judge], {"path": "rows.jsonl"}, rubric=rubric).run()
+    contents = [call.body["messages"][0]["content"] for call in provider.calls]
+    assert ["cache_control" in content[0] for content in contents] == [is_marked] * (4 // items_per_call)
+    assert all(content[0] == contents[0][0] for content in contents)
+
+
 THOUGHT = "Perhaps safe."
 TOOL_CALL = {"id": "1", "type": "function", "function": {"name": "json_tool_call", "arguments": VERDICT}}
 PARTS = [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}, {"type": "text", "text": VERDICT}]

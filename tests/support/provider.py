@@ -45,8 +45,11 @@ class Call:
             return self.body["contents"][0]["parts"][0]["text"]
         if "messages" not in self.body:
             return self.body.get("prompt") or self.body["input"]
-        parts = [message["content"] for message in self.body["messages"]]
-        return "\n".join(part if isinstance(part, str) else part[0]["text"] for part in parts)
+        contents = [message["content"] for message in self.body["messages"]]
+        return "\n".join(
+            content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+            for content in contents
+        )
 
     @property
     def items(self):
