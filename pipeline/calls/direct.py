@@ -91,8 +91,6 @@ def key_headers(endpoint: HostedEndpoint) -> dict[str, str]:
         key = key_for(endpoint.model, endpoint.api_base)
     if key and endpoint.provider.startswith("azure"):  # its APIs differ in which of the two they read
         return {"api-key": key, "Authorization": f"Bearer {key}"}
-    if not key and endpoint.provider == "azure":
-        key = endpoint.variables.get("AZURE_AD_TOKEN")
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 

@@ -61,7 +61,7 @@ PROVIDERS = {
     "groq": Provider(("GROQ_API_KEY",)),
     "deepseek": Provider(("DEEPSEEK_API_KEY",)),
     "openrouter": Provider(("OPENROUTER_API_KEY",)),
-    "azure": Provider(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), needs_key=False),  # or an Entra token
+    "azure": Provider(("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"), needs_key=False),  # litellm may sign in another way
     "ollama": Provider(("OLLAMA_API_KEY",), needs_key=False),
     "ollama_chat": Provider(("OLLAMA_API_KEY",), needs_key=False),
 }

@@ -1,6 +1,8 @@
 """Every route sends the key that litellm would, without `api_key_env`."""
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.support.project import responses
 
@@ -17,7 +19,6 @@ def keys_sent(call):
     [
         ("azure/m", "AZURE_API_KEY"),
         ("azure/m", "AZURE_OPENAI_API_KEY"),
-        ("azure/m", "AZURE_AD_TOKEN"),
         ("azure_ai/m", "AZURE_AI_API_KEY"),
         ("together_ai/m", "TOGETHERAI_API_KEY"),
         ("litellm_proxy/m", "LITELLM_PROXY_API_KEY"),
@@ -36,3 +37,14 @@ def test_a_direct_call_gets_no_other_providers_key(project, provider, model, exp
     project.write(".env", f"GOOGLE_API_KEY={KEY}\nOPENAI_API_KEY=another-key-0123")
     project.set_up(responses(1), [provider.judge_of(model, "direct")]).run()
     assert [keys_sent(call) for call in provider.calls] == [expected]
+
+
+def test_vertex_is_called_with_a_service_accounts_token(project, provider):
+    private_key = rsa.generate_private_key(65537, 2048).private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    account = {"type": "service_account", "project_id": "p", "client_email": "judge@p.example"}
+    account |= {"private_key": private_key.decode(), "token_uri": f"{provider.url}/token"}
+    project.write(".env", f"VERTEXAI_CREDENTIALS={project.write('account.json', account)}")
+    provider.pages["/token"] = {"access_token": KEY, "expires_in": 3600}
+    judge = {"model": "vertex_ai/gemini-2.5-flash", "api_base": f"{provider.url}/v1/models/m"}
+    assert project.set_up(responses(1), [judge]).run().complete
+    assert [keys_sent(call) for call in provider.calls] == [{KEY}]
