@@ -199,7 +199,7 @@ class Advice(Result):
 class NextStep(Result):
     """The one thing to do after a run."""
 
-    # finish_run | finish_labelling | label | decide_rows | add_rows | tune | report
+    # finish_run | finish_labelling | label | decide_rows | add_rows | tune | report | answer_alarm | keep_monitoring
     action: str
     reason: str = ""  # a code for why
     title: str = ""
@@ -549,6 +549,58 @@ class GateResult(Result):
     checks: list[GateCheck]
 
 
+class PeriodResult(Result):
+    """One day, week or month of a monitored corpus."""
+
+    period: str  # in UTC, such as 2026-03-02, 2026-W10 or 2026-03
+    rows: int
+    labels: int
+    estimate: Estimate  # of the strict rate
+    recent: Estimate  # the same, of this period and those of the three before it that have an estimate
+    judges_rate: float | None = None  # the mean of the judges' raw strict rates
+    # Why people's labels do not speak for it: no_labels | few_labels | new_rows | unknown_design | unfinished
+    unchecked: str | None = None
+    is_archived: bool = False  # whether its rows have left the log, so that its figures come from its draw alone
+
+
+class Alarm(Result):
+    kind: str  # rate | judge_drift
+    period: str  # in which it rang
+    side: str  # whether people's rate is `over` or `under` the limit, or what the judges' votes predict
+    cleared: str | None = None  # the last period in which it stood
+
+
+class MonitoredGroup(Result):
+    """One group in the recent periods."""
+
+    by: dict[str, str]
+    rows: int
+    estimate: Estimate
+    judges_rate: float | None
+
+
+class RowBehind(Result):
+    """A row to read after an alarm, or after a jump in the judges' rate."""
+
+    id: str
+    period: str
+    human: str | None  # its class by people's label
+    judges: str | None  # the class that most judges gave it
+
+
+class MonitorResult(Result):
+    status: str  # ok | alarm | unchecked, as of the last period
+    alarms: list[Alarm]  # those that stand
+    cleared_alarms: list[Alarm] = []
+    every: str  # day | week | month
+    max_rate: float | None = None
+    min_rate: float | None = None
+    # Where the last period is unchecked and the judges' rate has jumped in it: what that rate was before.
+    jumped_from: float | None = None
+    groups: list[MonitoredGroup] = []  # the worst first
+    rows_behind: list[RowBehind] = []  # the latest 100
+
+
 RESULTS_FORMAT = 2
 
 
@@ -586,6 +638,8 @@ class CorpusResult(SliceResult):
     model_pairs: list[ModelPair] = []
     battles_left_out: int = 0  # undecided by people, or with no labelled battle to stand for them
     stability: StabilityResult | None = None
+    periods: list[PeriodResult] = []  # of a monitored corpus, the oldest first
+    monitor: MonitorResult | None = None
 
     @property
     def rows_left(self) -> int:

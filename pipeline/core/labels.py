@@ -341,6 +341,15 @@ class Unused(NamedTuple):
     ids: list[str]  # one for each label
 
 
+class ArchivedPeriod(NamedTuple):
+    """What its draw still tells of a period whose rows have left the log."""
+
+    name: str
+    strata: Ints  # each row's
+    judges_mean: Floats  # in each stratum
+    labels: Labels
+
+
 @dataclass(frozen=True)
 class HumanLabels:
     """The labels that judges are screened against, and how they were sampled."""
@@ -356,6 +365,7 @@ class HumanLabels:
     round: int = 1
     unfinished: bool = False
     unused: tuple[Unused, ...] = ()
+    archived: tuple[ArchivedPeriod, ...] = ()
 
     def take(self, rows: Ints) -> HumanLabels:
         return replace(
@@ -380,6 +390,7 @@ class LabelTable:
     units: Units | None = None
     battles: Battles | None = None
     finite: bool = False  # whether these rows are all there is, and no sample of others
+    periods: Factor | None = None  # of a monitored corpus; its values are in order of time, and include empty periods
 
     @property
     def costs(self) -> dict[str, float | None]:
@@ -395,6 +406,7 @@ class LabelTable:
             longer=None if self.longer is None else self.longer[rows],
             units=self.units and self.units.take(rows),
             battles=self.battles and self.battles.take(rows),
+            periods=self.periods and self.periods.take(rows),
             groups={name: factor.take(rows) for name, factor in self.groups.items()},
             judges={name: labels.take(rows) for name, labels in self.judges.items()},
         )
