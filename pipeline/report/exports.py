@@ -1,4 +1,4 @@
-"""The files of a report, by their paths in the run directory."""
+"""The files that people take elsewhere: each table as CSV and LaTeX, each chart as SVG, and the labelled workbook."""
 
 import csv
 import io
@@ -20,51 +20,17 @@ from pipeline.report.cells import numeric_columns
 from pipeline.report.charts import interval_chart
 
 BYTE_ORDER_MARK = "\ufeff"  # by which Excel knows UTF-8
-
-
-def table_and_chart_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
-    for block in tables_and_charts(blocks):
-        if isinstance(block, Chart):
-            yield f"charts/{block.name}.svg", block.svg
-            continue
-        yield f"tables/{block.name}.csv", BYTE_ORDER_MARK + as_csv(block)
-        yield f"tables/{block.name}.tex", latex(block)
-        if block.plot:
-            yield f"charts/{block.name}.svg", interval_chart(block, block.plot)
-
-
 DECIMALS = 6  # as in results.json
 
-
-def as_csv(table: Table) -> str:
-    """Shares run from 0 to 1, and a figure that is withheld leaves its cell blank."""
-    rows = table.cells
-    columns = [column for at, title in enumerate(table.header) for column in _columns(title, [row[at] for row in rows])]
-    text = io.StringIO()
-    csv.writer(text).writerows(zip(*columns, strict=True))
-    return text.getvalue()
-
-
-def _columns(title: str, cells: list[Cell]) -> list[list[str]]:
-    """Give the columns that one of the table's makes, each with its title first."""
-    endings = dict.fromkeys(ending for cell in cells for ending in cell.numbers)
-    columns = [
-        [spreadsheet_safe(f"{title} {ending}".strip()), *(_number(cell.numbers.get(ending)) for cell in cells)]
-        for ending in endings
-    ]
-    words = ["" if cell.numbers or cell.text == NOTHING else spreadsheet_safe(str(cell)) for cell in cells]
-    if any(words) or not endings:
-        columns.append([spreadsheet_safe(f"{title} note" if endings else title), *words])
-    return columns
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else repr(round(value, DECIMALS))
-
+MAX_ROWS = 50_000  # beyond this a workbook is slow to write and to open
+MAX_SHEET_NAME = 31
+COLUMN_WIDTH = 22
 
 # What an article's line holds at the least, from 10 to 12 pt, in ems of each size of type.
 LINE_WIDTHS = {"footnotesize": 36.0, "scriptsize": 42.0}
 COLUMN_GAP, WIDEST_COLUMN = 1.0, 17.5
+# The most ems for the column of names, and for each other column: in a roomy layout, and in a tight one.
+COLUMN_WIDTHS = ((WIDEST_COLUMN, WIDEST_COLUMN), (11.0, 7.5))
 MOST_TITLE_LINES = 2.5  # roughly, as words stay whole
 MOST_LINES = 36  # of one tabular, which no page break can split
 
@@ -88,6 +54,49 @@ _WIDTHS = {
 _OTHER_ASCII, _WIDEST = 0.84, 1.04
 
 
+def table_and_chart_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
+    """Yield each file's path in the run directory, and its text."""
+    for block in tables_and_charts(blocks):
+        if isinstance(block, Chart):
+            yield f"charts/{block.name}.svg", block.svg
+            continue
+        yield f"tables/{block.name}.csv", BYTE_ORDER_MARK + as_csv(block)
+        main_columns, other_columns = latex(block)
+        yield f"tables/{block.name}.tex", main_columns
+        if other_columns:
+            yield f"tables/{block.name}.more.tex", other_columns
+        if block.plot:
+            yield f"charts/{block.name}.svg", interval_chart(block, block.plot)
+
+
+def as_csv(table: Table) -> str:
+    """Shares run from 0 to 1, and a figure that is withheld leaves its cell blank."""
+    rows = table.cells
+    columns = [
+        column for at, title in enumerate(table.header) for column in _csv_columns(title, [row[at] for row in rows])
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows(zip(*columns, strict=True))
+    return text.getvalue()
+
+
+def _csv_columns(title: str, cells: list[Cell]) -> list[list[str]]:
+    """Give the columns that one of the table's makes, each with its title first."""
+    endings = dict.fromkeys(ending for cell in cells for ending in cell.numbers)
+    columns = [
+        [spreadsheet_safe(f"{title} {ending}".strip()), *(_number(cell.numbers.get(ending)) for cell in cells)]
+        for ending in endings
+    ]
+    words = ["" if cell.numbers or cell.text == NOTHING else spreadsheet_safe(str(cell)) for cell in cells]
+    if any(words) or not endings:
+        columns.append([spreadsheet_safe(f"{title} note" if endings else title), *words])
+    return columns
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else repr(round(value, DECIMALS))
+
+
 class _Column(NamedTuple):
     lines: list[list[str]]  # of the title, and then of each cell
     side: str
@@ -97,24 +106,41 @@ class _Column(NamedTuple):
         return max(_width(line) for cell in self.lines for line in cell)
 
 
-def latex(table: Table) -> str:
-    """Give booktabs tabulars to `\\input`. A wide or long table goes on in further ones, which repeat its names."""
-    columns = [
-        _column(title, [str(row[at]) for row in table.rows], is_numeric)
-        for at, (title, is_numeric) in enumerate(zip(table.header, numeric_columns(table), strict=True))
-    ]
-    size = min(LINE_WIDTHS, key=lambda size: len(list(_side_by_side(columns, LINE_WIDTHS[size]))))
-    tabulars = [tabular for part in _side_by_side(columns, LINE_WIDTHS[size]) for tabular in _tabulars(part)]
-    comments = [f"% {_one_line(text)}" for text in (table.caption, table.note) if text]
-    opening = f"\\begingroup\\{size}\\setlength{{\\tabcolsep}}{{{COLUMN_GAP / 2}em}}"
-    return "\n".join([*comments, opening, "\n\\par\\medskip\n".join(tabulars), r"\par\endgroup", ""])
+def latex(table: Table) -> tuple[str, str]:
+    """Return booktabs tabulars to `\\input` in a one-column article: the main columns, and any that do not fit.
+
+    A table's columns stand in order of importance, so the main ones are as many of the first as fit on a line.
+    """
+    numeric = numeric_columns(table)
+    layouts = []
+    for name_width, width in COLUMN_WIDTHS:
+        columns = [
+            _column(title, [str(row[at]) for row in table.rows], numeric[at], width if at else name_width)
+            for at, title in enumerate(table.header)
+        ]
+        layouts += [(size, list(_side_by_side(columns, line_width))) for size, line_width in LINE_WIDTHS.items()]
+    size, pieces = max(layouts, key=lambda layout: sum(map(len, layout[1][:1])))
+
+    def source(pieces: Sequence[list[_Column]], remark: str = "") -> str:
+        comments = [f"% {_one_line(text)}" for text in (table.caption, table.note, remark) if text]
+        opening = f"\\begingroup\\{size}\\setlength{{\\tabcolsep}}{{{COLUMN_GAP / 2}em}}"
+        tabulars = "\n\\par\\medskip\n".join(tabular for piece in pieces for tabular in _tabulars(piece))
+        return "\n".join([*comments, opening, tabulars, r"\par\endgroup", ""])
+
+    if len(pieces) < 2:
+        return source(pieces), ""
+    left_out = ", ".join(table.header[len(pieces[0]) :])
+    return source(pieces[:1], f"{table.name}.more.tex has the columns that do not fit: {left_out}."), source(pieces[1:])
 
 
-def _column(title: str, cells: Sequence[str], is_numeric: bool) -> _Column:
-    body = [_wrapped(cell, WIDEST_COLUMN) for cell in cells]
+def _column(title: str, cells: Sequence[str], is_numeric: bool, widest: float) -> _Column:
+    # Only a word that is wider than the widest of columns is broken, so that a figure stays whole.
+    longest_word = max((_width(word) for cell in (title, *cells) for word in cell.split()), default=0)
+    widest = min(max(widest, longest_word), WIDEST_COLUMN)
+    body = [_wrapped(cell, widest) for cell in cells]
     # A title may wrap between its words, so that it makes the column no wider than it need be.
     needed = [*(line for cell in body for line in cell), *title.split()]
-    width = min(WIDEST_COLUMN, max([*map(_width, needed), _width(title) / MOST_TITLE_LINES]))
+    width = min(widest, max([*map(_width, needed), _width(title) / MOST_TITLE_LINES]))
     return _Column([_wrapped(title, width), *body], "r" if is_numeric else "l")
 
 
@@ -174,11 +200,6 @@ def _width(text: str) -> float:
     return sum(_WIDTHS.get(letter, _OTHER_ASCII if letter.isascii() else _WIDEST) for letter in text)
 
 
-MAX_ROWS = 50_000  # beyond this a workbook is slow to write and to open
-MAX_SHEET_NAME = 31
-COLUMN_WIDTH = 22
-
-
 class Worksheet(NamedTuple):
     columns: Mapping[str, Callable[[Record], object]]  # each title, with the way to get its cell from a record
     records: Iterable[Record]
@@ -186,6 +207,7 @@ class Worksheet(NamedTuple):
 
 
 def write_workbook(path: Path, sheets: Mapping[str, Worksheet]) -> None:
+    """Write the user's own columns, with each judge's label beside them."""
     import xlsxwriter
 
     # XlsxWriter spools the rows to files, which a run that is killed must not leave in the system's temporary folder.
@@ -220,11 +242,13 @@ def _raters(table: LabelTable) -> dict[str, list[str]]:
     raters = {}
     if table.human_labels.labels.labelled.any():
         title = "human label" if table.human_labels.kind == "people" else "model-labelled reference"
-        raters[title] = _cells(table.human_labels.labels, show_reasons=False)
-    return raters | {f"{judge} (judge)": _cells(labels, show_reasons=True) for judge, labels in table.judges.items()}
+        raters[title] = _label_cells(table.human_labels.labels, show_reasons=False)
+    return raters | {
+        f"{judge} (judge)": _label_cells(labels, show_reasons=True) for judge, labels in table.judges.items()
+    }
 
 
-def _cells(labels: Labels, show_reasons: bool) -> list[str]:
+def _label_cells(labels: Labels, show_reasons: bool) -> list[str]:
     """Give the score where there is one. A reason stands in brackets, so that it cannot be taken for a class."""
     codes = labels.settled().tolist()
     words = {}
