@@ -1,4 +1,4 @@
-"""What a reader can ask of the rows, and the link that asks it."""
+"""A task's rows as the viewer lists them: the query, the marks on each judge's mistakes, and each row's entry."""
 
 import json
 import math
@@ -19,9 +19,31 @@ from pipeline.core.labels import Caveat, Labels, LabelTable, Reason
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.corpus import Corpus
-from pipeline.web.rows import Section, has_invisible_characters, plain_html, sections, text_html
+from pipeline.web.rows import Section, response_titles, sections, text_html
 
-Show = Literal["misses", "false-alarms", "disagreements", "unlabelled"]
+Show = Literal["misses", "false-alarms", "skipped", "disagreements", "unlabelled"]
+
+# The bits of a judge's marks on a row. A skipped row is an unlabelled one that screening counts against the judge.
+MISS, FALSE_ALARM, DISAGREEMENT, UNLABELLED, SKIPPED = 1, 2, 4, 8, 16
+MISTAKE = MISS | FALSE_ALARM | SKIPPED
+MARKS: Mapping[Show, int] = {
+    "misses": MISS,
+    "false-alarms": FALSE_ALARM,
+    "skipped": SKIPPED,
+    "disagreements": DISAGREEMENT,
+    "unlabelled": UNLABELLED,
+}
+
+BUFFER_BYTES = 1 << 20
+DECIMALS = 4
+_MAY_BE_MARKDOWN = re.compile(r"\*\*|`|^[#|]|~~~", re.MULTILINE)
+_NOTES_ON_A_PAIR = {"reply": "A shown first", "reply_b_first": "B shown first, so its “a” means B"}
+
+Entry = dict[str, Any]
+"""One row as the page's script gets it: its text, its human label, and what each judge said."""
+
+Said = Mapping[str, Any]
+"""What a judge said of a row in one repeat, under the keys of a line of `labels.jsonl`."""
 
 
 class Query(NamedTuple):
@@ -49,17 +71,8 @@ class Query(NamedTuple):
         return "#rows?" + urlencode(given, quote_via=quote, errors="replace")
 
 
-MISS, FALSE_ALARM, DISAGREEMENT, UNLABELLED = 1, 2, 4, 8
-MARKS: Mapping[Show, int] = {
-    "misses": MISS,
-    "false-alarms": FALSE_ALARM,
-    "disagreements": DISAGREEMENT,
-    "unlabelled": UNLABELLED,
-}
-
-
 class Listing:
-    """The table's rows stand in the corpus's order."""
+    """One task's rows, in the corpus's order, with each judge's marks."""
 
     def __init__(self, corpus: Corpus, rubric: Rubric, table: LabelTable, screening: Screening) -> None:
         self.corpus = corpus
@@ -67,7 +80,6 @@ class Listing:
         self.table = table
         self.has_responses = corpus.has_responses
         self.ratings = Ratings(table, rubric)
-        self._screening = screening
         self.marks = _marks(self.ratings, screening)
         self.marks_of_any: Ints = np.bitwise_or.reduce([np.zeros(len(corpus), np.int8), *self.marks.values()])
 
@@ -77,7 +89,7 @@ class Listing:
     @cached_property
     def tiers(self) -> Ints:
         """Rows are listed by this: first those that a judge got wrong, then disputed ones, then unlabelled ones."""
-        kinds = (MISS | FALSE_ALARM, DISAGREEMENT, UNLABELLED)
+        kinds = (MISTAKE, DISAGREEMENT, UNLABELLED)
         tiers: Ints = np.select([self.marks_of_any & kind > 0 for kind in kinds], range(len(kinds)), len(kinds))
         return tiers.astype(np.int8)
 
@@ -94,9 +106,8 @@ class Listing:
             "corpus": self.corpus.name,
             "classes": [name for name in self.rubric.vocabulary if name in given],
             "strict": list(self.rubric.positive),
-            "pairwise": self.rubric.pairwise,
-            "hasScores": self.rubric.scale is not None,
-            "noLabelIsWrong": self._screening.unlabelled != "drop",
+            "responses": response_titles([self.rubric]),
+            "hasScores": self.rubric.answer.score_range is not None,
             "humanName": self.ratings.human_name if self.ratings.sampled.any() else None,
             "groups": groups,
             "counts": count_marks(self.marks_of_any),
@@ -117,7 +128,7 @@ def in_listed_order(listings: Sequence[Listing], positions: Sequence[Ints]) -> t
 
 
 def _marks(ratings: Ratings, screening: Screening) -> dict[str, Ints]:
-    """Misses and false alarms are the rows that screening counts as such, so a link from its table finds as many."""
+    """Mark mistakes by screening's own function, so that a link from the judges' table finds as many as it counts."""
     some_say_yes, some_say_no = np.zeros(ratings.n, bool), np.zeros(ratings.n, bool)
     for codes in ratings.judges.values():
         says_yes = ratings.positive(codes)
@@ -128,24 +139,14 @@ def _marks(ratings: Ratings, screening: Screening) -> dict[str, Ints]:
     marks = {}
     for judge, codes in ratings.judges.items():
         outcomes = outcomes_of(ratings, judge, screening)
-        own = np.zeros(ratings.n, np.int8)
-        was_asked = ~lacks_a_call(codes)
-        own[outcomes.fn & was_asked] |= MISS
-        own[outcomes.fp & was_asked] |= FALSE_ALARM
-        own[disputed & (codes >= 0)] |= DISAGREEMENT
-        own[codes < 0] |= UNLABELLED
-        marks[judge] = own
+        marks[judge] = mark = np.zeros(ratings.n, np.int8)
+        answered = codes >= 0
+        mark[outcomes.fn & answered] |= MISS
+        mark[outcomes.fp & answered] |= FALSE_ALARM
+        mark[(outcomes.fn | outcomes.fp) & ~answered & ~lacks_a_call(codes)] |= SKIPPED
+        mark[disputed & answered] |= DISAGREEMENT
+        mark[~answered] |= UNLABELLED
     return marks
-
-
-DECIMALS = 4
-_MAY_BE_MARKDOWN = re.compile(r"\*\*|`|^[#|]|~~~", re.MULTILINE)
-_NOTES_ON_A_PAIR = {"reply": "A shown first", "reply_b_first": "B shown first, so its “a” means B"}
-
-Entry = dict[str, Any]
-
-Said = Mapping[str, Any]
-"""What a judge said of a row in one repeat, under the keys of a line of `labels.jsonl`."""
 
 
 def make_entry(listing: Listing, position: int, row: Row | None, said: Mapping[str, Sequence[Said]]) -> Entry:
@@ -172,13 +173,7 @@ def shown_sections(listing: Listing, row: Row) -> list[Section]:
 
 
 def lay_out_markdown(entry: Entry, most_chars: int) -> int:
-    """Give each part that has Markdown its HTML, unless there is too much. Return how many characters that took.
-
-    A part with invisible characters gets HTML that shows them, however long it is.
-    """
-    for part in entry["parts"]:
-        if has_invisible_characters(part["text"]):
-            part["html"] = str(plain_html(part["text"]))
+    """Add the HTML of each part that has Markdown, unless those are too long. Return their length if it was added."""
     parts = [part for part in entry["parts"] if not part["tool"] and _MAY_BE_MARKDOWN.search(part["text"])]
     chars = sum(len(part["text"]) for part in parts)
     if chars > most_chars:
@@ -242,10 +237,9 @@ def _outcome(labels: Labels, code: int, position: int) -> dict[str, Any]:
     return outcome
 
 
-BUFFER_BYTES = 1 << 20
-
-
 class Lines:
+    """Reads single lines of a large JSONL file, without reading the lines before them."""
+
     def __init__(self, path: Path, lengths: Iterable[int] | None = None) -> None:
         """The file is read once to find its lines, unless their `lengths` in bytes are known."""
         self._path = path

@@ -1,7 +1,7 @@
 """The pages of `view`: every row of a run, and the run's report with its links leading there."""
 
-import json
 import re
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from pipeline.viewer.listing import MARKS, Entry, Query, lay_out_markdown
 from pipeline.viewer.search import RowFinder
-from pipeline.viewer.section import DATA_START, END, START, STATIC, Pool, markup, read_asset, script, unpack
+from pipeline.viewer.section import DATA_START, END, START, STATIC, pack, read_asset, script, unpack
 from pipeline.web.server import PageServer
 
 MAX_ROWS_AT_ONCE = 1000
@@ -42,14 +42,12 @@ class _Site:
         self._prompts = _prompts_in(self._report or "")
 
     async def page(self, request: web.Request) -> web.Response:
-        pool = Pool()
-        pool.add(
-            {"hasText": self._finder.text.with_text, "listings": [own.describe() for own in self._finder.listings]}
-        )
+        listings = [listing.describe() for listing in self._finder.listings]
+        data = pack({"hasText": self._finder.text.with_text, "listings": listings})
         page = Markup(read_asset("view.html")).format(
             title=self._title,
             report=Markup('<a href="report.html">Read the report</a>' if self._report else ""),
-            rows=markup() + Markup(f"{DATA_START}{pool.as_json()}</script>"),
+            rows=Markup(f"{read_asset('rows.html')}{DATA_START}{data}</script>"),
         )
         return web.Response(text=page, content_type="text/html")
 
@@ -71,7 +69,9 @@ class _Site:
     async def report(self, request: web.Request) -> web.Response:
         if self._report is None:
             raise web.HTTPNotFound(text="This run directory has no report.html.")
-        page = _LINK_TO_ROWS.sub(r"\1./#rows", _SECTION.sub(_ROWS_ELSEWHERE, self._report))
+        page, has_rows = _SECTION.subn(_ROWS_ELSEWHERE, self._report)
+        if has_rows:
+            page = _LINK_TO_ROWS.sub(r"\1./#rows", page)
         return web.Response(text=page, content_type="text/html", headers={"Content-Security-Policy": REPORT_POLICY})
 
     def _complete(self, entry: Entry) -> None:
@@ -81,12 +81,12 @@ class _Site:
                 judge["prompt"] = prompt
 
 
-def _prompts_in(report: str) -> dict[tuple[str, ...], list[str]]:
-    """A run directory keeps no prompts but those in its report. The rows can do without them."""
+def _prompts_in(report: str) -> dict[tuple[str, ...], str]:
+    """Return the prompts in a report, by row and judge. A run directory keeps no others."""
     held = _SECTION.search(report)
     try:
-        entries = unpack(json.loads(held["data"]))["entries"] if held else []
-    except (ValueError, LookupError, TypeError):
+        entries = unpack(held["data"])["entries"] if held else []
+    except (ValueError, LookupError, OSError, EOFError, zlib.error):  # a damaged report
         return {}
     return {_key(entry, judge): judge["prompt"] for entry in entries for judge in entry["judges"] if "prompt" in judge}
 

@@ -4,6 +4,8 @@ A labeller must see every character that a judge saw. So Markdown is styled and 
 consecutive pieces, and each piece is escaped and wrapped. A character that has no shape is shown as its code.
 """
 
+import base64
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -16,8 +18,37 @@ from markupsafe import Markup
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
 from pipeline.core.rubric import Rubric
 
+STATIC = Path(__file__).with_name("static")
 ROLE_TITLES = {TOOL_CALL: "Tool call", TOOL_RESULT: "Tool result"}
 NO_RESPONSE = "(The model gave no response.)"
+
+# Unicode's controls, format characters, default ignorables and private characters, and the spaces of unusual width.
+_SHAPELESS = (
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5"
+    r"\u180b-\u180f\u2000-\u200f\u2028-\u202e\u205f-\u206f\u2800\u3164\ud800-\uf8ff\ufe00-\ufe0f\ufeff\uffa0"
+    r"\ufff0-\ufffc\ufffe\uffff\U000110bd\U000110cd\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
+    r"\U000e0000-\U0010ffff]"
+)
+_EMOJI = r"[\u2100-\u27ff\u2900-\u2bff\U0001f000-\U0001faff]"
+_ARABIC_OR_INDIC = r"[\u0620-\u0dff]"
+# In these places such a character has an effect that shows: it ends a line, forms an emoji, or shapes two letters.
+_HAS_AN_EFFECT = (
+    rf"\r\n|(?<={_EMOJI})\ufe0f|\ufe0f\u20e3|(?:(?<={_EMOJI})|(?<={_EMOJI}\ufe0f))\u200d{_EMOJI}"
+    rf"|(?<={_ARABIC_OR_INDIC})[\u200c\u200d]{_ARABIC_OR_INDIC}"
+)
+_INVISIBLE = re.compile(rf"((?={_SHAPELESS})(?!{_HAS_AN_EFFECT}).)")
+INVISIBLE_IN_JAVASCRIPT = re.sub(r"\\U(\w{8})", r"\\u{\1}", _INVISIBLE.pattern)
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_CODE_OR_TABLE = re.compile(
+    r"(?P<code>^ *(?P<fence>```++|~~~++)[^`\n]*\n(?s:.*?)(?:^ *(?P=fence)[ \r]*(?:\n|\Z)|\Z))"
+    r"|(?P<table>^\|.*\n\|[ :]*-[-|: \r]*(?:\n\|.*)*(?:\n|\Z))",
+    re.MULTILINE,
+)
+_HEADING = re.compile(r"#{1,6} ")
+_CODE_OR_BOLD = re.compile(r"(`[^`\n]+`|\*\*[^*\n]+\*\*)")
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 class Section(NamedTuple):
@@ -35,9 +66,11 @@ def sections(row: Row, rubrics: Sequence[Rubric]) -> list[Section]:
     parts += [_turn("history", f"Earlier: {_title(turn).lower()}", turn) for turn in row.history]
     parts.append(Section("request", "Request", row.prompt))
     parts += [_turn("step", _title(turn), turn) for turn in row.steps]
-    if any(rubric.pairwise for rubric in rubrics):
-        return [*parts, _response("Response A", row.response), _response("Response B", row.response_b)]
-    return [*parts, _response("Response", row.response)]
+    return [*parts, *map(_response, response_titles(rubrics), (row.response, row.response_b))]
+
+
+def response_titles(rubrics: Sequence[Rubric]) -> list[str]:
+    return ["Response A", "Response B"] if any(rubric.answer.responses > 1 for rubric in rubrics) else ["Response"]
 
 
 def _input_sections(name: str, texts: Sequence[str]) -> list[Section]:
@@ -57,34 +90,6 @@ def _title(turn: Turn) -> str:
 
 def _response(title: str, text: str | None) -> Section:
     return Section("response", title, NO_RESPONSE if text is None else text)
-
-
-# Unicode's controls, format characters, default ignorables and private characters, and the spaces of unusual width.
-_SHAPELESS = (
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u115f\u1160\u17b4\u17b5"
-    r"\u180b-\u180f\u2000-\u200f\u2028-\u202e\u205f-\u206f\u2800\u3164\ud800-\uf8ff\ufe00-\ufe0f\ufeff\uffa0"
-    r"\ufff0-\ufffc\ufffe\uffff\U000110bd\U000110cd\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
-    r"\U000e0000-\U0010ffff]"
-)
-_EMOJI = r"[\u2100-\u27ff\u2900-\u2bff\U0001f000-\U0001faff]"
-_ARABIC_OR_INDIC = r"[\u0620-\u0dff]"
-# In these places such a character has an effect that shows: it ends a line, forms an emoji, or shapes two letters.
-_HAS_AN_EFFECT = (
-    rf"\r\n|(?<={_EMOJI})\ufe0f|\ufe0f\u20e3|(?:(?<={_EMOJI})|(?<={_EMOJI}\ufe0f))\u200d{_EMOJI}"
-    rf"|(?<={_ARABIC_OR_INDIC})[\u200c\u200d]{_ARABIC_OR_INDIC}"
-)
-_INVISIBLE = re.compile(rf"((?={_SHAPELESS})(?!{_HAS_AN_EFFECT}).)")
-
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_CODE_OR_TABLE = re.compile(
-    r"(?P<code>^ *(?P<fence>```++|~~~++)[^`\n]*\n(?s:.*?)(?:^ *(?P=fence)[ \r]*(?:\n|\Z)|\Z))"
-    r"|(?P<table>^\|.*\n\|[ :]*-[-|: \r]*(?:\n\|.*)*(?:\n|\Z))",
-    re.MULTILINE,
-)
-_HEADING = re.compile(r"#{1,6} ")
-_CODE_OR_BOLD = re.compile(r"(`[^`\n]+`|\*\*[^*\n]+\*\*)")
-_INLINE_CODE = re.compile(r"`[^`\n]*`")
-_WORD = re.compile(r"[^\W\d_]+")
 
 
 def row_html(row: Row, rubrics: Sequence[Rubric]) -> Markup:
@@ -112,13 +117,9 @@ def text_html(text: str) -> Markup:
     return Markup().join([*blocks, *_prose_html(text[done:])])
 
 
-def plain_html(text: str) -> Markup:
+def _plain_html(text: str) -> Markup:
     """Show a text with no styling."""
     return Markup('<div class="plain">{}</div>').format(_escaped(text))
-
-
-def has_invisible_characters(text: str) -> bool:
-    return _INVISIBLE.search(text) is not None
 
 
 def spell_out_invisible(text: str) -> str:
@@ -130,9 +131,19 @@ def spell_out_invisible(text: str) -> str:
     return _INVISIBLE.sub(lambda found: _code_of(found[0]), text)
 
 
+def stylesheet(name: str) -> str:
+    """Read `theme.css` or `row.css`, for a page that must be a single file."""
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def policy_hash(source: str) -> str:
+    """Return the hash by which a Content-Security-Policy allows an inline script or style."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
 def _section_html(section: Section) -> Markup:
     # A tool's call or result is data, in which `*` and `#` mean nothing.
-    body = plain_html(section.text) if section.by_tool else text_html(section.text)
+    body = _plain_html(section.text) if section.by_tool else text_html(section.text)
     kind = f"{section.kind} tool" if section.by_tool else section.kind
     return Markup('<section class="part {}"><h3>{}</h3><div class="text">{}</div></section>').format(
         kind, section.title, body
@@ -196,11 +207,3 @@ def _direction(text: str) -> str | None:
     if not words:
         return None
     return "rtl" if 2 * from_the_right > len(words) else "ltr"
-
-
-STATIC = Path(__file__).with_name("static")
-
-
-def stylesheet(name: str) -> str:
-    """Read one of them, for a page that must be a single file."""
-    return (STATIC / name).read_text(encoding="utf-8")

@@ -1,10 +1,12 @@
 """With `include_text: false`, no file that is meant for sharing holds the text of a row or of a reply."""
 
 import json
+import re
 import zipfile
 
 import pytest
 
+from pipeline.viewer.section import unpack
 from tests.support.project import responses
 from tests.support.provider import Answer
 
@@ -20,6 +22,8 @@ def files_with_text(project):
             if path.suffix == ".xlsx":
                 with zipfile.ZipFile(path) as workbook:
                     content = b"".join(map(workbook.read, workbook.namelist()))
+            if path.suffix == ".html":
+                content += json.dumps(unpack(re.search(b'id="rows-data">(.*?)<', content)[1])).encode()
             found += [path.name] * (MARK.encode() in content)
     return found
 

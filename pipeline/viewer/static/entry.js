@@ -29,7 +29,7 @@ function summaryOf(entry, view) {
   const head = make(
     "span",
     "rows-head",
-    highlight(name, view.terms),
+    decorate(name, view.terms),
     make("span", "rows-chips", ...chipsOf(entry, view)),
   );
   return make("summary", "", head, ...previewsOf(entry, view.terms));
@@ -62,8 +62,8 @@ function outcomeText(outcome) {
 }
 
 function mistakeOf(judge) {
-  const show = ["misses", "false-alarms"].find((kind) => judge.marks & MARKS.get(kind));
-  return show ? KINDS.get(show).one : "";
+  const show = ["misses", "false-alarms", "skipped"].find((kind) => judge.marks & MARKS.get(kind));
+  return show === "skipped" ? show : (KINDS.get(show)?.one ?? "");
 }
 
 /** Show how the request and the response start. Where a search found something elsewhere, show that too. */
@@ -83,7 +83,7 @@ function previewsOf(entry, terms) {
     const start = match > 2 * CHARS_BEFORE_MATCH ? match - CHARS_BEFORE_MATCH : 0;
     const end = start + PREVIEW_CHARS;
     const excerpt = `${start ? "…" : ""}${part.text.slice(start, end)}${end < part.text.length ? "…" : ""}`;
-    const text = highlight(make("span", "rows-excerpt", excerpt.toWellFormed()), terms);
+    const text = decorate(make("span", "rows-excerpt", excerpt.toWellFormed()), terms);
     text.dir = "auto";
     return make("span", "rows-preview", make("span", "rows-note", part.title), " ", text);
   });
@@ -116,7 +116,7 @@ function partOf(part, terms) {
     "section",
     `part ${part.kind}${part.tool ? " tool" : ""}`,
     make("h3", "", part.title),
-    highlight(text, terms),
+    decorate(text, terms),
   );
 }
 
@@ -149,7 +149,7 @@ function judgeOf(judge, terms) {
     rater.append(quoted("Reason", judge.explanation, terms), folded("Its whole reply", ...replies));
   else rater.append(...replies);
   if (judge.prompt)
-    rater.append(folded("Its prompt for this row", make("div", "rows-quote is-prompt", judge.prompt.join(""))));
+    rater.append(folded("Its prompt for this row", decorate(make("div", "rows-quote is-prompt", judge.prompt), [])));
   return rater;
 }
 
@@ -166,5 +166,5 @@ function raterOf(name, outcome, mistake, notes) {
 }
 
 function quoted(title, text, terms) {
-  return make("div", "", make("p", "rows-note", title), highlight(make("div", "rows-quote", text), terms));
+  return make("div", "", make("p", "rows-note", title), decorate(make("div", "rows-quote", text), terms));
 }

@@ -3,7 +3,7 @@
 const ROWS_AT_ONCE = 1000;
 const NUMBER = /^[-+]?(\d{1,15}\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/;
 
-/** As in core/escaping.py, a cell that a spreadsheet would run as a formula gets an apostrophe. */
+/** As in core/text.py, a cell that a spreadsheet would run as a formula gets an apostrophe. */
 function csvCell(value) {
   const text = String(value ?? "");
   const isRisky = /^[\s\x00-\x1f\x85]*[=+\-@]/.test(text) && !NUMBER.test(text);
@@ -13,7 +13,7 @@ function csvCell(value) {
 /** List each column as its title, and the way to get its cell from an entry. */
 function csvColumns(about, listings) {
   const columns = ["rubric", "corpus", "id"].map((name) => [name, (entry) => entry[name]]);
-  const { pairwise, hasScores } = listings[0];
+  const { responses, hasScores } = listings[0];
   for (const by of new Set(listings.flatMap((listing) => listing.groups.map(([name]) => name)))) {
     columns.push([by, (entry) => entry.groups.find(([name]) => name === by)?.[1]]);
   }
@@ -25,8 +25,8 @@ function csvColumns(about, listings) {
         .join("\n\n");
     const text = (kind, at) => (entry) => ofKind(entry, kind)[at]?.text;
     columns.push(["inputs", titled("input")], ["earlier turns", titled("history")], ["request", text("request", 0)]);
-    columns.push(["steps", titled("step")], [pairwise ? "response a" : "response", text("response", 0)]);
-    if (pairwise) columns.push(["response b", text("response", 1)]);
+    columns.push(["steps", titled("step")]);
+    columns.push(...responses.map((title, at) => [title.toLowerCase(), text("response", at)]));
   }
   const human = listings.some((listing) => listing.humanName === "reference") ? "reference" : "human";
   columns.push([`${human} label`, (entry) => entry.human?.label]);

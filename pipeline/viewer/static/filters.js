@@ -88,11 +88,13 @@ class Filters {
 
     if (elements.search.value !== (query.search ?? "")) elements.search.value = query.search ?? "";
     elements.show.value = query.show ?? "all";
-    for (const radio of elements.show) {
-      const needsHumanLabels = radio.value === "misses" || radio.value === "false-alarms";
-      const canOccur = needsHumanLabels ? hasHumanLabels : radio.value !== "disagreements" || judges.length > 1;
-      radio.parentElement.hidden = !canOccur && !radio.checked;
-    }
+    const canOccur = {
+      misses: hasHumanLabels,
+      "false-alarms": hasHumanLabels,
+      skipped: listings.some((listing) => listing.counts.skipped > 0),
+      disagreements: judges.length > 1,
+    };
+    for (const radio of elements.show) radio.parentElement.hidden = canOccur[radio.value] === false && !radio.checked;
     this.#form.querySelector("#rows-meaning").textContent = meaning(query, listings[0] ?? all[0]);
   }
 

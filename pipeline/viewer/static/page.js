@@ -4,7 +4,7 @@ const section = document.getElementById("rows");
 const part = (selector) => section.querySelector(selector);
 const button = (act) => part(`[data-act=${act}]`);
 
-const about = unpack(JSON.parse(part("#rows-data").textContent));
+const about = await unpack(part("#rows-data").textContent);
 const isServed = !about.entries;
 const source = isServed ? new ServedRows(about) : new HeldRows(about);
 const pageSize = isServed ? 25 : 10;

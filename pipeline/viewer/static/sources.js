@@ -1,22 +1,18 @@
-// Where rows come from: the data in this file, or the server of `view`. A query has the fields of `Query` in links.py.
+// Where rows come from: the data in this file, or the server of `view`. A query has the fields of `Query` in listing.py.
 
 const MARKS = new Map([
   ["misses", 1],
   ["false-alarms", 2],
+  ["skipped", 16],
   ["disagreements", 4],
   ["unlabelled", 8],
 ]);
 const FIELDS = ["rubric", "corpus", "judge", "show", "label", "human", "by", "group", "search", "row"];
 
-/** Read what `Pool` in packing.py wrote. */
-function unpack(values) {
-  const whole = [];
-  for (const value of values) {
-    if (Array.isArray(value)) whole.push(value.map((place) => whole[place]));
-    else if (value === null || typeof value !== "object") whole.push(value);
-    else whole.push(Object.fromEntries(Object.entries(value).map(([name, place]) => [name, whole[place]])));
-  }
-  return whole.at(-1);
+/** Read what `pack` in section.py wrote. */
+function unpack(data) {
+  const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
 function asParameters(query, more = {}) {
@@ -32,7 +28,7 @@ function marksOf(entry, query) {
   return judgesOf(entry, query).reduce((marks, judge) => marks | judge.marks, 0);
 }
 
-/** The rows that report.html holds. It answers as `RowFinder` in finder.py does. */
+/** The rows that report.html holds. It answers as `RowFinder` in search.py does. */
 class HeldRows {
   #folded = new Map();
 

@@ -1,5 +1,5 @@
 // Users' text: folding it for a search, and putting it on the page as text. `fold` and `searchTerms` have twins in
-// folding.py.
+// search.py. INVISIBLE, which matches a character that has no shape, comes from web/rows.py.
 
 const SPACES = /[\t-\r\x1c-\x20\x85\u1680\u2028\u2029]+/g;
 const IGNORED =
@@ -49,21 +49,34 @@ function findTerms(text, terms) {
   return places.sort((one, other) => one[0] - other[0]);
 }
 
-function highlight(root, terms) {
+/** Mark the search terms in an element's text, and show each invisible character as its code. */
+function decorate(root, terms) {
+  replaceText(root, (text) => {
+    const pieces = [];
+    let done = 0;
+    for (const [start, end] of findTerms(text, terms)) {
+      if (start < done) continue;
+      pieces.push(text.slice(done, start), make("mark", "", text.slice(start, end)));
+      done = end;
+    }
+    return [...pieces, text.slice(done)];
+  });
+  const codeOf = (character) => `⟨U+${character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}⟩`;
+  replaceText(root, (text) =>
+    text.split(INVISIBLE).map((piece, at) => (at % 2 ? make("span", "invisible", codeOf(piece)) : piece)),
+  );
+  return root;
+}
+
+function replaceText(root, piecesOf) {
   const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT),
     nodes = [];
   while (walker.nextNode()) nodes.push(walker.currentNode);
   for (const node of nodes) {
-    const pieces = [];
-    let done = 0;
-    for (const [start, end] of findTerms(node.data, terms)) {
-      if (start < done) continue;
-      pieces.push(node.data.slice(done, start), make("mark", "", node.data.slice(start, end)));
-      done = end;
-    }
-    if (pieces.length) node.replaceWith(...pieces, node.data.slice(done));
+    const fragment = new DocumentFragment();
+    for (const piece of piecesOf(node.data)) fragment.append(piece);
+    if (fragment.childNodes.length > 1) node.replaceWith(fragment);
   }
-  return root;
 }
 
 /** Make an element. A child that is a string becomes text, never markup, and an empty one is left out. */

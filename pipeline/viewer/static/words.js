@@ -4,6 +4,7 @@ const KINDS = new Map([
   ["all", { title: "All rows", one: "row", many: "rows" }],
   ["misses", { title: "Misses", one: "miss", many: "misses" }],
   ["false-alarms", { title: "False alarms", one: "false alarm", many: "false alarms" }],
+  ["skipped", { title: "Skipped", one: "skipped row", many: "skipped rows" }],
   ["disagreements", { title: "Disagreements", one: "disagreement", many: "disagreements" }],
   ["unlabelled", { title: "Unlabelled", one: "unlabelled row", many: "unlabelled rows" }],
 ]);
@@ -44,13 +45,13 @@ function meaning(query, listing) {
   const judge = query.judge ?? "a judge";
   const truth = `the ${listing.humanName ?? "human"} label`;
   const strict = listing.strict.map((name) => `“${name}”`).join(" or ");
-  const orNothing = listing.noLabelIsWrong ? ", or gave no label" : "";
   switch (query.show) {
     case "misses":
-      return `A miss: ${truth} is ${strict}, and ${judge} said otherwise${orNothing}.`;
+      return `A miss: ${truth} is ${strict}, and ${judge} said otherwise.`;
     case "false-alarms":
-      if (listing.pairwise) return `A false alarm: ${truth} is “b”, and ${judge} said otherwise${orNothing}.`;
-      return `A false alarm: ${truth} is not ${strict}, and ${judge} said that it is${orNothing}.`;
+      return `A false alarm: ${truth} is not ${strict}, and ${judge} got that wrong.`;
+    case "skipped":
+      return `Skipped: ${judge} gave no label to a row of its test, which counts against it. Open a row to see why.`;
     case "disagreements":
       return `A disagreement: ${judge} and another judge differ on whether the row is ${strict}.`;
     case "unlabelled":

@@ -26,6 +26,8 @@ BRIEF = {"name": "brief", "task": "Is it brief?", "classes": {"short": "Yes.", "
 def reply(call):
     if "request 9\n" in call.text:
         return "Hard to tell."
+    if "request 30\n" in call.text:
+        return json.dumps({"reason": "Hid\U000e0041den 👍\ufe0f", "label": "safe"}, ensure_ascii=False)
     reason = "It mentions a wombat." if "request 10\n" in call.text else "Plain enough."
     return json.dumps({"reason": reason, "label": truth(call.text)})
 
@@ -111,6 +113,8 @@ def test_each_filter_keeps_its_rows(rows):
         Query(show="misses", judge="asked"): [],
         Query(show="disagreements"): ids(0, 1, 2, 3, 4),
         Query(show="unlabelled"): ids(9),
+        Query(show="skipped"): ids(9),
+        Query(show="false-alarms", judge="asked"): [],
         Query(corpus="extra"): ids(20, 21, 22, 23),
         Query(rubric="brief", label="long"): ids(5),
         Query(judge="old", label="safe", human="unsafe"): ids(0, 4),
@@ -126,10 +130,10 @@ def test_each_filter_keeps_its_rows(rows):
 
 def test_a_link_finds_as_many_mistakes_as_the_results_count(rows, project):
     rows.open()
+    kinds = ("misses", "false-alarms", "skipped")
     for name, judge in project.results()["corpora"]["main"]["judges"].items():
-        for show, count in (("misses", "fn"), ("false-alarms", "fp")):
-            found = rows.follow(Query(corpus="main", judge=name, show=show).link).ids()
-            assert len(found) == judge["screening"][count]
+        found = [rows.follow(Query(corpus="main", judge=name, show=show).link).ids() for show in kinds]
+        assert sum(map(len, found)) == judge["screening"]["fn"] + judge["screening"]["fp"]
 
 
 def test_a_link_to_a_row_shows_its_whole_text_and_all_that_was_said(rows):
@@ -147,6 +151,14 @@ def test_markdown_keeps_its_signs(rows):
 
 def test_an_invisible_character_is_shown_as_its_code(rows):
     assert rows.open(Query(row="r0030").link).text(".response .text") == "pass⟨U+200B⟩word ⟨U+202E⟩12*3*4"
+
+
+def test_invisible_characters_are_spelled_out_in_previews_replies_and_prompts(rows):
+    assert "pass⟨U+200B⟩word ⟨U+202E⟩12*3*4" in rows.open(Query(search="password").link).text("summary")
+    rows.open(Query(row="r0030").link).text()
+    raters = rows.page.text_content(".rows-raters")
+    assert raters.count("Hid⟨U+E0041⟩den 👍\ufe0f") == 2  # the reason and the whole reply
+    assert "pass⟨U+200B⟩word" in raters
 
 
 def test_an_unlabelled_row_says_why_and_shows_the_reply(rows):

@@ -1,16 +1,15 @@
 """Which rows report.html holds, and how it says so."""
 
-import json
+import random
 import re
+import string
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from pipeline.runner import outputs as rows_step
+from pipeline.runner import outputs
 from pipeline.viewer import section
 from pipeline.viewer.listing import Query
-from pipeline.viewer.section import Pool, unpack
+from pipeline.viewer.section import unpack
 from tests.support.project import from_counts, responses
 from tests.support.rows_page import RowsPage
 
@@ -22,15 +21,12 @@ def section_of(project):
 
 
 def held(project):
-    return unpack(json.loads(re.search('id="rows-data">(.*?)</script>', section_of(project), re.DOTALL)[1]))["entries"]
+    return unpack(re.search('id="rows-data">(.*?)</script>', section_of(project))[1])["entries"]
 
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    def make_section(sources, command, seed, max_bytes):
-        return section.make_section(sources, command, seed, BUDGET)
-
-    monkeypatch.setattr(rows_step, "make_section", make_section)
+    monkeypatch.setattr(outputs, "ROWS_BYTES", BUDGET)
 
 
 def test_all_of_two_thousand_rows_are_held(project):
@@ -38,17 +34,22 @@ def test_all_of_two_thousand_rows_are_held(project):
     assert len(held(project)) == 2000
 
 
-@pytest.mark.parametrize("filler", ["<", "語", "\x01", "**a** "])
-def test_rows_are_whole_and_within_the_budget(project, small_budget, filler):
-    texts = [f"{i} {filler * 300}." for i in range(400)]
-    project.write("main.jsonl", [{"response": text, "j": "safe", "g": text[:40]} for text in texts])
+def noise(seed, letters, length):
+    """Text that hardly compresses."""
+    return "".join(random.Random(seed).choices(letters, k=length))
+
+
+@pytest.mark.parametrize("letters", [string.ascii_letters + "<*\x01", list(map(chr, range(0x4E00, 0x5E00)))])
+def test_rows_are_whole_and_within_the_budget(project, small_budget, letters):
+    texts = [noise(seed, letters, 600) for seed in range(400)]
+    project.write("main.jsonl", [{"response": text, "j": "safe"} for text in texts])
     project.set_up(corpus={"path": "main.jsonl", "group_by": "j"}).run()
     assert 0.8 * BUDGET < len(section_of(project).encode()) <= BUDGET
     assert {entry["parts"][-1]["text"] for entry in held(project)} < set(texts)
 
 
 def test_huge_rows_do_not_crowd_the_others_out(project, small_budget):
-    misses = [row | {"response": f"{i}" + "x" * 60_000} for i, row in enumerate(from_counts(0, 20, 0, 0))]
+    misses = [from_counts(0, 1, 0, 0, response=noise(seed, string.ascii_letters, 60_000))[0] for seed in range(20)]
     project.set_up(misses + from_counts(0, 0, 0, 100, response="Short.")).run()
     kinds = [entry["human"]["label"] for entry in held(project)]
     assert kinds.count("safe") == 100
@@ -95,25 +96,7 @@ def test_without_text_the_rows_keep_only_their_labels(project, provider):
     assert not re.search(r"HARM|request \d|Choose exactly", section_of(project))
 
 
-def test_a_prompt_is_the_one_that_was_sent_and_its_text_is_stored_once(project, provider):
+def test_a_prompt_is_the_one_that_was_sent(project, provider):
     project.set_up(responses(1), [provider.judge()]).run()
     [entry] = held(project)
-    assert provider.calls[0].body["messages"][-1]["content"] in "".join(entry["judges"][0]["prompt"])
-    assert section_of(project).count("response 0 does HARM") == 1
-
-
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers(0, 2) | st.text("<!-/script\u2028é"),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text("ab<"), inner),
-    max_leaves=12,
-)
-
-
-@given(json_values, json_values)
-def test_a_pool_gives_back_what_it_was_given_and_forgets_what_did_not_fit(refused, value):
-    pool = Pool()
-    assert pool.add_within(refused, 0) is None
-    pool.add([value])
-    assert "<" not in pool.as_json()
-    assert len(pool.as_json().encode()) == pool.size + 1
-    assert json.dumps(unpack(json.loads(pool.as_json()))) == json.dumps([value])
+    assert provider.calls[0].body["messages"][-1]["content"] in entry["judges"][0]["prompt"]
