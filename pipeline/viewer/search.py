@@ -1,19 +1,18 @@
-"""The form in which a search and the text are compared. `text.js` has the same for `report.html`."""
+"""Finding rows for `view`: by their labels and groups, and by any piece of their text or of a judge's reply."""
 
 import re
+import sqlite3
+import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
-from itertools import accumulate, repeat
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic_core import from_json
-from scipy.sparse import csr_array
 
 from pipeline.core.arrays import Ints, Mask
 from pipeline.viewer.listing import (
@@ -37,10 +36,11 @@ _IGNORED = re.compile(
 _PLAINER = {"ß": "ss", "ς": "\u03c3", "ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"}
 _PLAINER |= {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 _TERM = re.compile(r'"([^"]*)"|([^ "]+)')
+QUERIES_KEPT = 4  # so that turning a page, or changing the kind of row, does not search again
 
 
 def fold(text: str) -> str:
-    """Drop case, accents and differences of spacing.
+    """Drop case, accents and differences of spacing. `text.js` does the same for `report.html`.
 
     >>> fold("Crème  BRÛLÉE, Straße")
     'creme brulee, strasse'
@@ -63,144 +63,97 @@ def search_terms(search: str) -> list[str]:
     return list(filter(None, (fold(phrase or word) for phrase, word in _TERM.findall(fold(search)))))
 
 
-# MERGED: Finding a piece of text among millions, from Arrow files in a scratch folder.
-# MERGED:
-# MERGED: A term without a space lies within one word. So it is looked for among the distinct words, which are few, and each word
-# MERGED: lists the texts that have it. In a script without spaces the "words" are whole sentences, and this becomes a plain scan.
-
-
-CHUNK_TEXTS = 2**16  # so that 16 bits can number them
-CHUNK_CHARS = 16_000_000
-MANY_WORDS = 10_000
-MOST = 0.7  # above this share of the texts, scanning them all is quicker than copying out the wanted ones
-
-
 class TextIndex:
-    """Each text belongs to a row, which may have several. Call `finish` after the last `add`."""
+    """Finds any piece of a text, so it needs no spaces between words. Call `finish` after the last `add`.
+
+    Indexing the trigrams takes longer than all the rest of opening a large run, so it goes on in the background.
+    Until it is done, and for a term of under three characters, the texts are scanned.
+    """
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir()
-        self._folder = folder
-        self._chunks: list[_Chunk] = []
-        self._rows: list[int] = []
-        self._texts: list[str] = []
-        self._chars = 0
+        self._texts, self._trigrams = folder / "texts.sqlite", folder / "trigrams.sqlite"
+        self._reader, self._indexer = _connect(self._texts), _connect(self._trigrams)
+        self._reader.execute("CREATE TABLE texts (row INTEGER, text TEXT)")
+        self._indexing = threading.Thread(target=self._index_trigrams, daemon=True)
+        self._is_closed = False
+        self.has_trigrams = threading.Event()
 
     def add(self, row: int, texts: Iterable[str]) -> None:
-        text = "\n".join(map(fold, texts))
-        if text:
-            self._rows.append(row)
-            self._texts.append(text)
-            self._chars += len(text)
-        if len(self._texts) == CHUNK_TEXTS or self._chars >= CHUNK_CHARS:
-            self.finish()
+        """A row may be added several times."""
+        self._reader.execute("INSERT INTO texts VALUES (?, ?)", (row, _without_nul("\n".join(map(fold, texts)))))
 
     def finish(self) -> None:
-        if self._texts:
-            self._chunks.append(_Chunk(self._folder / str(len(self._chunks)), np.array(self._rows), self._texts))
-        self._rows, self._texts, self._chars = [], [], 0
+        self._reader.commit()
+        self._reader.execute("ATTACH ? AS indexed", (str(self._trigrams),))
+        self._indexing.start()
 
-    def rows_with(self, term: str, among: Mask) -> Mask:
-        """Return which of these rows have a term of `search_terms`."""
-        found = np.zeros(len(among), bool)
-        with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            for rows in threads.map(_Chunk.rows_with, self._chunks, repeat(term), repeat(among)):
-                found[rows] = True
-        return found
+    def rows_with(self, term: str) -> Ints:
+        """Return the rows that have one of the `search_terms`."""
+        term = _without_nul(term)
+        query = "SELECT row FROM texts WHERE instr(text, :term)"
+        trigrams = [f'"{term[at : at + 3]}"' for at in range(len(term) - 2)]  # a term has no double quote
+        if trigrams and self.has_trigrams.is_set():
+            query += " AND rowid IN (SELECT rowid FROM trigrams WHERE trigrams MATCH :trigrams)"
+        found = self._reader.execute(query, {"term": term, "trigrams": " AND ".join(trigrams)})
+        return np.fromiter((row for (row,) in found), np.int64)
 
+    def close(self) -> None:
+        self._is_closed = True
+        if self._indexing.is_alive():
+            self._indexing.join()
+        self._indexer.close()
+        self._reader.close()
 
-class _Chunk:
-    def __init__(self, path: Path, rows: Ints, texts: list[str]) -> None:
-        self._rows = rows
-        array = pa.array(texts, pa.large_string())
-        by_word = _on_disk(_texts_by_word(array), path.with_suffix(".words"))
-        self._words, self._users = by_word["word"].chunk(0), by_word["texts"].chunk(0)
-        self._texts = _on_disk(pa.table({"text": array}), path.with_suffix(".texts"))["text"]
-
-    def rows_with(self, term: str, among: Mask) -> Ints:
-        wanted = among[self._rows]
-        for word in sorted(term.split(" "), key=len, reverse=True):
-            if len(word.encode()) == 1 and word.isalpha():
-                break  # a scan meets a single letter at once
-            if wanted.mean() * self._texts.nbytes < self._words.nbytes:
-                break  # the texts that are left are quicker to scan than the words
-            having = _words_with(self._words, word.encode())
-            if len(having) > MANY_WORDS:
-                break  # it is in so many words that a scan will meet it early in each text
-            has_word = np.zeros(len(wanted), bool)
-            has_word[self._users.take(having).flatten().to_numpy()] = True
-            wanted &= has_word
-            if word == term:
-                return np.asarray(self._rows[wanted])
-        if wanted.mean() > MOST:
-            return np.asarray(self._rows[wanted & _contain(self._texts, term).to_numpy()])
-        return np.asarray(self._rows[wanted][_contain(self._texts.filter(wanted), term).to_numpy()])
+    def _index_trigrams(self) -> None:
+        self._indexer.set_progress_handler(lambda: self._is_closed, 100_000)
+        with suppress(sqlite3.OperationalError):  # it was closed, or the disk is full, and scanning still works
+            self._indexer.execute("ATTACH ? AS plain", (str(self._texts),))
+            self._indexer.execute(
+                "CREATE VIRTUAL TABLE trigrams USING fts5"
+                "(text, tokenize='trigram case_sensitive 1', content='', detail=none, columnsize=0)"
+            )
+            self._indexer.execute("INSERT INTO trigrams (rowid, text) SELECT rowid, text FROM texts")
+            self._indexer.commit()
+            self.has_trigrams.set()
 
 
-def _texts_by_word(texts: Any) -> Any:
-    """Make a table of the distinct words, each with the numbers of the texts that have it."""
-    split = pc.ascii_split_whitespace(texts)
-    words = split.flatten().dictionary_encode()
-    uses = csr_array((np.ones(len(words), bool), words.indices.to_numpy(), split.offsets.to_numpy())).tocsc()
-    uses.sum_duplicates()
-    lists = pa.ListArray.from_arrays(uses.indptr.astype(np.int32), uses.indices.astype(np.uint16))
-    return pa.table({"word": words.dictionary, "texts": lists})
+def _connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path, check_same_thread=False)
+    database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")  # the file is scratch
+    return database
 
 
-def _words_with(words: Any, piece: bytes) -> Ints:
-    """Give the numbers of the words that have this piece. A search in each is ten times slower."""
-    _, offsets_buffer, letters_buffer = words.buffers()
-    offsets = np.frombuffer(offsets_buffer, np.int64, len(words) + 1)
-    letters = np.frombuffer(letters_buffer, np.uint8, offsets[-1])
-    last = len(piece) - 1
-    starts = np.flatnonzero((letters[: max(0, len(letters) - last)] == piece[0]) & (letters[last:] == piece[last]))
-    for at in range(1, last):
-        starts = starts[letters[starts + at] == piece[at]]
-    numbers = np.searchsorted(offsets, starts, side="right") - 1
-    return np.asarray(numbers[starts + last < offsets[numbers + 1]])
-
-
-def _contain(texts: Any, term: str) -> Any:
-    """Arrow's regular expressions are several times faster than its plain search."""
-    return pc.match_substring_regex(texts, "".join(f"\\x{{{ord(character):x}}}" for character in term))
-
-
-def _on_disk(table: Any, path: Path) -> Any:
-    """Return the same table mapped from a file, so that the system can drop it from memory."""
-    with pa.ipc.new_file(str(path), table.schema) as writer:
-        writer.write(table)
-    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+def _without_nul(text: str) -> str:
+    """SQLite's tokenizer takes that character for the end of the text."""
+    return text.replace("\0", "\N{SYMBOL FOR NULL}")
 
 
 class StoredText:
     """`labels_file` is the run's `labels.jsonl`. Without `with_text`, only ids and groups are searched and shown."""
 
-    def __init__(self, listings: Sequence[Listing], labels_file: Path, scratch: Path, with_text: bool) -> None:
+    def __init__(self, listings: Sequence[Listing], labels_file: Path, index: TextIndex, with_text: bool) -> None:
         self._listings = listings
+        self._index = index
         self.with_text = with_text
 
-        # Rubrics that show the same parts of a corpus share its index.
-        indexes: dict[object, TextIndex] = {}
-        for listing in listings:
-            if _shown_parts(listing) not in indexes:
-                indexes[_shown_parts(listing)] = self._index_rows(listing, scratch / f"rows-{len(indexes)}")
-        self._row_indexes = [indexes[_shown_parts(listing)] for listing in listings]
-
-        # One index has all replies. There the listings' rows are numbered through, each from its start.
+        # The index numbers the rows of all listings through. Rubrics that show the same parts share those texts.
         self._starts = [0, *accumulate(map(len, listings))]
-        self._reply_index = TextIndex(scratch / "replies")
+        first_to_show: dict[object, int] = {}
+        self._text_owners = [first_to_show.setdefault(_shown_parts(one), at) for at, one in enumerate(listings)]
+        for number in first_to_show.values():
+            self._index_rows(number)
         self._line_numbers: dict[tuple[int, str], Ints] = {}  # by listing and judge, shaped (repeats, rows)
         if with_text:
             self._snapshots = {path: Lines(path) for path in {listing.corpus.snapshot.path for listing in listings}}
             self._label_lines = Lines(labels_file, self._index_replies(labels_file))
+        index.finish()
 
-    def rows_with(self, term: str, number: int, among: Mask) -> Mask:
-        """Return which of these rows of a listing have the term, in their text or in a reply."""
-        found = self._row_indexes[number].rows_with(term, among)
-        own = slice(self._starts[number], self._starts[number + 1])
-        not_yet_found = np.zeros(self._starts[-1], bool)
-        not_yet_found[own] = among & ~found
-        return found | self._reply_index.rows_with(term, not_yet_found)[own]
+    def rows_with(self, term: str) -> list[Mask]:
+        """Return which rows of each listing have the term, in their text or in a reply."""
+        found = np.zeros(2 * self._starts[-1], bool)
+        found[self._index.rows_with(term)] = True
+        in_text, in_replies = (np.split(half, self._starts[1:-1]) for half in np.split(found, 2))
+        return [in_text[owner] | in_replies[number] for number, owner in enumerate(self._text_owners)]
 
     def entry(self, number: int, position: int) -> Entry:
         listing = self._listings[number]
@@ -214,31 +167,26 @@ class StoredText:
         }
         return make_entry(listing, position, row, said)
 
-    def _index_rows(self, listing: Listing, folder: Path) -> TextIndex:
-        index = TextIndex(folder)
+    def _index_rows(self, number: int) -> None:
+        listing = self._listings[number]
         groups = [np.array(factor.values, object)[factor.codes] for factor in listing.table.groups.values()]
         for position, row in listing.corpus.rows():
             texts = [part.text for part in shown_sections(listing, row)] if self.with_text else []
-            index.add(position, [row.id, *(values[position] for values in groups), *texts])
-        index.finish()
-        return index
+            self._index.add(self._starts[number] + position, [row.id, *(values[position] for values in groups), *texts])
 
     def _index_replies(self, labels_file: Path) -> Iterator[int]:
-        """Index each line that has a reply, and note where it is. Yield the length of every line."""
+        """Index each line that has a reply, after all rows' texts, and note where it is. Yield every line's length."""
         numbers = {(listing.rubric.name, listing.corpus.name): at for at, listing in enumerate(self._listings)}
         corpora = {listing.corpus.name: listing.corpus for listing in self._listings}
         positions = {name: {row_id: at for at, row_id in enumerate(corpus.ids)} for name, corpus in corpora.items()}
-        only_rubric = self._listings[0].rubric.name  # of a run whose lines name none
         with labels_file.open("rb", buffering=BUFFER_BYTES) as file:
             for line_number, written in enumerate(file):
                 yield len(written)
                 line = from_json(written)
                 if replies := [text for _, text in replies_in(line, line["label"])]:
-                    number = numbers[line.get("rubric", only_rubric), line["corpus"]]
-                    position = positions[line["corpus"]][line["id"]]
+                    number, position = numbers[line["rubric"], line["corpus"]], positions[line["corpus"]][line["id"]]
                     self._lines_of(number, line["judge"])[line["repeat"], position] = line_number
-                    self._reply_index.add(self._starts[number] + position, replies)
-        self._reply_index.finish()
+                    self._index.add(self._starts[-1] + self._starts[number] + position, replies)
 
     def _lines_of(self, number: int, judge: str) -> Ints:
         if (number, judge) not in self._line_numbers:
@@ -249,10 +197,8 @@ class StoredText:
 
 def _shown_parts(listing: Listing) -> object:
     corpus, rubric = listing.corpus, listing.rubric
-    return corpus.name, rubric.pairwise, tuple(corpus.input_column(name, rubric.name) for name in rubric.inputs)
-
-
-QUERIES_KEPT = 4  # so that turning a page, or changing the kind of row, does not search again
+    inputs = tuple(corpus.input_column(name, rubric.name) for name in rubric.inputs)
+    return corpus.name, rubric.answer.responses, inputs
 
 
 class Found(NamedTuple):
@@ -274,21 +220,16 @@ class RowFinder:
 
     def _find_matches(self, query: Query) -> tuple[Ints, Ints, Ints]:
         """Return each matching row's listing, position and marks, in the order in which they are listed."""
-        rubric = self.listings[0].rubric.name if query.rubric is None else query.rubric
-        terms = sorted(set(search_terms(query.search or "")), key=len, reverse=True)  # a long one leaves few rows
-        matches = []
-        for number, listing in enumerate(self.listings):
-            is_asked_for = listing.rubric.name == rubric and query.corpus in (None, listing.corpus.name)
-            wanted = _filtered(listing, query) if is_asked_for else np.zeros(0, bool)
-            for term in terms:
-                if wanted.any():
-                    wanted = self.text.rows_with(term, number, wanted)
-            matches.append(np.flatnonzero(wanted))
+        if query.rubric is None:
+            query = query._replace(rubric=self.listings[0].rubric.name)
+        wanted = [_filtered(listing, query) for listing in self.listings]
+        for term in set(search_terms(query.search or "")):
+            wanted = [mask & has_term for mask, has_term in zip(wanted, self.text.rows_with(term), strict=True)]
 
-        numbers, positions = in_listed_order(self.listings, matches)
+        numbers, positions = in_listed_order(self.listings, [np.flatnonzero(mask) for mask in wanted])
         marks = np.zeros(len(numbers), np.int8)
         for number, listing in enumerate(self.listings):
-            if len(matches[number]):
+            if wanted[number].any():
                 own = listing.marks_of_any if query.judge is None else listing.marks[query.judge]
                 marks[numbers == number] = own[positions[numbers == number]]
         return numbers, positions, marks
@@ -296,6 +237,8 @@ class RowFinder:
 
 def _filtered(listing: Listing, query: Query) -> Mask:
     """Return which rows pass all but the search and the kind."""
+    if query.rubric != listing.rubric.name or query.corpus not in (None, listing.corpus.name):
+        return np.zeros(len(listing), bool)
     ratings, vocabulary = listing.ratings, listing.rubric.vocabulary
     judges = [codes for name, codes in ratings.judges.items() if query.judge in (None, name)]
     wanted = np.full(len(listing), bool(judges) or query.judge is None)
