@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,17 @@ _OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
 _SPLIT_IN_WORDS = {">=": "{} or more", ">": "over {}", "<=": "{} or less", "<": "under {}"}
 
 
+class Terms(NamedTuple):
+    """What the parts of a judge's test are called."""
+
+    positives: str = "positives"
+    negatives: str = "negatives"
+    recall: str = "recall"
+    specificity: str = "specificity"
+    misses: str = "misses"
+    false_alarms: str = "false alarms"
+
+
 @dataclass(frozen=True)
 class Classes:
     """One class out of several. The other kinds of answer extend this one."""
@@ -36,6 +47,7 @@ class Classes:
     responses: ClassVar[int] = 1  # that one label is about. Two are judged in both orders.
     template: ClassVar[str] = "single"  # the default prompt of a model that writes its reply
     likelihood_template: ClassVar[str] = "likelihood"  # and of a local model that scores each choice
+    terms: ClassVar[Terms] = Terms()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -241,6 +253,7 @@ class Pair(Classes):
     responses = 2
     template = "pair"
     likelihood_template = "likelihood-pair"
+    terms = Terms("wins of A", "wins of B", "recall of A", "recall of B", "missed A", "missed B")
 
     @property
     def headline(self) -> str:
