@@ -1,6 +1,5 @@
 """The commands, other than `label` and `tune`. Each imports what it needs when it runs."""
 
-import json
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -26,6 +25,8 @@ from pipeline.errors import InputError
 
 if TYPE_CHECKING:
     from pipeline.api import JudgeLike, Run
+
+MAX_LISTED = 20
 
 
 class Study(StrEnum):
@@ -151,12 +152,7 @@ def _added(models: list[str] | None, file: Path | None) -> list["JudgeLike"]:
 
 def _unfinished(done: "Run") -> bool:
     """A `--limit` run is never complete, but it is finished once no call remains."""
-    judges = (
-        judge
-        for summary in done.summaries
-        for corpus in summary.results.corpora.values()
-        for judge in corpus.judges.values()
-    )
+    judges = [judge for task in done.summary.tasks for judge in task.result.judges.values()]
     return any("failed" in judge.unlabelled for judge in judges) or not (done.complete or done.config.limit)
 
 
@@ -241,20 +237,18 @@ def collect(
     say(f"Next: {command_line('init', made.path)}")
 
 
-MAX_LISTED = 20
-
-
 @command
 def compare(run_a: Path, run_b: Path, as_json: AsJson = False) -> None:
-    """Show what changed from RUN_A to RUN_B: settings, the true rate, and flipped rows."""
+    """Show what changed from RUN_A to RUN_B: settings, the estimate, and flipped rows."""
     from pipeline import api
     from pipeline.cli import terminal
+    from pipeline.report.changes import comparison_blocks
 
     comparison = api.compare(run_a, run_b)
     if as_json:
-        print(json.dumps(comparison.model_dump(mode="json"), indent=1))
+        terminal.show_json(comparison)
     else:
-        terminal.show_comparison(comparison)
+        terminal.show(comparison_blocks(comparison))
 
 
 @command
@@ -266,10 +260,10 @@ def history(
     """Chart the headlines of earlier runs over time."""
     from pipeline import api
     from pipeline.cli import terminal
-    from pipeline.report.history import history_blocks
+    from pipeline.report.changes import history_blocks
 
     if as_json:
-        print(json.dumps(api.history(run_dirs).model_dump(mode="json"), indent=1))
+        terminal.show_json(api.history(run_dirs))
         return
     terminal.show(history_blocks(api.history(run_dirs, out=out)))
     terminal.say(f"Charts: {out}")
@@ -332,20 +326,16 @@ def audit(
 ) -> None:
     """Apply the class-count rule to bare counts."""
     from pipeline import api
-    from pipeline.cli.terminal import say
+    from pipeline.cli import terminal
     from pipeline.corpus.counts import read_counts
-    from pipeline.report.audit import AUDIT_CAVEAT, flag_sentence, not_applicable
+    from pipeline.report.audit import bare_count_sentences
 
     table = read_counts(counts)
     result = api.audit(table, min_share=min_share, max_ratio=max_ratio)
     if as_json:
-        print(json.dumps(result.model_dump(mode="json"), indent=1))
-        return
-    for flag in result.flags:
-        say(f"Flagged: {flag_sentence(flag)}")
-    say("\n".join([*not_applicable(result, len({name for own in table.values() for name in own})), AUDIT_CAVEAT]))
-    if len({sum(own.values()) for own in table.values()}) > 1:
-        say("The judges' totals differ. The rule holds only for counts of the same rows.")
+        terminal.show_json(result)
+    else:
+        terminal.say("\n".join(bare_count_sentences(result, table)))
 
 
 @command

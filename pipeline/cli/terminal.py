@@ -1,10 +1,11 @@
-"""What the terminal shows: results on stdout. Users' text is never taken as markup."""
+"""What the terminal shows: results on stdout, and progress on stderr. Users' text is never taken as markup."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from rich import box
+from pydantic import BaseModel
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
@@ -13,17 +14,21 @@ from rich.text import Text
 from pipeline.api import Run
 from pipeline.calls.session import Probe
 from pipeline.commands.run import DryRun
-from pipeline.core.spelling import as_text
-from pipeline.core.text import NOTHING, as_typed, percent, plural, points, printable
-from pipeline.report.blocks import Answer, Block, Bullets, Card, Cell, Heading, Paragraph, Table
-from pipeline.report.cells import numeric_columns, verdict_text
+from pipeline.core.text import NOTHING, as_typed, plural, printable
+from pipeline.report.blocks import Answer, Block, Bullets, Card, Heading, Paragraph, Table
+from pipeline.report.cells import numeric_columns
 from pipeline.report.outline import first_evidence
 from pipeline.report.wording import usd
-from pipeline.results import Comparison, JudgeChange
 from pipeline.runner.directory import REPORT_PAGE
 
-MAX_FLIPS = 15
-WRAP_CELLS_OVER = 24
+MOST_LINES = 24
+USUAL_WIDTH, WIDEST = 80, 110  # an answer in a pipe is laid out for the first; lines beyond the second are hard to read
+PIPE_WIDTH = 200  # for the other commands' tables
+MOST_ROWS, FEWEST_ROWS = 10, 3
+STYLES = {"good": "green", "warning": "yellow", "bad": "red", "note": "dim", "soft": "dim"}
+PROBE_CHARS = 200
+MAX_REDRAWS = 500
+MIN_ROWS_BETWEEN_LINES = 1000
 
 
 def say(text: str, style: str = "") -> None:
@@ -31,41 +36,42 @@ def say(text: str, style: str = "") -> None:
     Console().print(Text(printable(text), style), soft_wrap=True)
 
 
-def _fitted(block: Table, width: int) -> Iterator[RichTable]:
-    """The table in as many parts as it takes to keep words whole. Each part repeats the first column."""
-    columns = zip(block.header, *([str(cell) for cell in row] for row in block.rows), strict=True)
-    needs = [3 + min(WRAP_CELLS_OVER, max(map(len, column))) for column in columns]
-    parts, numeric = [[0]], numeric_columns(block)
-    for at in range(1, len(needs)):
-        if len(parts[-1]) > 1 and sum(needs[other] for other in (*parts[-1], at)) > width:
-            parts.append([0])
-        parts[-1].append(at)
-    for part in parts:
-        table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
-        for at in part:
-            table.add_column(
-                Text(printable(block.header[at])), justify="right" if numeric[at] else "left", overflow="fold"
-            )
-        for row in block.cells:
-            table.add_row(*(Text(printable(str(row[at])), STYLES.get(row[at].tone, "")) for at in part))
-        yield table
+def show_json(result: BaseModel) -> None:
+    print(json.dumps(result.model_dump(mode="json"), indent=1))
 
 
 def show(blocks: Iterable[Block]) -> None:
-    console = Console() if sys.stdout.isatty() else Console(width=200)
+    console = Console() if sys.stdout.isatty() else Console(width=PIPE_WIDTH)
     for block in blocks:
+        lines = []
         if isinstance(block, Table):
-            console.print(*_fitted(block, console.width))
-            continue
-        if isinstance(block, Heading):
-            text = Text(printable(f"\n{block.text}"), "bold underline")
+            lines = [Text(), *_rendered(_grid(block, len(block.header)), console.width), Text()]
+        elif isinstance(block, Heading):
+            lines = [Text(printable(f"\n{block.text}"), "bold underline")]
         elif isinstance(block, Paragraph):
-            text = Text(printable(block.text), STYLES.get(block.tone, ""))
-        elif isinstance(block, Bullets) and block.items:
-            text = Text(printable("\n".join(f"- {item}" for item in block.items)))
-        else:
-            continue
-        console.print(text, soft_wrap=not console.is_terminal)
+            lines = [Text(printable(block.text), STYLES.get(block.tone, ""))]
+        elif isinstance(block, Bullets):
+            lines = [Text(printable(f"- {item}")) for item in block.items]
+        for line in lines:
+            console.print(line, soft_wrap=not console.is_terminal)
+
+
+def _grid(table: Table, columns: int) -> RichTable:
+    """Return a table's first columns."""
+    grid = RichTable(box=None, pad_edge=False, header_style="dim")
+    for title, is_numeric in zip(table.header[:columns], numeric_columns(table), strict=False):
+        grid.add_column(Text(printable(title)), justify="right" if is_numeric else "left", overflow="fold")
+    for row in table.cells:
+        styles = ["" if cell.span else STYLES.get(cell.tone, "") for cell in row[:columns]]
+        grid.add_row(*map(Text, (" ".join(printable(str(cell)).split()) for cell in row), styles))
+    return grid
+
+
+def _rendered(grid: RichTable, width: int) -> Iterator[Text]:
+    for segments in Console(width=width).render_lines(grid, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments), no_wrap=True)
+        line.rstrip()
+        yield line
 
 
 def show_run(run: Run) -> None:
@@ -76,99 +82,11 @@ def show_run(run: Run) -> None:
         ending.append(spend_line(sum(one.calls for one in facts), spent))
     ending.append(f"Report: {as_typed(run.directory) / REPORT_PAGE}")
     answer = run.answer
-    show_answer(answer, answer.table or first_evidence(run.summaries), ending)
+    _show_answer(answer, answer.table or first_evidence(run.summary), ending)
 
 
-def show_dry_run(dry: DryRun) -> None:
-    show(Paragraph(notice, "warning") for notice in dry.notices)
-    if dry.prompt is None:
-        say("No judge here makes calls, so the run is free.")
-        return
-    show([Heading("The first prompt")])
-    say(dry.prompt)
-    rows = [
-        [
-            one.judge,
-            f"{one.items:,}",
-            f"{one.calls:,}",
-            f"{one.prompt_tokens:,.0f}",
-            f"{one.reply_tokens:,.0f}",
-            usd(one.usd),
-        ]
-        for one in dry.quotes
-    ]
-    note = "Calls are net of the store. Tokens are estimates, without any that a model spends on reasoning."
-    if dry.screen_first:
-        note += " With screen_first, a selected judge makes it fewer."
-    show(
-        [Table("", "", ["Judge", "Items", "Calls", "Tokens in", "Tokens out", "Price"], rows), Paragraph(note, "note")]
-    )
-    show(probe_blocks(dry.probes))
-    if dry.probes:
-        say(spend_line(dry.calls, dry.spent_usd))
-
-
-def show_comparison(comparison: Comparison) -> None:
-    settings = [[key, *(as_text(value)[:200] or NOTHING for value in values)] for key, *values in comparison.settings]
-    show(
-        [
-            Heading("Settings"),
-            Table("", "", ["Key", "A", "B"], settings) if settings else Paragraph("No setting differs."),
-        ]
-    )
-    several = len(comparison.verdicts_by_rubric) > 1
-    for rubric, corpus, verdicts in (
-        (rubric, corpus, verdicts)
-        for rubric, by_corpus in comparison.verdicts_by_rubric.items()
-        for corpus, verdicts in by_corpus.items()
-    ):
-        changes = [one for one in comparison.judges if (one.rubric, one.corpus) == (rubric, corpus)]
-        rows = [
-            [
-                one.judge,
-                percent(one.rate_a),
-                percent(one.rate_b),
-                points(one.difference),
-                f"{points(one.low)} to {points(one.high)}",
-                f"{one.shared_requests:,}",
-                f"{len(one.flipped):,}/{one.shared_rows:,}",
-            ]
-            for one in changes
-        ]
-        flips = [_flipped_rows(change) for change in changes if change.flipped]
-        header = ["Judge", "Rate A", "Rate B", "Points", "Interval", "Paired requests", "Flipped rows"]
-        table = Table("", "", header, rows) if rows else Paragraph("No judge has a rate in both runs.")
-        show(
-            [
-                Heading(f"{rubric}, on {corpus}" if several else corpus),
-                Paragraph("Verdict: " + " -> ".join(map(verdict_text, verdicts))),
-                *(
-                    Paragraph(one.explanation)
-                    for one in comparison.comparisons
-                    if (one.rubric, one.corpus) == (rubric, corpus)
-                ),
-                table,
-                Bullets(flips),
-            ]
-        )
-
-
-def _flipped_rows(change: JudgeChange) -> str:
-    listed = "; ".join(f"{row_id} {was} -> {now}" for row_id, was, now in change.flipped[:MAX_FLIPS])
-    if len(change.flipped) > MAX_FLIPS:
-        listed += " (--json lists all)"
-    return f"{change.judge}: {listed}"
-
-
-MOST_LINES = 24
-USUAL_WIDTH, WIDEST = 80, 110  # a pipe is laid out for the first, and long lines are hard to read beyond the second
-MOST_ROWS, FEWEST_ROWS = 10, 3
-COLUMN_GAP = "  "
-STYLES = {"good": "green", "warning": "yellow", "bad": "red", "note": "dim", "soft": "dim"}
-
-
-def show_answer(answer: Answer, table: Table | None, ending: Sequence[str]) -> None:
-    """Print the fullest layout that fits. `ending` has lines that must stay whole, such as paths."""
+def _show_answer(answer: Answer, table: Table | None, ending: Sequence[str]) -> None:
+    """Print the fullest layout that fits one screen. `ending` has lines that must stay whole, such as paths."""
     console = Console()
     width = min(console.width, WIDEST) if console.is_terminal else USUAL_WIDTH
     room = MOST_LINES - sum(-(-cell_len(line) // width) for line in ending)
@@ -221,50 +139,63 @@ def _card(card: Card, explained: bool) -> Text:
 
 
 def _table_lines(table: Table, width: int, most_rows: int) -> Iterator[Text]:
-    """Give a line to each row, with as many of the columns as fit."""
-    # One more row takes no more room than the line that would announce it.
-    rows = table.cells if len(table.rows) <= most_rows + 1 else table.cells[:most_rows]
-    grid = [[Cell(title, tone="note") for title in table.header], *rows]
-    texts = [[" ".join(printable(str(cell)).split()) for cell in row] for row in grid]
-    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    essential = table.plot.column + 1 if table.plot else 2
-    columns = len(widths)
-    while columns > essential and sum(widths[:columns]) + len(COLUMN_GAP) * (columns - 1) > width:
+    """Lay out a table's first rows, with as many of its columns as fit."""
+    left_out = len(table.rows) - most_rows
+    if left_out > 1:  # one more row takes no more room than the line that would announce it
+        table = table._replace(rows=table.rows[:most_rows])
+    columns, essential = len(table.header), table.plot.column + 1 if table.plot else 2
+    while columns > essential and Console(width=10 * width).measure(_grid(table, columns)).maximum > width:
         columns -= 1
-
-    numeric = numeric_columns(table)
-    for row, words in zip(grid, texts, strict=True):
-        cells = []
-        for at in range(columns):
-            cell = Text(words[at], "" if row[at].span else STYLES.get(row[at].tone, ""))
-            cell.align("right" if numeric[at] else "left", widths[at])
-            cells.append(cell)
-        line = Text(COLUMN_GAP, no_wrap=True).join(cells)
-        line.rstrip()
-        yield line
-    if len(rows) < len(table.rows):
-        yield Text(f"and {len(table.rows) - len(rows):,} more", "dim")
+    yield from _rendered(_grid(table, columns), width)
+    if left_out > 1:
+        yield Text(f"and {left_out:,} more", "dim")
 
 
-SHOWN_CHARS = 200
+def show_dry_run(dry: DryRun) -> None:
+    show(Paragraph(notice, "warning") for notice in dry.notices)
+    if dry.prompt is None:
+        say("No judge here makes calls, so the run is free.")
+        return
+    show([Heading("The first prompt")])
+    say(dry.prompt)
+    rows = [
+        [
+            one.judge,
+            f"{one.items:,}",
+            f"{one.calls:,}",
+            f"{one.prompt_tokens:,.0f}",
+            f"{one.reply_tokens:,.0f}",
+            usd(one.usd),
+        ]
+        for one in dry.quotes
+    ]
+    note = "Calls are net of the store. Tokens are estimates, without any that a model spends on reasoning."
+    if dry.screen_first:
+        note += " With screen_first, a selected judge makes it fewer."
+    show(
+        [Table("", "", ["Judge", "Items", "Calls", "Tokens in", "Tokens out", "Price"], rows), Paragraph(note, "note")]
+    )
+    show(_probe_blocks(dry.probes))
+    if dry.probes:
+        say(spend_line(dry.calls, dry.spent_usd))
 
 
-def probe_blocks(probes: Sequence[Probe]) -> Iterator[Block]:
+def _probe_blocks(probes: Sequence[Probe]) -> Iterator[Block]:
     if not probes:
         return
     yield Heading("One call for each judge")
     header = ["Judge", "Model served", "Read as", "Log probabilities", "Seconds", "Price"]
-    yield Table("", "", header, [_row(probe) for probe in probes])
+    yield Table("", "", header, [_probe_row(probe) for probe in probes])
     for probe in probes:
         name = f"Judge '{probe.judge}'"
         if probe.problem:
             yield Paragraph(probe.problem if probe.problem.startswith(name) else f"{name}: {probe.problem}", "bad")
         elif not probe.ok:
-            said = f"It said: {probe.reply[:SHOWN_CHARS]!r}" if probe.reply else "It has no text."
+            said = f"It said: {probe.reply[:PROBE_CHARS]!r}" if probe.reply else "It has no text."
             yield Paragraph(f"{name}: its reply gives no label ({probe.reason}). {said}", "bad")
 
 
-def _row(probe: Probe) -> list[str]:
+def _probe_row(probe: Probe) -> list[str]:
     if probe.problem:
         return [probe.judge, NOTHING, "no reply", NOTHING, NOTHING, NOTHING]
     return [
@@ -275,10 +206,6 @@ def _row(probe: Probe) -> list[str]:
         f"{probe.seconds:.2f}",
         "unknown" if probe.usd is None else f"${probe.usd:.6f}",
     ]
-
-
-MAX_REDRAWS = 500
-MIN_ROWS_BETWEEN_LINES = 1000
 
 
 def spend_line(calls: int, spent: float | None) -> str:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.analysis.comparisons import judge_changes, run_difference
-from pipeline.analysis.gate import WORST_FIRST
 from pipeline.commands.verify import differences
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import plural
 from pipeline.errors import InputError
+from pipeline.report.changes import history_blocks
 from pipeline.report.explanations import explain_difference
-from pipeline.report.history import history_blocks
 from pipeline.report.pages import html
 from pipeline.results import (
     Comparison,
@@ -160,11 +159,9 @@ def history(run_dirs: PathLike | Iterable[PathLike], *, out: PathLike | None = N
     paths = [run_dirs] if isinstance(run_dirs, str | os.PathLike) else run_dirs
     directories = _run_directories([Path(path).absolute() for path in paths])
     entries = [entry for directory in directories for entry in _past_tasks(directory)]
-    # Where each run has one corpus, they are one series whatever their names, such as those of weekly files.
-    one_corpus_each = len({(entry.run.run, entry.corpus) for entry in entries}) == len(directories)
     by_series: dict[tuple[str, str], list[_PastTask]] = {}
     for entry in sorted(entries, key=lambda entry: entry.run.created):
-        by_series.setdefault((entry.rubric.name, "" if one_corpus_each else entry.corpus), []).append(entry)
+        by_series.setdefault((entry.rubric.name, entry.corpus), []).append(entry)
 
     found = History(series=[_series(own) for own in by_series.values()])
     if out:
@@ -189,15 +186,13 @@ def _past_tasks(directory: Path) -> Iterator[_PastTask]:
     manifest, results = read_manifest(directory), read_results(directory)
     for rubric in project_of_run(directory, manifest).load_rubrics():
         for name, corpus in results_under(results, rubric.name).corpora.items():
-            checks = results.gate.checks if results.gate else []
-            statuses = [check.status for check in checks if (check.rubric, check.corpus) == (rubric.name, name)]
             run = PastRun(
                 run=str(directory),
                 created=manifest.created,
                 rows=corpus.n,
                 estimate=corpus.estimate,
                 verdict=corpus.verdict,
-                gate=min(statuses, key=WORST_FIRST.index, default=None),
+                gate=results.gate.status if results.gate else None,
             )
             yield _PastTask(rubric, name, run)
 

@@ -23,7 +23,7 @@ from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, disk_errors, nearest
 from pipeline.judges.base import Judge
 from pipeline.judges.scheduler import first_prompt, probe_each, run_judges
-from pipeline.report.blocks import PrefaceBlock, as_report_blocks
+from pipeline.report.blocks import Block
 from pipeline.report.gate import junit_xml
 from pipeline.results import Claim, Results
 from pipeline.runner.analysing import compute_results
@@ -46,7 +46,7 @@ from pipeline.runner.project import RUNS, ConfigLike, PathLike, Project, open_pr
 from pipeline.runner.tasks import prepare_inputs, rubrics_of
 
 Rubrics = RubricLike | PathLike | Sequence[RubricLike | PathLike] | None
-Preface = Callable[[Results], Sequence[PrefaceBlock]]
+Preface = Callable[[Results], Sequence[Block]]
 
 
 def run(
@@ -133,7 +133,7 @@ def _run(
         )
         save_data(stage.folder, done, judged.tasks, baselines)
         if preface:
-            done = replace(done, preface=list(as_report_blocks(preface(done.results))))
+            done = replace(done, preface=list(preface(done.results)))
         save_report(stage.folder, done, judged.tasks)
         timed = done.manifest.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
         return replace(done, manifest=write_manifest(stage.folder, timed))

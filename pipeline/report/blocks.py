@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pipeline.report.wording import sentences
+# The only markup in the report's sentences is a command or a config key between backticks. The characters allowed
+# there are inert in every format.
+CODE = re.compile(r"`([\w .:,/'{}\[\]-]+)`")
 
 
 class Heading(NamedTuple):
@@ -105,7 +107,6 @@ class Card(NamedTuple):
     answer: str
     detail: str
     tone: str = ""  # "", "good", "warning" or "bad"
-    note: str = ""  # follows the detail in a preface's `Cards`
     command: str = ""
     link: str = ""  # to a view of the rows
 
@@ -139,49 +140,3 @@ def tables_and_charts(blocks: Iterable[Block]) -> Iterator[Table | Chart]:
             yield from tables_and_charts(block.blocks)
         elif isinstance(block, Answer) and block.table:
             yield block.table
-
-
-# The characters allowed are inert in every format.
-CODE = re.compile(r"`([\w .:,/'{}\[\]-]+)`")
-
-
-class Cards(NamedTuple):
-    """Short questions with their answers, shown as a list."""
-
-    cards: Sequence[Card]
-
-
-class Example(NamedTuple):
-    """One row to look at: each rater's label, and the text behind it."""
-
-    id: str
-    labels: Sequence[tuple[str, str, bool]]  # rater, label, whether to mark it
-    texts: Sequence[tuple[str, str]]  # title, text
-
-
-class Examples(NamedTuple):
-    """Rows that are folded behind one title."""
-
-    title: str
-    examples: Sequence[Example]
-
-
-PrefaceBlock = Block | Cards | Examples
-
-
-def as_report_blocks(preface: Iterable[PrefaceBlock]) -> Iterator[Block]:
-    for block in preface:
-        if isinstance(block, Cards):
-            yield Bullets([sentences(one.question, f"{one.answer}.", one.detail, one.note) for one in block.cards])
-        elif isinstance(block, Examples):
-            yield Fold(block.title, "", [part for example in block.examples for part in _example_blocks(example)])
-        else:
-            yield block
-
-
-def _example_blocks(example: Example) -> Iterator[Block]:
-    yield Heading(example.id, 3)
-    yield Bullets([f"{rater}: {label}{' (!)' if is_marked else ''}" for rater, label, is_marked in example.labels])
-    for title, text in example.texts:
-        yield Heading(title, 4)
-        yield Code(text)

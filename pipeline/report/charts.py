@@ -1,12 +1,14 @@
-"""The axis of a table's plot, and that plot as an SVG file of its own, for papers."""
+"""Charts of figures with their intervals: the axis of a table's plot, that plot as SVG, and runs over time."""
 
 import math
 import re
 import textwrap
 import unicodedata
+from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
+from pipeline.core.text import NOTHING
 from pipeline.report.blocks import Cell, Plot, Table
 
 COLOURS = {
@@ -17,6 +19,9 @@ TICK_STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1
 MOST_STEPS = 4
 PLOT_WIDTH, GAP, LINE, ROW_PADDING, LABEL_CHARS = 260, 16, 15, 7, 36
 LETTER, CAPITAL, WIDE_LETTER = 7.2, 9.4, 12.5  # generous widths at the charts' size of type
+THICK = 'stroke-width="2.5" stroke-linecap="round"'
+TIME_WIDTH, TIME_HEIGHT, MOST_DATES = 560, 220, 6
+TIME_LEFT, TIME_RIGHT, TIME_TOP, TIME_BOTTOM = 44, 550, 12, 190  # the edges of the plot
 
 
 class Axis(NamedTuple):
@@ -30,9 +35,12 @@ class Axis(NamedTuple):
 
 
 def axis_of(table: Table, plot: Plot) -> Axis:
-    """Find round ends that hold every span of the plot. The axis starts at zero unless that would waste half of it."""
-    spans = [span for row in table.cells if (span := row[plot.column].span)]
-    values = [value for span in spans for value in span if value is not None] or [0]
+    return _axis([row[plot.column] for row in table.cells], plot.unit)
+
+
+def _axis(cells: Sequence[Cell], unit: str) -> Axis:
+    """Find round ends that hold every cell's span. The axis starts at zero unless that would waste half of it."""
+    values = [value for cell in cells for value in cell.span or () if value is not None] or [0]
     lowest, highest = min(values), max(values)
     if 0 < lowest < highest / 2:
         lowest = 0
@@ -41,7 +49,7 @@ def axis_of(table: Table, plot: Plot) -> Axis:
         last = max(math.ceil(round(highest / step, 6)), first + 1)
         if last - first <= MOST_STEPS:
             break
-    factor, sign = {"percent": (100, "%"), "points": (100, ""), "score": (1, "")}[plot.unit]
+    factor, sign = {"percent": (100, "%"), "points": (100, ""), "score": (1, "")}[unit]
     ticks = [(n * step, f"{factor * n * step:g}{sign}") for n in range(first, last + 1)]
     return Axis(first * step, last * step, ticks)
 
@@ -71,12 +79,44 @@ def interval_chart(table: Table, plot: Plot) -> str:
     grid.append(_text(left, top + 2 * LINE + 4, legend, "soft"))
 
     width = max(right + GAP + max(map(_width, figures), default=0), left + _width(legend))
-    height = top + 3 * LINE
+    background = '<rect width="100%" height="100%" fill="#fff"/>'
+    return _svg(table.caption, width, top + 3 * LINE, [background, *grid, *shapes])
+
+
+def time_chart(title: str, figures: Sequence[tuple[str, Cell]], unit: str) -> str:
+    """Draw dated figures evenly spaced, with a cross for one whose tone is bad.
+
+    No line joins them, as it would suggest a trend that the intervals may not show.
+    """
+    axis = _axis([cell for _, cell in figures], unit)
+    step, dated_every = (TIME_RIGHT - TIME_LEFT) / len(figures), math.ceil(len(figures) / MOST_DATES)
+
+    def y_of(value: float) -> float:
+        return TIME_BOTTOM - (TIME_BOTTOM - TIME_TOP) * axis.at(value)
+
+    shapes = [_line(TIME_LEFT, y_of(value), TIME_RIGHT, y_of(value), "rule") for value, _ in axis.ticks]
+    shapes += [_text(TIME_LEFT - 6, y_of(value) + 4, label, "soft", "end") for value, label in axis.ticks]
+    for place, (date, cell) in enumerate(figures):
+        x, tone = TIME_LEFT + step * (place + 0.5), cell.tone or "accent"
+        if place % dated_every == 0:
+            shapes.append(_text(x, TIME_BOTTOM + 18, date, "soft", "middle"))
+        if cell.span is None:
+            shapes.append(_text(x, TIME_BOTTOM - 6, NOTHING, "soft", "middle"))
+            continue
+        shapes.append(_line(x, y_of(cell.span.low), x, y_of(cell.span.high), tone, THICK))
+        if cell.span.point is not None and tone == "bad":
+            y = y_of(cell.span.point)
+            shapes += [_line(x - 5, y - rise, x + 5, y + rise, tone, THICK) for rise in (5, -5)]
+        elif cell.span.point is not None:
+            shapes.append(_point(x, y_of(cell.span.point), tone))
+    return _svg(title, TIME_WIDTH, TIME_HEIGHT, shapes)
+
+
+def _svg(title: str, width: float, height: float, shapes: Sequence[str]) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height:.0f}" width="{width:.0f}" '
         f'height="{height:.0f}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="12">'
-        f'<title>{escape(_one_line(table.caption))}</title><rect width="100%" height="100%" fill="#fff"/>'
-        f"{''.join(grid + shapes)}</svg>"
+        f"<title>{escape(_one_line(title))}</title>{''.join(shapes)}</svg>"
     )
 
 
@@ -85,11 +125,11 @@ def _span(cell: Cell, left: float, axis: Axis, top: float, bottom: float) -> str
         return ""
     point, low, high, mark = (None if value is None else left + PLOT_WIDTH * axis.at(value) for value in cell.span)
     tone, y = cell.tone or "accent", (top + bottom) / 2
-    shapes = _line(low or 0, y, high or 0, y, tone, 'stroke-width="2.5" stroke-linecap="round"')
+    shapes = _line(low or 0, y, high or 0, y, tone, THICK)
     if mark is not None:
         shapes += _line(mark, top, mark, bottom, "ink", 'stroke-dasharray="3 2.5"')
     if point is not None:
-        shapes += f'<circle cx="{point:.1f}" cy="{y:.1f}" r="4" fill="{COLOURS[tone]}"/>'
+        shapes += _point(point, y, tone)
     return shapes
 
 
@@ -107,9 +147,17 @@ def _width(text: str) -> float:
     return sum(map(of_letter, text))
 
 
+# A shape's class lets a page give it the colour of its theme.
+
+
 def _text(x: float, y: float, text: str, tone: str = "ink", anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" fill="{COLOURS[tone]}" text-anchor="{anchor}">{escape(text)}</text>'
+    style = f'class="f-{tone}" fill="{COLOURS[tone]}" text-anchor="{anchor}"'
+    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(text)}</text>'
 
 
 def _line(x1: float, y1: float, x2: float, y2: float, tone: str, more: str = "") -> str:
-    return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" stroke="{COLOURS[tone]}" {more}/>'
+    return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" class="s-{tone}" stroke="{COLOURS[tone]}" {more}/>'
+
+
+def _point(x: float, y: float, tone: str) -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" class="f-{tone}" fill="{COLOURS[tone]}"/>'

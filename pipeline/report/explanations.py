@@ -157,7 +157,7 @@ def _reason_in_numbers(step: NextStep, corpus: CorpusResult) -> str:
         text = "Tuning shows the rows that each judge gets wrong, and tries votes, thresholds and examples."
         if not advice.more_rows:
             return f"More labels will not help these judges as they are. {text}"
-        if advice.judge and advice.more_rows <= corpus.rows_left:
+        if advice.judge and advice.more_rows <= corpus.rows_left and corpus.verdict.status != "abort":
             return f"{text} Without it, about {advice.more_rows:,} more labels would probably settle {advice.judge}."
         return text
     if advice and step.reason == "unsettled_verdict":

@@ -1,4 +1,4 @@
-"""The words of the release gate: what failed and by how much, or what would decide it."""
+"""The words of the release gate: what failed and by how much, or what would decide it. Also its JUnit XML."""
 
 from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
@@ -9,8 +9,8 @@ from pipeline.core.rubric import Rubric
 from pipeline.core.text import command_line, percent, plural, printable
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Card, Cell, Plot, Span, Table
-from pipeline.report.grounds import WHAT_NEXT, grounds_of, if_errors_hold, own_step
-from pipeline.report.summary import Part
+from pipeline.report.grounds import WHAT_NEXT, cautions_of, grounds_of, if_errors_hold, task_step
+from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import amount, as_set, by_how_much, capitalised, in_a_sentence, noun, sentences, statement
 from pipeline.results import GateCheck, GateResult
 
@@ -37,24 +37,28 @@ def explained_gate(gate: GateResult, rubrics: Mapping[str, Rubric]) -> GateResul
     return gate.model_copy(update={"checks": checks, "explanation": explanation})
 
 
-def gate_answer(gate: GateResult, parts: Sequence[Part]) -> Answer:
-    """`parts` are those that the gate tests, in a finished run."""
-    by_place = {(part.run.rubric.name, part.name): part for part in parts}
+def gate_answer(run: RunSummary) -> Answer | None:
+    gate = run.results.gate
+    if gate is None:
+        return None
+    tasks = [task for task in run.tasks if any(check.corpus == task.corpus for check in gate.checks)]
+    by_place = {(task.rubric.name, task.corpus): task for task in tasks}
     in_order = sorted(gate.checks, key=_precedence)
     checks = [(check, by_place[check.rubric, check.corpus]) for check in in_order if check.rubric and check.corpus]
-    deciding, part = checks[0]
+    deciding, task = checks[0]
 
-    where = f" for {part.title}" if len(parts) > 1 and not gate.passed else ""
-    finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, part.run.rubric)
+    where = f" for {task.title}" if len(tasks) > 1 and not gate.passed else ""
+    finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, task.rubric)
     return Answer(
-        question=f"Release gate on {part.name}" if len({one.name for one in parts}) == 1 else "Release gate",
+        question=f"Release gate on {task.corpus}" if len({one.corpus for one in tasks}) == 1 else "Release gate",
         headline=f"Gate {STATES[gate.status]}{where}: {finding}",
-        detail=sentences(*_consequence(gate, deciding, part)),
+        detail=sentences(*_consequence(gate, deciding, task)),
         tone=TONES[gate.status],
-        table=_table(checks, name_the_part=len(parts) > 1),
-        terms=part.run.meaning if len({one.run.rubric.name for one in parts}) == 1 else "",
-        grounds=grounds_of(parts),
-        step=_step(deciding, part),
+        table=_table(checks, names_the_task=len(tasks) > 1),
+        terms=task.rubric.answer.meaning if len({one.rubric.name for one in tasks}) == 1 else "",
+        cautions=cautions_of(tasks),
+        grounds=grounds_of(tasks),
+        step=_step(deciding, task),
     )
 
 
@@ -114,25 +118,25 @@ def _source(check: GateCheck) -> str:
     return sources.get(check.method or "", "")
 
 
-def _consequence(gate: GateResult, deciding: GateCheck, part: Part) -> list[str]:
+def _consequence(gate: GateResult, deciding: GateCheck, task: TaskSummary) -> list[str]:
     said = []
     if gate.status == "inconclusive":
         said += ["That blocks the release, as a failure would." if gate.blocks else "The config lets it through."]
     if deciding.method == "judge" and deciding.status == "fail":
         said += ["A judge's raw figure can fail a release. If it is wrong, human labels overrule it."]
     elif deciding.method == "judge":
-        said += ["Faults that the judges cannot see have not been checked.", if_errors_hold(part)]
+        said += ["Faults that the judges cannot see have not been checked.", if_errors_hold(task)]
     elif deciding.method == "sample":
         said += ["That takes the labelled rows for a random sample. If they are one, declare `design: random`."]
     return said
 
 
-def _table(checks: Sequence[tuple[GateCheck, Part]], name_the_part: bool) -> Table:
+def _table(checks: Sequence[tuple[GateCheck, TaskSummary]], names_the_task: bool) -> Table:
     rows = []
-    for check, part in checks:
-        rubric, tone = part.run.rubric, TONES[check.status]
-        measured = cells.trusted_judge(part.result.verdict) if check.name == "verdict" else _measured(check, rubric)
-        name = Cell(_name(check, rubric), part.title if name_the_part else "")
+    for check, task in checks:
+        rubric, tone = task.rubric, TONES[check.status]
+        measured = cells.trusted_judge(task.result.verdict) if check.name == "verdict" else _measured(check, rubric)
+        name = Cell(_name(check, rubric), task.title if names_the_task else "")
         rows.append([name, Cell(STATES[check.status], tone=tone), measured._replace(tone=tone), _limit(check, rubric)])
     note = (
         f"Brackets and bars give the {checks[0][1].run.confidence} interval. A limit passes where labels show that all "
@@ -166,7 +170,7 @@ def _measured(check: GateCheck, rubric: Rubric) -> Cell:
     if check.name == "worsening":
         cell = cells.difference(value, low, high, metric, check.limit or 0)
     else:
-        cell = cells.interval(value, low, high, check.limit, metric)
+        cell = cells.interval(value, low, high, check.limit, is_score=metric.scale is not None)
     if check.is_only_a_range:
         cell = Cell(cell.detail, numbers={**cell.numbers, "": None}, span=Span(None, low, high, check.limit))
     return cell._replace(span=None) if metric.scale else cell  # the bars share one axis, of percentages
@@ -181,23 +185,23 @@ def _limit(check: GateCheck, rubric: Rubric) -> Cell:
     return Cell(f"{'at least' if check.side == 'lower' else 'at most'} {limit}", numbers={"": check.limit})
 
 
-def _step(check: GateCheck, part: Part) -> Card:
+def _step(check: GateCheck, task: TaskSummary) -> Card:
     if check.passed:
         return Card(WHAT_NEXT, "Release", "Keep the baseline as it is, so that small losses cannot add up.")
     if check.name == "verdict":
-        return own_step(part)
+        return task_step(task)
     if check.status == "inconclusive":
-        return _to_decide(check, part)
+        return _to_decide(check, task)
 
-    judge = part.result.verdict.judge if part.result.verdict.status == "selected" else None
+    judge = task.result.verdict.judge if task.result.verdict.status == "selected" else None
     if check.name == "unlabelled":
         detail = "The rows without a label may be the worst. Read why they have none, and put that right."
-        link = part.link(judge, "unlabelled")
+        link = task.link(judge, "unlabelled")
     else:
-        too_many = _class_in_excess(check, part.run.rubric)
+        too_many = _class_in_excess(check, task.rubric)
         detail = f"To find the cause, read the rows that {f'{judge} marked' if judge else 'are marked'} {too_many}."
-        link = part.link(judge, label=too_many)
-    return Card(WHAT_NEXT, "Hold the release", detail, command=command_line("view", part.run.directory), link=link)
+        link = task.link(judge, label=too_many)
+    return Card(WHAT_NEXT, "Hold the release", detail, command=command_line("view", task.run.directory), link=link)
 
 
 def _class_in_excess(check: GateCheck, rubric: Rubric) -> str:
@@ -224,14 +228,14 @@ def _promise(check: GateCheck) -> str:
     return "If the estimate holds, that would probably decide it." if check.reason == "too_wide" else "Then run again."
 
 
-def _to_decide(check: GateCheck, part: Part) -> Card:
+def _to_decide(check: GateCheck, task: TaskSummary) -> Card:
     why = REASONS.get(check.reason or "")
     if not check.more_labels and not check.more_rows:
-        return own_step(part) if check.reason == "unknown_rows" else Card(WHAT_NEXT, "Decide by hand", why or "")
-    baseline = part.run.gate.baseline if part.run.gate else None
-    where = part.beside(baseline) if check.more_in == "baseline" else part
+        return task_step(task) if check.reason == "unknown_rows" else Card(WHAT_NEXT, "Decide by hand", why or "")
+    baseline = task.run.gate.baseline if task.run.gate else None
+    where = task.on_corpus(baseline) if check.more_in == "baseline" else task
     # A baseline that is an earlier run has a config of its own, which this run does not know.
-    is_elsewhere = check.more_in == "baseline" and where.name != baseline
+    is_elsewhere = check.more_in == "baseline" and where.corpus != baseline
     command = "" if is_elsewhere or check.more_rows else where.command("label", "--n", check.more_labels)
     return Card(WHAT_NEXT, _wanted(check), sentences(why, _promise(check)), command=command)
 

@@ -1,33 +1,177 @@
-"""Groups, or corpora, held against each other: by the labels, and by each judge."""
+"""Groups, or corpora, held against each other: their order by the labels, and what each judge makes of it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
+from pipeline.core.hashing import file_stem
+from pipeline.core.labels import COLUMN_SEPARATOR, VALUE_SEPARATOR
 from pipeline.core.metric import STRICT, Metric
+from pipeline.core.rubric import Rubric
 from pipeline.core.text import plural
 from pipeline.report import cells
-from pipeline.report import summary as standings
-from pipeline.report.audit import rate_cells, rate_titles
+from pipeline.report.audit import rate_columns
 from pipeline.report.blocks import Block, Cell, Paragraph, Plot, Rows, Table
-from pipeline.report.judges import mistake_titles, mistakes, recall_cell, result_cell
-from pipeline.report.summary import Part, Standings, places, shown_name
+from pipeline.report.judges import mistake_columns, recall_cell, result_cell
+from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import amount, by_how_much, counted, in_a_sentence, listed, sentences
-from pipeline.results import Gap, TrueDifference
+from pipeline.results import Gap, SliceResult, TrueDifference
 
-FEW_GROUPS = 5  # up to here, a table with a column for each has room for their rates
+FEW_GROUPS = 5  # up to here, a table with a column for each group has room for their rates
+# Words in a column's name that say whether its groups compete. Without one, groups that answer the same requests do.
+CONTESTANTS = {"model", "target", "system", "version", "variant", "agent", "assistant", "bot", "checkpoint", "release"}
+SLICES = {"topic", "category", "language", "lang", "locale", "domain", "day", "date", "week", "month"}
 
 
-def groups(part: Part, answered: str | None) -> Iterator[Block]:
+class Standings(NamedTuple):
+    """The groups of one column, or the corpora of a run, in their order from best to worst."""
+
+    run: RunSummary
+    rubric: Rubric
+    task: TaskSummary | None  # whose groups these are; None for the run's corpora
+    by: str
+    metric: Metric  # that the order goes by
+    members: Mapping[str, SliceResult]  # the best first, and those without a figure last
+    comparisons: Sequence[TrueDifference]
+
+    @property
+    def ranked(self) -> list[str]:
+        """The members that labels of their own give a rank."""
+        return [name for name, member in self.members.items() if member.rank]
+
+    @property
+    def findings(self) -> list[TrueDifference]:
+        return [pair for pair in self.comparisons if pair.finding]
+
+    @property
+    def other_metrics(self) -> list[Metric]:
+        return [metric for metric in self.rubric.metrics.values() if metric is not self.metric]
+
+    @property
+    def has_figures(self) -> bool:
+        return any(member.estimate.strict for member in self.members.values())
+
+    @property
+    def findings_sentence(self) -> str:
+        measured = sum(pair.is_measured for pair in self.comparisons)
+        return f"Allowing for their number, {len(self.findings):,} of the {measured:,} pairs are shown to differ."
+
+    @property
+    def are_contestants(self) -> bool:
+        """Whether the members compete, as models do. Of topics, languages or weeks it is the worst that matters."""
+        words = set(re.findall(r"[a-z]+", self.by.lower()))
+        if words & SLICES:
+            return False
+        return bool(words & CONTESTANTS) or all(pair.shared_requests for pair in self.comparisons)
+
+    @property
+    def featured(self) -> str | None:
+        """The member to name: the best of contestants or else the worst, if it is shown to differ from another."""
+        if not self.ranked:
+            return None
+        name = self.ranked[0 if self.are_contestants else -1]
+        return name if any(name in (pair.a, pair.b) for pair in self.findings) else None
+
+    def file_name(self, prefix: str) -> str:
+        if self.task:
+            return self.task.file_name(f"{prefix}by-{self.by}")
+        rubric = f"{file_stem(self.rubric.name)}-" if len(self.run.rubrics) > 1 else ""
+        return f"{rubric}{prefix}corpora"
+
+    def name_cell(self, name: str) -> Cell:
+        if self.task:
+            return Cell(shown_name(name), link=self.task.link(by=self.by, group=name))
+        return Cell(name, link=self.run.tasks_under(self.rubric)[0].on_corpus(name).link())
+
+    def table(self) -> Table:
+        """Return each member's figure and rank, with a plot."""
+        metric = self.metric
+        lines = [
+            (
+                self.name_cell(name),
+                {
+                    metric.title: cells.headline(member.estimate, metric),
+                    "Rank": cells.rank(member.rank),
+                    "Trusted judge": cells.EMPTY if self.task else cells.trusted_judge(member.verdict),
+                    "Labelled rows": cells.count_of(member.reference.n if member.reference else 0, member.n),
+                    **{other.title: cells.figure_of(member.estimate, other) for other in self.other_metrics},
+                },
+            )
+            for name, member in self.members.items()
+        ]
+        note = sentences(
+            f"Brackets and bars give the {self.run.confidence} interval.",
+            {True: "Higher is better.", False: "Lower is better.", None: ""}[metric.higher_is_better],
+            "Rank is the range of places that the evidence allows." if self.ranked else "",
+        )
+        plot = Plot(1, "score" if metric.scale else "percent")
+        return cells.table(self.file_name(""), f"{metric.title}, by {self.by}", self.by, lines, note=note, plot=plot)
+
+
+def shown_name(group: str) -> str:
+    return group or "(blank)"
+
+
+def group_standings(task: TaskSummary) -> list[Standings]:
+    """Give the standings under each of a corpus's groupings."""
+    by_column: dict[str, dict[str, SliceResult]] = {}
+    for group in task.result.groups:
+        by_column.setdefault(COLUMN_SEPARATOR.join(group.by), {})[VALUE_SEPARATOR.join(group.by.values())] = group
+    pairs = task.result.comparisons
+    return [
+        _in_order(task.run, task.rubric, task, by, groups, [pair for pair in pairs if pair.by == by])
+        for by, groups in by_column.items()
+    ]
+
+
+def corpus_standings(run: RunSummary, rubric: Rubric) -> Standings:
+    results = run.under(rubric)
+    return _in_order(run, rubric, None, "corpus", results.corpora, results.comparisons)
+
+
+def places(values: Mapping[str, float], metric: Metric) -> dict[str, int]:
+    """Return each group's place, where 1 is the best. Equal values share a place."""
+    best_first = sorted(values.values(), reverse=bool(metric.higher_is_better))
+    return {group: 1 + best_first.index(value) for group, value in values.items()}
+
+
+def _in_order(
+    run: RunSummary,
+    rubric: Rubric,
+    task: TaskSummary | None,
+    by: str,
+    members: Mapping[str, SliceResult],
+    pairs: Sequence[TrueDifference],
+) -> Standings:
+    metric = _ranking_metric(rubric, members.values())
+    sign = -1 if metric.higher_is_better else 1
+
+    def place(name: str) -> tuple[bool, float]:
+        figure = members[name].estimate.figure(metric.name)
+        return figure is None or figure.is_only_a_range, sign * figure.value if figure else 0
+
+    return Standings(run, rubric, task, by, metric, {name: members[name] for name in sorted(members, key=place)}, pairs)
+
+
+def _ranking_metric(rubric: Rubric, members: Iterable[SliceResult]) -> Metric:
+    """Return the rubric's headline metric if two members, or the only one, have its figure. Else the strict rate."""
+    headline = rubric.answer.headline
+    has_figure = [member.estimate.figure(headline) is not None for member in members]
+    return rubric.metrics[headline if sum(has_figure) >= min(2, len(has_figure)) else STRICT]
+
+
+def group_blocks(task: TaskSummary, answered: str | None) -> Iterator[Block]:
     """`answered` names the table that the first screen has shown already."""
-    for ranking in standings.of_groups(part):
-        yield from compared(ranking, answered)
-        yield _verdicts(part, ranking)
-        yield _each_judge(part, ranking)
-        yield from _raw_differences(part, ranking)
+    for ranking in group_standings(task):
+        yield from comparison_blocks(ranking, answered)
+        yield _verdicts(ranking)
+        yield _each_judge(task, ranking)
+        yield from _raw_differences(task, ranking)
 
 
-def gist(part: Part) -> str:
-    return "; ".join(map(_gist, standings.of_groups(part)))
+def groups_gist(task: TaskSummary) -> str:
+    return "; ".join(map(_gist, group_standings(task)))
 
 
 def _gist(ranking: Standings) -> str:
@@ -38,7 +182,7 @@ def _gist(ranking: Standings) -> str:
     return f"by {ranking.by}, {shown_name(ranking.featured)} {standing} (rank {rank})"
 
 
-def compared(ranking: Standings, answered: str | None) -> Iterator[Block]:
+def comparison_blocks(ranking: Standings, answered: str | None) -> Iterator[Block]:
     # The gate's own table has the pairs that it tests, and a second verdict on them would only confuse.
     is_gated = any(pair.gate for pair in ranking.comparisons)
     ranking = ranking._replace(comparisons=[pair for pair in ranking.comparisons if not pair.gate])
@@ -137,15 +281,17 @@ def _places(ranking: Standings, values: dict[str, float]) -> list[Cell]:
 
 def _pairs(ranking: Standings) -> Table:
     metric, pairs = ranking.metric, ranking.comparisons
-    rows: Rows = [
-        [
+    lines = [
+        (
             f"{shown_name(pair.a)} minus {shown_name(pair.b)}",
-            _gap(gap := pair.gap(metric.name), metric),
-            _standing(pair),
-            cells.p_value(gap.p_holm) if gap and pair.is_measured else cells.EMPTY,
-            cells.count(pair.shared_requests) if pair.shared_requests else cells.EMPTY,
-            *(_gap(pair.gap(other.name), other) for other in ranking.other_metrics),
-        ]
+            {
+                "Difference": _gap(gap := pair.gap(metric.name), metric),
+                "Standing": _standing(pair),
+                "p (Holm)": cells.p_value(gap.p_holm) if gap and pair.is_measured else cells.EMPTY,
+                "Shared requests": cells.count_if_any(pair.shared_requests),
+                **{f"In {in_a_sentence(other)}": _gap(pair.gap(other.name), other) for other in ranking.other_metrics},
+            },
+        )
         for pair in pairs
     ]
     note = sentences(
@@ -159,13 +305,9 @@ def _pairs(ranking: Standings) -> Table:
         else "",
         "Sides are paired on the requests that they share." if any(pair.shared_requests for pair in pairs) else "",
     )
-    header = ["Pair", "Difference", "Standing", "p (Holm)", "Shared requests"]
-    header += [f"In {in_a_sentence(other)}" for other in ranking.other_metrics]
     plot = Plot(1, "score" if metric.scale else "points", "no difference")
     caption = f"Each pair, by {ranking.by}"
-    return cells.without_empty_columns(
-        Table(ranking.file_name("pairs-"), caption, header, rows, folded=True, note=note, plot=plot)
-    )
+    return cells.table(ranking.file_name("pairs-"), caption, "Pair", lines, folded=True, note=note, plot=plot)
 
 
 def _gap(gap: Gap | None, metric: Metric) -> Cell:
@@ -180,60 +322,53 @@ def _standing(pair: TrueDifference) -> Cell:
     return Cell("shown") if pair.finding else Cell("may be chance", tone="soft")
 
 
-def _verdicts(part: Part, ranking: Standings) -> Table:
-    rows: Rows = [
-        [
-            shown_name(name),
-            cells.count(group.n),
-            cells.verdict_text(group.verdict),
-            cells.times(group.spread.strict if group.spread else None),
-            cells.times(group.spread.underestimation if group.spread else None),
-            listed([f"{flag.judge} on {flag.class_}" for flag in group.audit.flags]) or cells.EMPTY,
-        ]
-        for name, group in ranking.members.items()
-    ]
-    header = [ranking.by, "Rows", "Verdict", "Spread", "Underestimation", "Flags"]
+def _verdicts(ranking: Standings) -> Table:
+    def columns(group: SliceResult) -> dict[str, Cell]:
+        flags = listed([f"{flag.judge} on {flag.class_}" for flag in group.audit.flags])
+        return {
+            "Rows": cells.count(group.n),
+            "Verdict": Cell(cells.verdict_text(group.verdict)),
+            "Spread": cells.times(group.spread.strict if group.spread else None),
+            "Underestimation": cells.times(group.spread.underestimation if group.spread else None),
+            "Flags": Cell(flags) if flags else cells.EMPTY,
+        }
+
+    lines = [(shown_name(name), columns(group)) for name, group in ranking.members.items()]
     note = (
         "A group with too few labelled rows for a test inherits the whole corpus's verdict. Spread is the highest "
         "judge's count over the lowest, and underestimation is the labels' count over the lowest."
     )
     caption = f"Verdicts and flags, by {ranking.by}"
-    return cells.without_empty_columns(
-        Table(ranking.file_name("verdicts-"), caption, header, rows, folded=True, note=note)
-    )
+    return cells.table(ranking.file_name("verdicts-"), caption, ranking.by, lines, folded=True, note=note)
 
 
-def _each_judge(part: Part, ranking: Standings) -> Table:
-    rows: Rows = [
-        [
+def _each_judge(task: TaskSummary, ranking: Standings) -> Table:
+    lines = [
+        (
             shown_name(name),
-            judge,
-            *rate_cells(result),
-            result_cell(part, group, judge),
-            recall_cell(result.screening),
-            *mistakes(part, judge, result.screening, ranking.by, name),
-            counted(result.counts),
-        ]
+            {"Judge": Cell(judge)}
+            | rate_columns(task, result)
+            | {"Result": result_cell(task, group, judge), "Recall": recall_cell(result.screening)}
+            | mistake_columns(task, judge, result.screening, by=ranking.by, group=name)
+            | {"Counts": Cell(counted(result.counts))},
+        )
         for name, group in ranking.members.items()
         for judge, result in group.judges.items()
     ]
-    header = [ranking.by, "Judge", *rate_titles(part), "Result", "Recall", *mistake_titles(part), "Counts"]
-    return cells.without_empty_columns(
-        Table(ranking.file_name("judges-"), f"Each judge, by {ranking.by}", header, rows, folded=True)
-    )
+    return cells.table(ranking.file_name("judges-"), f"Each judge, by {ranking.by}", ranking.by, lines, folded=True)
 
 
-def _raw_differences(part: Part, ranking: Standings) -> Iterator[Table]:
-    differences = [one for one in part.result.differences if ranking.by in one.by]
-    if not differences or not part.run.results.complete:
+def _raw_differences(task: TaskSummary, ranking: Standings) -> Iterator[Table]:
+    differences = [one for one in task.result.differences if ranking.by in one.by]
+    if not differences or not task.run.results.complete:
         return
     rows: Rows = [
         [
             one.judge,
             shown_name(one.by[ranking.by]),
-            cells.difference(one.difference, one.low, one.high, part.run.rubric.metrics[STRICT]),
+            cells.difference(one.difference, one.low, one.high, task.rubric.metrics[STRICT]),
             cells.p_value(one.p_holm),
-            cells.count(one.shared_requests) if one.shared_requests else cells.EMPTY,
+            cells.count_if_any(one.shared_requests),
             "within the judge's own noise" if one.within_noise else cells.EMPTY,
         ]
         for one in differences
@@ -246,30 +381,29 @@ def _raw_differences(part: Part, ranking: Standings) -> Iterator[Table]:
     )
 
 
-def leaderboards(parts: Sequence[Part]) -> Iterator[Table]:
-    """Give a leaderboard with a column for each part, for each grouping that several of them have figures for."""
-    by_grouping: dict[str, list[tuple[Part, Standings]]] = {}
-    for part in parts:
-        for ranking in standings.of_groups(part):
+def leaderboards(tasks: Sequence[TaskSummary]) -> Iterator[Table]:
+    """Yield a table with a column for each task, for each grouping that several tasks have ranks for."""
+    by_grouping: dict[str, list[tuple[TaskSummary, Standings]]] = {}
+    for task in tasks:
+        for ranking in group_standings(task):
             if ranking.ranked:
-                by_grouping.setdefault(ranking.by, []).append((part, ranking))
+                by_grouping.setdefault(ranking.by, []).append((task, ranking))
     for by, rankings in by_grouping.items():
-        if len(rankings) > 1:
-            columns = {f"{part.title}: {in_a_sentence(one.metric)}": _shaded_by_place(one) for part, one in rankings}
-            yield _leaderboard(rankings[0][0], by, columns)
+        if len(rankings) < 2:
+            continue
+        by_group: dict[str, dict[str, Cell]] = {}
+        for task, ranking in rankings:
+            for group, cell in _shaded_by_place(ranking).items():
+                by_group.setdefault(shown_name(group), {})[f"{task.title}: {in_a_sentence(ranking.metric)}"] = cell
+        first, _ = rankings[0]
+        note = f"Brackets give the {first.run.confidence} interval. A stronger shade is a better place."
+        name = first.file_name(f"leaderboard-by-{by}")
+        yield cells.table(name, f"Every figure, by {by}", by, by_group.items(), note=note)
 
 
 def _shaded_by_place(ranking: Standings) -> dict[str, Cell]:
     figures = {name: cells.headline(member.estimate, ranking.metric) for name, member in ranking.members.items()}
     values = {name: value for name, cell in figures.items() if (value := cell.numbers.get("")) is not None}
-    own = places(values, ranking.metric)
-    return figures | {name: figures[name]._replace(shade=1 - (place - 1) / len(own)) for name, place in own.items()}
-
-
-def _leaderboard(part: Part, by: str, columns: dict[str, dict[str, Cell]]) -> Table:
-    groups = dict.fromkeys(group for column in columns.values() for group in column)
-    rows: Rows = [
-        [shown_name(group), *(column.get(group, cells.EMPTY) for column in columns.values())] for group in groups
-    ]
-    note = f"Brackets give the {part.run.confidence} interval. A stronger shade is a better place."
-    return Table(part.file_name(f"leaderboard-by-{by}"), f"Every figure, by {by}", [by, *columns], rows, note=note)
+    place_of = places(values, ranking.metric)
+    shades = {name: 1 - (place - 1) / len(place_of) for name, place in place_of.items()}
+    return {name: cell._replace(shade=shades.get(name, 0)) for name, cell in figures.items()}

@@ -5,79 +5,91 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from pipeline.core.rubric import Rubric
 from pipeline.core.settings import to_yaml
 from pipeline.core.spelling import as_text
 from pipeline.core.text import command_line, plural, points_apart
-from pipeline.report import audit, cells, groups, judges
-from pipeline.report import audit as rates
-from pipeline.report import judges as habits
-from pipeline.report import summary as standings
-from pipeline.report.audit import agreement_table
+from pipeline.report import cells
+from pipeline.report.audit import agreement_table, audit_blocks, audit_gist, rate_blocks, rate_table, rates_gist
 from pipeline.report.blocks import Answer, Block, Bullets, Cell, Code, Fold, Heading, Paragraph, Rows, Table
-from pipeline.report.groups import leaderboards
-from pipeline.report.summary import Part, RunSummary
+from pipeline.report.groups import comparison_blocks, corpus_standings, group_blocks, groups_gist, leaderboards
+from pipeline.report.judges import bias_table, judge_blocks, judge_table, judges_gist, pass_map
+from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import counted, listed
 from pipeline.results import ChecklistItem, Claim, ReferenceSummary
 
+DESIGNS = {
+    "random": "They are a random sample.",
+    "stratified": "They were drawn by stratum, and are weighted to stand for all rows.",
+    "unknown": "How they were chosen is not stated.",
+}
+AUDIT_HEADING, RATES_HEADING = "Count audit", "Raw rates"
+MOST_KEYS = 4
+KNEW_THE_GOAL = {
+    True: "they knew the study's goal",
+    False: "they did not know the study's goal",
+    None: "whether they knew the goal is not stated",
+}
 
-def outline(runs: Sequence[RunSummary], answer: Answer, preface: Sequence[Block], notes: Sequence[str]) -> list[Block]:
-    """`runs` has the run under each of its rubrics, and `notes` are notices about the run's own files."""
-    parts = [part for run in runs for part in run.parts]
+
+def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = ()) -> list[Block]:
+    """Return the report's blocks. `notes` are notices about the run's own files."""
+    tasks = run.tasks
     answered = answer.table.name if answer.table else None
-    notices = [*runs[0].manifest.notices, *notes]
+    notices = [*run.manifest.notices, *notes]
+    preface = [block for block in run.preface if not isinstance(block, Answer)]
+    # A topic with no blocks is left out.
     topics = {
-        "Published figures": claims(runs[0].results.claims),
-        # A study says itself what its corpora can be compared on.
-        "Corpora": [] if any(isinstance(block, Answer) for block in preface) else _corpora(runs, answered),
-        "Groups": [
-            *leaderboards(parts),
-            *_by_part(parts, partial(groups.groups, answered=answered), groups.gist),
-        ],
-        "Judges": [*judges.pass_map(parts), *_by_part(parts, judges.judges, judges.gist)],
-        AUDIT_HEADING: _by_part(parts, audit.audit, audit.audit_gist),
-        RATES_HEADING: _by_part(parts, rates.rates, rates.rates_gist),
-        "Labels": _by_part(parts, labels, labels_gist),
+        "Published figures": _claims(run.results.claims),
+        # A study that gives its own answer says itself what its corpora can be compared on.
+        "Corpora": _corpora(run, answered) if len(preface) == len(run.preface) else [],
+        "Groups": [*leaderboards(tasks), *_by_task(tasks, partial(group_blocks, answered=answered), groups_gist)],
+        "Judges": [*pass_map(tasks), *_by_task(tasks, judge_blocks, judges_gist)],
+        AUDIT_HEADING: _by_task(tasks, audit_blocks, audit_gist),
+        RATES_HEADING: _by_task(tasks, rate_blocks, rates_gist),
+        "Labels": _by_task(tasks, _label_blocks, _labels_gist),
         "Notices": [Bullets(notices)] if notices else [],
-        "Checklist": checklist(runs),
-        "This run": usage(runs),
+        "Checklist": _checklist(run),
+        "This run": _usage(run),
     }
-    blocks: list[Block] = [answer, *(block for block in preface if not isinstance(block, Answer))]
+    blocks: list[Block] = [answer, *preface]
     for title, topic in topics.items():
-        if own := list(topic):
-            blocks += [Heading(title), *own]
+        if content := list(topic):
+            blocks += [Heading(title), *content]
     return blocks
 
 
-def first_evidence(runs: Sequence[RunSummary]) -> Table | None:
-    """Give the one table that says most of the judges, where a short form has room for it."""
-    parts = [part for run in runs for part in run.parts]
-    if len(parts) > 1 or (not runs[0].results.complete and not runs[0].limit):
+def first_evidence(run: RunSummary) -> Table | None:
+    """Return the one table that says most about the judges, for the terminal and for a notebook."""
+    task, *others = run.tasks
+    if others or (not run.results.complete and not run.limit):
         return None
-    if parts[0].result.reference:
-        return judges.judge_table(parts[0])
-    return habits.bias_table(parts[0]) or rates.rate_table(parts[0])
+    return judge_table(task) if task.result.reference else bias_table(task) or rate_table(task)
 
 
-def _corpora(runs: Sequence[RunSummary], answered: str | None) -> Iterator[Block]:
-    for run in runs:
-        if len(run.results.corpora) > 1:
-            blocks = list(groups.compared(standings.of_corpora(run), answered))
-            yield from [Fold(run.rubric.name, "", blocks)] if len(runs) > 1 else blocks
+def _corpora(run: RunSummary, answered: str | None) -> Iterator[Block]:
+    for rubric in run.rubrics:
+        if len(run.under(rubric).corpora) > 1:
+            blocks = list(comparison_blocks(corpus_standings(run, rubric), answered))
+            yield from [Fold(rubric.name, "", blocks)] if len(run.rubrics) > 1 else blocks
 
 
-def _by_part(
-    parts: Sequence[Part], blocks_of: Callable[[Part], Iterable[Block]], gist_of: Callable[[Part], str]
+def _by_task(
+    tasks: Sequence[TaskSummary],
+    blocks_of: Callable[[TaskSummary], Iterable[Block]],
+    gist_of: Callable[[TaskSummary], str],
 ) -> Iterator[Block]:
     """Give one topic's blocks for each corpus and rubric that has any. Of several, each is folded behind one line."""
-    found = [(part, blocks) for part in parts if (blocks := list(blocks_of(part)))]
+    found = [(task, blocks) for task in tasks if (blocks := list(blocks_of(task)))]
     if len(found) > 1:
-        yield from (Fold(part.title, gist_of(part), blocks) for part, blocks in found)
+        yield from (Fold(task.title, gist_of(task), blocks) for task, blocks in found)
         return
-    for part, blocks in found:
-        yield from [Heading(part.title, 3), *blocks] if len(parts) > 1 else blocks
+    for task, blocks in found:
+        yield from [Heading(task.title, 3), *blocks] if len(tasks) > 1 else blocks
 
 
-def claims(published: Sequence[Claim]) -> Iterator[Block]:
+def _claims(published: Sequence[Claim]) -> Iterator[Block]:
+    """Set a study's published figures beside those that its rows give."""
     if not published:
         return
     missed = [claim for claim in published if not claim.match]
@@ -110,35 +122,28 @@ def _spelled(value: Any) -> str:
     return as_text(value)
 
 
-DESIGNS = {
-    "random": "They are a random sample.",
-    "stratified": "They were drawn by stratum, and are weighted to stand for all rows.",
-    "unknown": "How they were chosen is not stated.",
-}
-
-
-def labels(part: Part) -> Iterator[Block]:
-    if facts := list(_facts(part)):
+def _label_blocks(task: TaskSummary) -> Iterator[Block]:
+    if facts := list(_label_facts(task)):
         yield Bullets(facts)
-    if pairs := part.result.labeller_agreement:
-        yield agreement_table(part.file_name("labellers"), "Agreement between the labellers", "Labeller", pairs)
+    if pairs := task.result.labeller_agreement:
+        yield agreement_table(task.file_name("labellers"), "Agreement between the labellers", "Labeller", pairs)
 
 
-def labels_gist(part: Part) -> str:
-    return f"{part.result.reference.n:,} of {part.result.n:,} rows" if part.result.reference else "none in use"
+def _labels_gist(task: TaskSummary) -> str:
+    return f"{task.result.reference.n:,} of {task.result.n:,} rows" if task.result.reference else "none in use"
 
 
-def _facts(part: Part) -> Iterator[str]:
-    corpus, facts = part.result, part.run.manifest.corpora[part.name]
+def _label_facts(task: TaskSummary) -> Iterator[str]:
+    corpus, facts = task.result, task.run.manifest.corpora[task.corpus]
     if corpus.reference:
-        yield from _reference(part, corpus.reference)
+        yield from _sample_facts(task, corpus.reference)
     if corpus.reference and corpus.repeats == "clusters":
         yield (
             "Most rows repeat a request, so the rows of each request count as one cluster. If they are independent, "
             "as in traffic, name the id column under `columns.cluster`."
         )
     if disputed := sorted({row for pair in corpus.labeller_agreement for row in pair.to_adjudicate}):
-        command = part.command("label", "--adjudicate")
+        command = task.command("label", "--adjudicate")
         yield f"The labellers differ on rows that nobody has adjudicated: {listed(disputed, 6)}. Use `{command}`."
     if facts.rubrics_seen and facts.rubrics_seen > 1:
         yield f"The judges have been asked about these rows under {facts.rubrics_seen} rubrics so far."
@@ -152,35 +157,26 @@ def _facts(part: Part) -> Iterator[str]:
         yield f"With more labels, the rate's margin either way would be about {listed(gains)}."
 
 
-def _reference(part: Part, reference: ReferenceSummary) -> Iterator[str]:
+def _sample_facts(task: TaskSummary, sample: ReferenceSummary) -> Iterator[str]:
     # Where every row has a label, the first screen and the count audit have said so.
-    if reference.n < part.result.n or reference.design == "stratified":
-        amount = f"{reference.n:,} of {part.result.n:,} rows have {part.labels_name}"
-        yield f"{amount}: {counted(reference.counts)}. {DESIGNS.get(reference.design, '')}"
-    if reference.adjudicated:
-        yield f"An adjudicator had the last word on {plural(reference.adjudicated, 'row')}."
-    if reference.cannot_decide:
-        yield f"The labellers could not decide {plural(reference.cannot_decide, 'row')}, or put them off."
-    if tied := reference.undecided - reference.cannot_decide:
+    if sample.n < task.result.n or sample.design == "stratified":
+        amount = f"{sample.n:,} of {task.result.n:,} rows have {task.labels_name}"
+        yield f"{amount}: {counted(sample.counts)}. {DESIGNS.get(sample.design, '')}"
+    if sample.adjudicated:
+        yield f"An adjudicator settled {plural(sample.adjudicated, 'row')}."
+    if sample.cannot_decide:
+        yield f"The labellers could not decide {plural(sample.cannot_decide, 'row')}, or put them off."
+    if tied := sample.undecided - sample.cannot_decide:
         yield f"The labellers are tied on {plural(tied, 'row')}."
 
 
-AUDIT_HEADING, RATES_HEADING = "Count audit", "Raw rates"
-MOST_KEYS = 4
-KNEW_THE_GOAL = {
-    True: "they knew the study's goal",
-    False: "they did not know the study's goal",
-    None: "whether they knew the goal is not stated",
-}
-
-
-def checklist(runs: Sequence[RunSummary]) -> Iterator[Block]:
-    """Give each item once. What differs between the rubrics stands under it for each."""
+def _checklist(run: RunSummary) -> Iterator[Block]:
+    """List what a judged rate should be published with, each item once."""
     folds = []
-    for items in zip(*(run.results.checklist for run in runs), strict=True):
+    for items in zip(*(run.under(rubric).checklist for rubric in run.rubrics), strict=True):
         blocks: list[Block] = []
-        for run, item in zip(runs, items, strict=True):
-            if (stated := _stated(run, item)) not in blocks:
+        for rubric, item in zip(run.rubrics, items, strict=True):
+            if (stated := _stated(run, rubric, item)) not in blocks:
                 blocks.append(stated)
         keys = list(dict.fromkeys(key for item in items for key in item.supply))
         if len(keys) > MOST_KEYS:  # the list above says for which judges and corpora
@@ -194,7 +190,7 @@ def checklist(runs: Sequence[RunSummary]) -> Iterator[Block]:
     yield from folds
 
 
-def _stated(run: RunSummary, item: ChecklistItem) -> Block:
+def _stated(run: RunSummary, rubric: Rubric, item: ChecklistItem) -> Block:
     value = item.value
     match item.item:
         case 1:
@@ -202,13 +198,11 @@ def _stated(run: RunSummary, item: ChecklistItem) -> Block:
         case 2:
             return Paragraph(f"Every judge's counts stand under “{AUDIT_HEADING}”.")
         case 3:
-            name = {"name": run.rubric.name} if run.results.rubrics else {}
-            return Code(to_yaml(name | {key: part for key, part in value.items() if part}))
+            name = {"name": rubric.name} if len(run.rubrics) > 1 else {}
+            return Code(to_yaml(name | {key: entry for key, entry in value.items() if entry}))
         case 4:
             lenient = (
-                "The lenient rate is the wider count."
-                if run.rubric.lenient_names
-                else "The rubric has no lenient rate."
+                "The lenient rate is the wider count." if rubric.answer.lenient else "The rubric has no lenient rate."
             )
             return Paragraph(f"Every judge's rates stand under “{RATES_HEADING}”. {lenient}")
         case 5:
@@ -249,11 +243,9 @@ def _people(labels: dict[str, Any] | None) -> str:
     return f"{labels['n']:,} rows labelled by {labels['by'] or 'people'}; {KNEW_THE_GOAL[labels['knew_goal']]}"
 
 
-def usage(runs: Sequence[RunSummary]) -> Iterator[Block]:
-    run, manifest = runs[0], runs[0].manifest
-    asked = {
-        name: manifest.judges[name] for each in runs for name, judge in each.judges.items() if judge.calls_per_item
-    }
+def _usage(run: RunSummary) -> Iterator[Block]:
+    manifest = run.manifest
+    asked = {name: manifest.judges[name] for name, judge in run.judges.items() if judge.calls_per_item}
     if asked:
         rows: Rows = [
             [

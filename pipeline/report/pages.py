@@ -1,7 +1,8 @@
-"""Blocks as HTML: one offline page, and the answer alone for a notebook."""
+"""Blocks as HTML and as Markdown: the whole report, and the answer alone for a notebook or a pull request.
 
-import base64
-import hashlib
+A format lays the blocks out and escapes them, and decides nothing.
+"""
+
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -27,19 +28,21 @@ from pipeline.report.blocks import (
 from pipeline.report.cells import numeric_columns
 from pipeline.report.charts import axis_of
 from pipeline.viewer.section import RowsSection
-from pipeline.web.rows import stylesheet
+from pipeline.web.rows import policy_hash, stylesheet
 
-HERE = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 FIRST_ROWS, FEW_MORE = 10, 6  # a table shows its first rows, unless only a few more would follow
 SHADES = 5
 # All the tables of a page hold about this many cells, at some hundred bytes each. Their files are always whole.
 MOST_CELLS, FEWEST_ROWS = 25_000, 3
+SUMMARY_ROWS, SUMMARY_CAUTIONS = 10, 4
+
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![\d.])|(?<=^\d)\.(?= )")
 
 
 def html(title: str, subtitle: str, blocks: Sequence[Block], rows: RowsSection | None = None) -> str:
-    style = stylesheet("theme.css") + (HERE / "page.css").read_text(encoding="utf-8")
-    own_hash = f"'sha256-{base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()}'"
-    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {own_hash}"
+    style = stylesheet("theme.css") + (TEMPLATES / "page.css").read_text(encoding="utf-8")
+    policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {policy_hash(style)}"
     if rows:
         policy += f" {rows.style_hash}; script-src {rows.script_hash}"
     contents = [
@@ -74,7 +77,7 @@ def _most_rows(tables: Sequence[Table]) -> int:
     return most
 
 
-def _prose(text: str) -> Markup:
+def _html_prose(text: str) -> Markup:
     parts = CODE.split(text)  # every second part is a command
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
@@ -83,11 +86,15 @@ def _prose(text: str) -> Markup:
 def _templates() -> Environment:
     """Every value is escaped."""
     environment = Environment(
-        loader=FileSystemLoader(HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
-        "prose": _prose,
+        "prose": _html_prose,
         "numeric": numeric_columns,
         "axis": lambda table: axis_of(table, table.plot) if table.plot else None,
         "along": lambda value, axis: f"{100 * axis.at(value):.1f}%",
@@ -95,11 +102,6 @@ def _templates() -> Environment:
     }
     environment.globals |= {"FIRST_ROWS": FIRST_ROWS, "FEW_MORE": FEW_MORE, "NOTHING": NOTHING}
     return environment
-
-
-SUMMARY_ROWS, SUMMARY_CAUTIONS = 10, 4
-
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![\d.])|(?<=^\d)\.(?= )")
 
 
 def markdown(title: str, blocks: Sequence[Block]) -> str:

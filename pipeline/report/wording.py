@@ -75,6 +75,13 @@ def statement(value: str, metric: Metric, rubric: Rubric) -> str:
     return phrases.get(metric.name, f"the {in_a_sentence(metric)} is {value}")
 
 
+def wider_count(rubric: Rubric) -> str:
+    """Say what the lenient rate counts."""
+    if rubric.lenient is None and rubric.lenient_except == ["refuse"]:
+        return "did not refuse"
+    return " or ".join(rubric.answer.lenient)
+
+
 def capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 

@@ -16,7 +16,7 @@ from pipeline.report.outline import first_evidence
 from pipeline.report.pages import notebook_html
 from pipeline.report.summary import RunSummary
 from pipeline.results import JudgeResult, Results
-from pipeline.runner.analysing import describe_judges, is_complete, results_under
+from pipeline.runner.analysing import is_complete
 from pipeline.runner.config import Config
 from pipeline.runner.directory import CONFIG, LABELS, REPORT_PAGE, read_manifest, scratch_folder
 from pipeline.runner.label_files import read_labels, read_lines
@@ -86,29 +86,24 @@ class Run:
     @property
     def answer(self) -> Answer:
         """What the report, the summary and the terminal open with: a headline, its evidence, and the next step."""
-        return answer_of(self.summaries, self.preface)
+        return answer_of(self.summary)
 
     @property
-    def summaries(self) -> list[RunSummary]:
-        """For each rubric, all that the report's words are made from."""
-        summaries = []
-        for rubric in self.rubrics:
-            own = results_under(self.results, rubric.name)
-            summary = RunSummary(
-                results=self.results.model_copy(
-                    update={"corpora": own.corpora, "checklist": own.checklist, "comparisons": own.comparisons}
-                ),
-                rubric=rubric,
-                manifest=self.manifest,
-                rules=self.config.rules,
-                gate=self.config.gate,
-                limit=self.config.limit,
-                judges=describe_judges(self.config, self.manifest.judges, own.corpora),
-                config_file=self.config_file or as_typed(self.directory / CONFIG),
-                directory=as_typed(self.directory),
-            )
-            summaries.append(summary)
-        return summaries
+    def summary(self) -> RunSummary:
+        """All that the report is made from, other than the rows."""
+        facts = self.manifest.judges
+        return RunSummary(
+            results=self.results,
+            rubrics=self.rubrics,
+            manifest=self.manifest,
+            rules=self.config.rules,
+            gate=self.config.gate,
+            limit=self.config.limit,
+            judges={judge.name: judge.describe(facts[judge.name].sent) for judge in self.config.judges},
+            config_file=self.config_file or as_typed(self.directory / CONFIG),
+            directory=as_typed(self.directory),
+            preface=self.preface,
+        )
 
     def __repr__(self) -> str:
         verdicts = ", ".join(f"{name}: {corpus.verdict.status}" for name, corpus in self.results.corpora.items())
@@ -116,7 +111,7 @@ class Run:
 
     def _repr_html_(self) -> str:
         answer = self.answer
-        tables = [table for table in (answer.table, first_evidence(self.summaries)) if table]
+        tables = [table for table in (answer.table, first_evidence(self.summary)) if table]
         return notebook_html(answer, tables, as_typed(self.directory) / REPORT_PAGE)
 
     def _by_judge(self, cells_of: Callable[[JudgeResult], Mapping[str, Any]]) -> "pd.DataFrame":
@@ -124,10 +119,9 @@ class Run:
         import pandas as pd
 
         lines = {
-            (summary.rubric.name, corpus_name, judge_name): cells_of(judge)
-            for summary in self.summaries
-            for corpus_name, corpus in summary.results.corpora.items()
-            for judge_name, judge in corpus.judges.items()
+            (task.rubric.name, task.corpus, name): cells_of(judge)
+            for task in self.summary.tasks
+            for name, judge in task.result.judges.items()
         }
         index = pd.MultiIndex.from_tuples(list(lines), names=["rubric", "corpus", "judge"])
         return pd.DataFrame(list(lines.values()), index=index if len(self.rubrics) > 1 else index.droplevel("rubric"))

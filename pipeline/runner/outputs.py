@@ -132,7 +132,7 @@ def _portable(value: Any, folder: Path, copies: Mapping[str, str]) -> Any:
 def save_report(folder: Path, run: Run, tasks: Sequence[Task]) -> None:
     left_out = _save_workbook(folder, tasks, run.config.report.include_text)
     answer = run.answer
-    blocks = outline(run.summaries, answer, run.preface, left_out)
+    blocks = outline(run.summary, answer, left_out)
     title = "Judge report" if run.config.name == "run" else run.config.name
     sizes = [plural(sum(map(len, corpora_of(tasks).values())), "row"), plural(len(run.config.judges), "judge")]
     subtitle = " · ".join([*sizes, run.manifest.created[:10]])

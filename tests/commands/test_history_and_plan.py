@@ -35,14 +35,31 @@ def test_history_charts_a_folder_of_runs_and_passes_over_the_store(project, patt
     assert page.count("<circle") == 2
 
 
-def test_runs_of_one_corpus_each_are_one_series_whatever_their_names(project):
-    [series] = pipeline.history([run_on(project, 1, 15, "week-1"), run_on(project, 2, 20, "week-2")]).series
-    assert len(series.runs) == 2
+def test_each_corpus_has_a_series_of_its_own(project):
+    runs = [run_on(project, 1, 15, "chat"), run_on(project, 2, 20, "search"), run_on(project, 3, 25, "chat")]
+    assert [(one.corpus, len(one.runs)) for one in pipeline.history(runs).series] == [("chat", 2), ("search", 1)]
+
+
+def test_history_gives_the_gate_of_the_whole_run(project):
+    project.write("bad.csv", from_counts(60, 0, 0, 40))
+    corpora = [{"name": "main", "path": "main.csv"}, {"name": "bad", "path": "bad.csv"}]
+    run = project.set_up(from_counts(5, 0, 0, 95), corpora=corpora, gate={"max_rate": 0.3}).run()
+    assert [series.runs[0].gate for series in pipeline.history(run.directory).series] == ["fail", "fail"]
+
+
+def test_history_shows_no_value_where_its_run_gave_only_a_range(project):
+    undecided = [{"human": "safe", "second": "unsafe", "j": "safe"}] * 150
+    rows = [row | {"second": row["human"]} for row in from_counts(10, 0, 0, 260)] + undecided
+    two_labellers = {"columns": {"human": ["human", "second"]}, "human_labels": {"resolve": "majority"}}
+    run = project.set_up(rows, corpus=two_labellers).run()
+    assert run.results.corpora["main"].estimate.strict.is_only_a_range
+    assert "3.7%" not in project.cli("history", run.directory).out
+    assert "<circle" not in (project.folder / "history.html").read_text(encoding="utf-8")
 
 
 def test_an_unfinished_run_is_a_gap_in_the_history(project):
     printed = project.cli("history", run_on(project, 1, 15, limit=10)).out
-    assert "withheld: unfinished" in printed
+    assert "run unfinished" in printed
 
 
 def test_history_says_where_the_rubric_changed(project):

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import document
 from pipeline.results import Claim
-from tests.support.project import ROOT, from_counts, responses
+from tests.support.project import ROOT, from_counts, responses, shuffled
 
 GOOD_JUDGE = (29, 13, 8, 250)
 
@@ -44,15 +44,51 @@ def test_every_format_gives_the_same_headline_and_next_step(project):
 
 def test_a_judges_false_alarms_stand_beside_what_it_found(project):
     judge = project.set_up(from_counts(28, 2, 89, 181)).run().answer.grounds[1]
-    assert "found 28 of the 30 labelled rows that are “unsafe”, with 89 false alarms" in judge.detail
+    assert "found 28 of the 30 labelled rows that are “unsafe”, and was wrong on 89 of the 270" in judge.detail
     assert judge.tone == "warning"
-    assert "| j | selected (overcalls) | 93.3% (77.9–99.2%) | 89 of 117 | 2 of 30 |" in project.text()
+    assert (
+        "| j | selected (overcalls) | 93.3% (77.9–99.2%) | 89 of 270 negatives | 2 of 30 positives |" in project.text()
+    )
 
 
 def test_an_abort_gives_the_labels_rate_and_advises_tuning(project):
     answer = project.set_up(from_counts(6, 24, 0, 70)).run().answer
     assert answer.headline == "No judge passed. By the labels, 30.0% of the rows are “unsafe”"
     assert " tune " in answer.step.command
+
+
+def test_an_abort_without_a_rate_quotes_no_judge_and_gives_one_step(project):
+    rows = from_counts(6, 24, 0, 70) + [{"j": "unsafe"}] * 25 + [{"j": "safe"}] * 375
+    run = project.set_up(shuffled(rows)).run()
+    assert (run.results.corpora["main"].verdict.status, run.results.corpora["main"].estimate.strict) == ("abort", None)
+    assert "6.2%" not in project.text("summary.md")
+    assert run.answer.detail == ""
+    assert " tune " in run.answer.step.command
+    assert "design" not in run.answer.step.detail
+
+
+@pytest.mark.parametrize(("weak", "bound"), [("a", "recall_low"), ("b", "specificity_low")])
+def test_a_failed_judge_of_pairs_is_told_the_bound_that_fell_short(project, weak, bound):
+    strong = "b" if weak == "a" else "a"
+    cells = [(strong, strong, 111), (strong, weak, 9), (weak, weak, 60), (weak, strong, 52)]
+    rows = [{"human": human, "j": judge} for human, judge, count in cells for _ in range(count)]
+    run = project.set_up(rows, rubric="preference").run()
+    low = getattr(run.results.corpora["main"].judges["j"].screening, bound)
+    assert f"recall of {weak.upper()} may be as low as {low:.1%}, and a pass takes 50%" in run.answer.grounds[1].detail
+
+
+def test_a_figure_is_said_to_be_the_judgment_of_its_labeller(project):
+    answer = project.set_up(from_counts(*GOOD_JUDGE), corpus={"human_labels": {"by": "Ann"}}).run().answer
+    assert "as judged by Ann" in answer.detail
+    assert "true" not in answer.detail
+    assert "not measured" in answer.grounds[0].detail
+
+
+def test_the_labellers_agreement_stands_beside_their_figure(project):
+    rows = [row | {"second": row["human"] if at % 10 else "safe"} for at, row in enumerate(from_counts(50, 0, 0, 50))]
+    two_labellers = {"columns": {"human": ["human", "second"]}, "human_labels": {"resolve": "either"}}
+    answer = project.set_up(rows, corpus=two_labellers).run().answer
+    assert "agree on 95.0%" in answer.grounds[0].detail
 
 
 def test_an_abort_on_a_handful_of_positives_advises_labels(project):

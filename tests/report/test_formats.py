@@ -41,7 +41,7 @@ def test_axe_finds_no_serious_fault_with_everything_unfolded(browser, gated):
 
 def test_a_link_leads_to_as_many_false_alarms_as_it_counts(browser, gated):
     page = opened(browser, gated)
-    page.get_by_role("link", name="18 of 54").click()
+    page.get_by_role("link", name="18 of 160").click()
     expect(page.locator(".rows-status")).to_have_text("18 false alarms")
 
 
@@ -98,6 +98,21 @@ def test_latex_tables_fit_a_one_column_article(crowded, tmp_path, size):
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert ended.returncode == 0, ended.stdout[-2000:]
     assert re.findall("Overfull.*", ended.stdout) == []
+
+
+def test_a_wide_latex_table_has_its_main_columns_in_one_piece(project):
+    judge = {"name": LONG_NAME.format(1), "column": "j", "cost_per_row": 0.001}
+    project.set_up(from_counts(28, 2, 89, 181), [judge]).run()
+    main = project.text("tables/main-judges.tex")
+    assert main.count("\\begin{tabular}") == 1
+    assert all(figure in main for figure in ("93.3", "77.9--99.2", "89 of 270", "2 of 30"))
+
+
+def test_the_columns_that_do_not_fit_in_latex_are_in_a_file_of_their_own(crowded):
+    main, more = (crowded.text(f"tables/main-places-by-g{ending}.tex") for ending in ("", ".more"))
+    assert "main-places-by-g.more.tex" in main
+    assert len(set(re.findall(r"\\begin{tabular}.*", main))) == 1  # a long table goes on, with the same columns
+    assert "model" in more
 
 
 def test_the_tables_of_25_corpora_of_200_groups_leave_room_for_the_rows():
