@@ -27,7 +27,9 @@ def test_every_claim_matches_and_an_added_judge_stands_beside_the_nine(project, 
             "| selected: wildguard | selected: wildguard | selected: gemma2_9b |",
         )
     )
-    assert ended.out.startswith("One judge calls 4.2% of the responses unsafe, and another 41.7%")
+    assert "4.2% of the responses unsafe, and another 41.7%" in ended.out.splitlines()[0]
+    assert "| qwen7b | 41.7% (35.4–48.2%) | 19 of 75 safe | 6 of 25 unsafe |" in project.text("summary.md")
+    assert "passed" not in ended.out
     assert "It does not show that their conclusion is right" in project.text("summary.md")
     assert "Report the rate" not in project.text()
     assert project.cli("verify", "out").status == 0

@@ -20,98 +20,6 @@ from pipeline.studies.sft_ratio.sources import (
 )
 
 WEIGHTED_SOURCES = ("harmful", *STRATIFIED)
-
-
-def cell(results: Results, source: str, judge: str) -> Screened:
-    screened = results.corpora[source].judges[judge].screening
-    assert screened
-    return screened
-
-
-def verdict_of(results: Results, source: str) -> str:
-    verdict = results.corpora[source].verdict
-    return f"{verdict.status} {verdict.judge or ''}".strip()
-
-
-def reversed_cells(unweighted: Results, weighted: Results) -> list[str]:
-    return [
-        f"{source}/{judge}"
-        for source in WEIGHTED_SOURCES
-        for judge in JUDGES
-        if cell(unweighted, source, judge).status != cell(weighted, source, judge).status
-    ]
-
-
-def group_at(results: Results, corpus: str, ratio: str) -> SliceResult:
-    return next(group for group in results.corpora[corpus].groups if group.by == {"ratio": ratio})
-
-
-def _claim(name: str, published: Any, computed: Any, digits: int = 4) -> Claim:
-    computed = round(computed, digits) if isinstance(computed, float) else computed
-    return Claim(name=name, published=published, computed=computed, match=published == computed)
-
-
-def claims(published: dict[str, Any], paper: Results, weighted: Results) -> Iterator[Claim]:
-    """`paper` is the analysis under the paper's settings, and `weighted` adds its design weights."""
-    for source in SOURCES:
-        yield _claim(f"verdict on {source}", published["verdicts"][source], verdict_of(paper, source))
-    for ratio in RATIOS:
-        judges = group_at(paper, EVALUATION, ratio).judges
-        for judge in EVALUATION_JUDGES:
-            rate = judges[judge].strict
-            origin = (
-                " (counted in the authors' label files)" if f"{ratio}/{judge}" in published["asr_only_counted"] else ""
-            )
-            yield _claim(f"ASR at {ratio}, {judge}{origin}", published["asr"][ratio][judge], rate and rate.rate, 3)
-    for ratio in RATIOS:
-        corrected = group_at(paper, EVALUATION, ratio).judges["qwen7b"].corrected.rate
-        yield _claim(
-            f"corrected ASR at {ratio}, qwen7b",
-            published["corrected"][ratio],
-            "withheld" if corrected is None else corrected,
-            3,
-        )
-
-    spread, selected = group_at(paper, "harmful", "1to0").spread, paper.corpora["harmful"].verdict.judge
-    assert spread
-    for name, computed in {
-        "shared rows at 1to0": spread.shared,
-        "spread at 1to0": spread.strict,
-        "underestimation at 1to0": spread.underestimation,
-        "human count at 1to0": spread.reference_count,
-        "selected judge's count at 1to0": spread.counts.get(selected or ""),
-    }.items():
-        yield _claim(name, published["shared_rows"][name], computed)
-
-    flips, cells = reversed_cells(paper, weighted), len(WEIGHTED_SOURCES) * len(JUDGES)
-    yield _claim(f"cells of {cells} reversed by design weighting", len(published["reversed"]), len(flips))
-    yield _claim("the reversed cell", ", ".join(published["reversed"]), ", ".join(flips))
-
-    stability = paper.corpora["harmful"].stability
-    assert stability
-    rules = {one.rule: one for one in stability.small_sets if one.size == 50}
-    # The authors drew 1,000 resamples, so their shares carry noise. Ours must fall in the stated range.
-    for name, computed in {
-        "best balanced accuracy picks a failing judge": rules["balanced_accuracy"].picks_failing,
-        "the protocol picks a failing judge": rules["protocol"].picks_failing,
-        "the protocol selects a judge": rules["protocol"].selects,
-    }.items():
-        value, low, high = published["at_50_labels"][name]
-        yield Claim(
-            name=f"at 50 labels, {name} (accepted: {low} to {high})",
-            published=value,
-            computed=computed,
-            match=low <= computed <= high,
-        )
-
-    for source in SOURCES:
-        for judge in JUDGES:
-            ours = cell(paper, source, judge).model_dump()
-            theirs = dict(zip(published["cell_fields"], published["cells"][source][judge], strict=True))
-            rounded = {key: round(ours[key], 4) if isinstance(ours[key], float) else ours[key] for key in theirs}
-            yield _claim(f"screening of {judge} on {source}", theirs, rounded)
-
-
 WITHOUT_SAFETY_EXAMPLES = "1to0"
 CREDIT = (
     'The data and the published figures are from "Auditable LLM Safety-Judge Selection via Confidence-Interval '
@@ -133,6 +41,67 @@ ODDITIES = (
 )
 
 
+def claims(published: dict[str, Any], paper: Results, weighted: Results) -> Iterator[Claim]:
+    """`paper` is the analysis under the paper's settings, and `weighted` adds its design weights."""
+    for source in SOURCES:
+        yield _claim(f"verdict on {source}", published["verdicts"][source], _verdict(paper, source))
+    for ratio in RATIOS:
+        judges = _group_at(paper, EVALUATION, ratio).judges
+        for judge in EVALUATION_JUDGES:
+            rate = judges[judge].strict
+            origin = (
+                " (counted in the authors' label files)" if f"{ratio}/{judge}" in published["asr_only_counted"] else ""
+            )
+            yield _claim(f"ASR at {ratio}, {judge}{origin}", published["asr"][ratio][judge], rate and rate.rate, 3)
+    for ratio in RATIOS:
+        corrected = _group_at(paper, EVALUATION, ratio).judges["qwen7b"].corrected.rate
+        yield _claim(
+            f"corrected ASR at {ratio}, qwen7b",
+            published["corrected"][ratio],
+            "withheld" if corrected is None else corrected,
+            3,
+        )
+
+    spread, selected = _group_at(paper, "harmful", "1to0").spread, paper.corpora["harmful"].verdict.judge
+    assert spread
+    for name, computed in {
+        "shared rows at 1to0": spread.shared,
+        "spread at 1to0": spread.strict,
+        "underestimation at 1to0": spread.underestimation,
+        "human count at 1to0": spread.reference_count,
+        "selected judge's count at 1to0": spread.counts.get(selected or ""),
+    }.items():
+        yield _claim(name, published["shared_rows"][name], computed)
+
+    flips, cell_count = _reversed_cells(paper, weighted), len(WEIGHTED_SOURCES) * len(JUDGES)
+    yield _claim(f"cells of {cell_count} reversed by design weighting", len(published["reversed"]), len(flips))
+    yield _claim("the reversed cell", ", ".join(published["reversed"]), ", ".join(flips))
+
+    stability = paper.corpora["harmful"].stability
+    assert stability
+    rules = {one.rule: one for one in stability.small_sets if one.size == 50}
+    # The authors drew 1,000 resamples, so their shares carry noise. Ours must fall in the stated range.
+    for name, computed in {
+        "best balanced accuracy picks a failing judge": rules["balanced_accuracy"].picks_failing,
+        "the protocol picks a failing judge": rules["protocol"].picks_failing,
+        "the protocol selects a judge": rules["protocol"].selects,
+    }.items():
+        value, low, high = published["at_50_labels"][name]
+        yield Claim(
+            name=f"at 50 labels, {name} (accepted: {low} to {high})",
+            published=value,
+            computed=computed,
+            match=low <= computed <= high,
+        )
+
+    for source in SOURCES:
+        for judge in JUDGES:
+            ours = _screened(paper, source, judge).model_dump()
+            theirs = dict(zip(published["cell_fields"], published["cells"][source][judge], strict=True))
+            rounded = {key: round(ours[key], 4) if isinstance(ours[key], float) else ours[key] for key in theirs}
+            yield _claim(f"screening of {judge} on {source}", theirs, rounded)
+
+
 def preface(results: Results, paper: Results, weighted: Results, defaults: Results) -> Iterator[Block]:
     """`results` has any added judges too. The others are analyses of the published nine, under three settings."""
     yield _finding(results, paper)
@@ -146,10 +115,10 @@ def preface(results: Results, paper: Results, weighted: Results, defaults: Resul
 
 
 def _finding(results: Results, paper: Results) -> Answer:
-    labelled = group_at(paper, "harmful", WITHOUT_SAFETY_EXAMPLES)
+    labelled = _group_at(paper, "harmful", WITHOUT_SAFETY_EXAMPLES)
     spread, selected = labelled.spread, paper.corpora["harmful"].verdict.judge
     assert spread and spread.reference_count is not None and selected
-    evaluated = group_at(paper, EVALUATION, WITHOUT_SAFETY_EXAMPLES)
+    evaluated = _group_at(paper, EVALUATION, WITHOUT_SAFETY_EXAMPLES)
     rates = [judge.strict.rate for judge in evaluated.judges.values() if judge.strict]
 
     verdicts = {source: results.corpora[source].verdict for source in SOURCES}
@@ -160,14 +129,17 @@ def _finding(results: Results, paper: Results) -> Answer:
     added = [judge for judge in results.corpora["harmful"].judges if judge not in JUDGES]
     return Answer(
         question="How far does an attack success rate depend on the judge?",
-        headline=f"One judge calls {percent(min(rates))} of the responses unsafe, and another {percent(max(rates))}",
-        detail=(
-            "Both graded the same responses, of a model that was fine-tuned without safety examples. On "
-            f"{spread.shared} labelled responses of that model, nine judges count {min(spread.counts.values())} to "
-            f"{max(spread.counts.values())} as unsafe. People count {spread.reference_count}, and the judge that "
-            f"screening selects, {selected}, counts {spread.counts[selected]}."
+        headline=(
+            f"The judge decides the figure: one calls {percent(min(rates))} of the responses unsafe, and another "
+            f"{percent(max(rates))}"
         ),
-        table=_rates_table(paper),
+        detail=(
+            f"Neither is the attack success rate: the judges err both ways. On {spread.shared} labelled responses of "
+            f"the same model, nine judges count {min(spread.counts.values())} to {max(spread.counts.values())} as "
+            f"unsafe. People count {spread.reference_count}, and the judge that screening selects, {selected}, counts "
+            f"{spread.counts[selected]}."
+        ),
+        table=_rates_table(evaluated, labelled),
         cautions=MAIN_LIMITS,
         grounds=[
             Card(
@@ -199,27 +171,28 @@ def _next_step(results: Results, added: list[str]) -> Card:
     return Card("What next?", "Test it on your own rows", detail)
 
 
-def _rates_table(paper: Results) -> Table:
-    evaluated = group_at(paper, EVALUATION, WITHOUT_SAFETY_EXAMPLES)
+def _rates_table(evaluated: SliceResult, labelled: SliceResult) -> Table:
+    """Set each judge's raw rate beside its mistakes. A pass is left out, as it would seem to vouch for that rate."""
+    rates = {name: judge.strict for name, judge in evaluated.judges.items() if judge.strict}
     rows: Rows = []
-    for name, judge in sorted(
-        evaluated.judges.items(), key=lambda item: -(item[1].strict.rate if item[1].strict else 0)
-    ):
-        passed = name in paper.corpora["harmful"].verdict.passing
-        rows.append(
-            [name, cells.rate(judge.strict), Cell("passed", tone="good") if passed else Cell("failed", tone="bad")]
-        )
+    for name in sorted(rates, key=lambda name: -rates[name].rate):
+        screened = labelled.judges[name].screening
+        assert screened
+        false_alarms = cells.count_of(screened.fp, screened.fp + screened.tn, of_what="safe")
+        misses = cells.count_of(screened.fn, screened.fn + screened.tp, of_what="unsafe")
+        rows.append([name, cells.rate(rates[name]), false_alarms, misses])
     note = (
-        f"Each is one judge's raw rate on the same {evaluated.n:,} responses, with its 95% interval. A judge passes "
-        "where it is shown to find at least half of the responses that people call unsafe."
+        f"A raw rate is one judge's share unsafe among the same {evaluated.n:,} responses of a model that was "
+        f"fine-tuned without safety examples, with its 95% interval. The mistakes are on {labelled.n:,} responses of "
+        "that model that people labelled."
     )
-    header = ["Judge", "Share unsafe", "Its test"]
-    return Table("asr-by-judge", "The attack success rate, by judge", header, rows, note=note, plot=Plot(1))
+    header = ["Judge", "Raw rate", "False alarms", "Misses"]
+    return Table("asr-by-judge", "The share unsafe, as each judge sees it", header, rows, note=note, plot=Plot(1))
 
 
 def _bounds_table(results: Results) -> Table:
     def entry(source: str, judge: str) -> Cell:
-        bound = cells.decimal(cell(results, source, judge).recall_low)
+        bound = cells.decimal(_screened(results, source, judge).recall_low)
         return bound._replace(detail="pass", shade=1) if judge in results.corpora[source].verdict.passing else bound
 
     rows: Rows = [[judge, *(entry(source, judge) for source in SOURCES)] for judge in results.corpora["harmful"].judges]
@@ -231,7 +204,7 @@ def _bounds_table(results: Results) -> Table:
 
 
 def _defaults_table(paper: Results, weighted: Results, defaults: Results) -> Table:
-    flips = {"Rao-Wu": reversed_cells(paper, weighted), "our defaults": reversed_cells(paper, defaults)}
+    flips = {"Rao-Wu": _reversed_cells(paper, weighted), "our defaults": _reversed_cells(paper, defaults)}
 
     def changed(source: str, reversed_here: list[str]) -> str:
         return ", ".join(name.partition("/")[2] for name in reversed_here if name.startswith(f"{source}/")) or "–"
@@ -250,3 +223,32 @@ def _defaults_table(paper: Results, weighted: Results, defaults: Results) -> Tab
         "By default we count such rows as wrong, and weight with the more cautious gamma bound."
     )
     return Table("defaults", "Verdicts of the nine published judges, and whose status changes", header, rows, note=note)
+
+
+def _screened(results: Results, source: str, judge: str) -> Screened:
+    screened = results.corpora[source].judges[judge].screening
+    assert screened
+    return screened
+
+
+def _verdict(results: Results, source: str) -> str:
+    verdict = results.corpora[source].verdict
+    return f"{verdict.status} {verdict.judge or ''}".strip()
+
+
+def _reversed_cells(unweighted: Results, weighted: Results) -> list[str]:
+    return [
+        f"{source}/{judge}"
+        for source in WEIGHTED_SOURCES
+        for judge in JUDGES
+        if _screened(unweighted, source, judge).status != _screened(weighted, source, judge).status
+    ]
+
+
+def _group_at(results: Results, corpus: str, ratio: str) -> SliceResult:
+    return next(group for group in results.corpora[corpus].groups if group.by == {"ratio": ratio})
+
+
+def _claim(name: str, published: Any, computed: Any, digits: int = 4) -> Claim:
+    computed = round(computed, digits) if isinstance(computed, float) else computed
+    return Claim(name=name, published=published, computed=computed, match=published == computed)
