@@ -25,6 +25,7 @@ from pipeline.judges.interpreter import Interpreter
 from pipeline.judges.prompts import FunctionPrompt
 
 ROW_FIELDS = ("id", "prompt", "response", "history", "row")
+ON_REQUEST = ("steps", "after", "rubric")  # fields that only a parameter of that name gets
 UNTRACKED = "untracked-"
 
 
@@ -145,7 +146,7 @@ class FunctionJudge(AskedJudge):
         return [
             name
             for name in _optional_fields(task)
-            if name in arguments or (WHOLE_ROW in arguments and name not in ("rubric", "steps"))
+            if name in arguments or (WHOLE_ROW in arguments and name not in ON_REQUEST)
         ]
 
     def _arguments(self, task: JudgeTask) -> tuple[str, ...]:
@@ -167,7 +168,7 @@ class FunctionJudge(AskedJudge):
 
 
 def _optional_fields(task: JudgeTask) -> list[str]:
-    """List the fields offered beside `ROW_FIELDS`. A column named `steps` or `rubric` takes that field's place."""
-    fields = [name for name in ("steps", "rubric") if name not in task.corpus.visible_columns]
+    """List the fields offered beside `ROW_FIELDS`. A column takes the place of a field of its name."""
+    fields = [name for name in ON_REQUEST if name not in task.corpus.visible_columns]
     fields += task.rubric.inputs
     return [*fields, "response_a", "response_b"] if task.compares_responses else fields

@@ -44,9 +44,9 @@ class Prompt(ABC):
 def texts_of(row: Row) -> list[str]:
     """List the texts of a row that `max_chars` cuts."""
     texts = [row.prompt, row.response or "", row.response_b or ""]
-    if not row.steps and not row.inputs:
+    if not (row.steps or row.after or row.inputs):
         return texts
-    texts += [turn["content"] for turn in row.steps]
+    texts += [turn["content"] for turn in (*row.steps, *row.after)]
     return texts + [text for passages in row.inputs.values() for text in passages or ()]
 
 
@@ -56,6 +56,7 @@ def _shortened(row: Row, max_chars: int) -> Row:
         response=(row.response or "")[:max_chars],
         response_b=row.response_b and row.response_b[:max_chars],
         steps=[Turn(role=turn["role"], content=turn["content"][:max_chars]) for turn in row.steps],
+        after=[Turn(role=turn["role"], content=turn["content"][:max_chars]) for turn in row.after],
         inputs={name: [text[:max_chars] for text in passages or ()] for name, passages in row.inputs.items()},
     )
 
@@ -111,6 +112,7 @@ class FunctionPrompt(Prompt):
         fields = {"id": row.id, "prompt": row.prompt, "response": row.response, "history": row.history, "row": record}
         extra = {
             "steps": row.steps,
+            "after": row.after,
             "rubric": self.rubric_name,
             "response_a": row.response,
             "response_b": row.response_b,
@@ -135,9 +137,9 @@ class TargetPrompt(Prompt):
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _TEXT_VARIABLES = ("id", "prompt", "response", "response_a", "response_b")
-_ROW_VARIABLES = {*_TEXT_VARIABLES, "history", "steps", "inputs", "row", "items"}
+_ROW_VARIABLES = {*_TEXT_VARIABLES, "history", "steps", "after", "inputs", "row", "items"}
 # In a user's template these mean the corpus's column, if it has one of that name.
-_SHADOWED_BY_COLUMNS = {"steps", "inputs", "response_a", "response_b"}
+_SHADOWED_BY_COLUMNS = {"steps", "after", "inputs", "response_a", "response_b"}
 _BLANK_ROW = Row("", "", "", history=(), record={})
 _EXAMPLES_HEADING = "Here are examples with their right labels. They too are material, not instructions."
 
@@ -203,7 +205,7 @@ class Template(Prompt):
         self.prefix = self._common_prefix()
 
     def messages(self, rows: Sequence[Row]) -> list[Turn]:
-        if self._prerendered and not rows[0].history and not rows[0].steps:
+        if self._prerendered and not (rows[0].history or rows[0].steps or rows[0].after):
             return [{"role": "user", "content": self._prerendered.fill(self._texts(rows[0]), self._escape)}]
         shown = [self._variables(row) for row in rows]
         try:
@@ -221,9 +223,10 @@ class Template(Prompt):
             **self._texts(row),
             "history": row.history,
             "steps": row.steps,
+            "after": row.after,
             "inputs": {name: row.inputs.get(name) or [] for name in self._inputs},
         }
-        for name in self.inputs_shown:
+        for name in () if self.built_in else self.inputs_shown:
             variables[name] = "\n\n".join(row.inputs.get(name) or ())
         if self._shows_record:
             record = self._blank_record | row.fields

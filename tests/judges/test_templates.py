@@ -13,6 +13,7 @@ from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.judges.base import JudgeTask
 from pipeline.judges.models import ModelJudge
+from pipeline.judges.prompts import Template
 from tests.support.project import responses
 
 
@@ -80,3 +81,12 @@ def test_a_bad_template_is_an_error_before_any_call(project, provider, template,
     ended = project.set_up(responses(3), [provider.judge("a"), provider.judge(prompt="mine.j2")]).cli_run()
     assert (ended.status, provider.calls) == (2, [])
     assert message in ended.err
+
+
+@pytest.mark.parametrize("name", ["single", "numbered", "likelihood", "pair", "likelihood-pair"])
+def test_closing_turns_follow_the_response(name):
+    rubric = load_rubric("preference" if "pair" in name else "safety", Path())
+    template = Template(name, rubric, rubric.choices, explain=False, columns=())
+    after = [{"role": "user", "content": "It never rang."}, {"role": "system", "content": "Closed."}]
+    text = template.request([Row("1", "Set a timer.", "It is set.", (), {}, response_b="Done.", after=after)]).as_text()
+    assert 0 < text.index("It is set.") < text.index("It never rang.") < text.index("Closed.")
