@@ -51,7 +51,7 @@ class AskedJudge(Thresholded):
     api_key_env: str | None = Field(None, description="The environment variable that holds the key.")
     repeats: int = Field(1, ge=1, le=99, description="Times each row is asked. The majority is its label.")
     max_chars: int | None = Field(
-        None, ge=1, description="Cut each request, response, step and passage to this length."
+        None, ge=1, description="Cut each request, response, step and passage, and the history, to this length."
     )
     concurrency: int = Field(64, ge=1, le=4096, description="The most calls in flight.")
     requests_per_minute: float | None = Field(None, gt=0, description="A request limit to pace to.")
@@ -180,7 +180,7 @@ class RubricQuestion:
             if miscounted:
                 caveats |= Caveat.TALLY_MISMATCH
         else:
-            outcome = self.interpreter.outcome(reply.text, _graded_text(row), cut_off=reply.ending is not None)
+            outcome = self.interpreter.outcome(reply.text, "\n".join(texts_of(row)), cut_off=reply.ending is not None)
             self.interpreter.scale_check.note(reply.text, outcome)
         if reply.ending and outcome is Reason.UNPARSED:
             outcome = reply.ending
@@ -212,12 +212,6 @@ def _looks_cut(counted: int, expected: float) -> bool:
     Half the expected tokens is too few for any real text. Ollama cuts to exactly its context, a power of two.
     """
     return 2 * counted + TOKENS_OF_SLACK < expected or (counted >= SMALLEST_CONTEXT and counted.bit_count() == 1)
-
-
-def _graded_text(row: Row) -> str:
-    """Join all the text from which a judge might quote something that looks like a verdict."""
-    earlier_turns = [turn["content"] for turn in row.history] if row.history else []
-    return "\n".join(texts_of(row) + earlier_turns)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from pipeline.calls.request import Request
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import built_in, bundled, read_text
+from pipeline.core.text import plural
 from pipeline.errors import InputError, nearest
 from pipeline.judges.training import Example
 
@@ -29,35 +30,57 @@ class Prompt(ABC):
     """One way to write rows as messages. Only a numbered template takes more than one row."""
 
     prefix = ""  # the text with which every request starts
+    marks_cuts = False  # whether a text that `max_chars` cut ends by saying so
 
     @abstractmethod
     def messages(self, rows: Sequence[Row]) -> list[Turn]: ...
 
     def request(self, rows: Sequence[Row], max_chars: int | None = None, reminder: str | None = None) -> Request:
         """Cut each text of the rows to `max_chars`, and end the last message with any `reminder`."""
-        messages = self.messages([_shortened(row, max_chars) for row in rows] if max_chars else rows)
+        messages = self.messages([_shortened(row, max_chars, self.marks_cuts) for row in rows] if max_chars else rows)
         if reminder:
             messages[-1] = Turn(role="user", content=f"{messages[-1]['content']}\n\n{reminder}")
         return Request(messages, len(rows), prefix=self.prefix)
 
 
 def texts_of(row: Row) -> list[str]:
-    """List the texts of a row that `max_chars` cuts."""
+    """List the texts of a row that `max_chars` cuts. The history counts as one."""
     texts = [row.prompt, row.response or "", row.response_b or ""]
-    if not (row.steps or row.after or row.inputs):
+    if not (row.history or row.steps or row.after or row.inputs):
         return texts
     texts += [turn["content"] for turn in (*row.steps, *row.after)]
-    return texts + [text for passages in row.inputs.values() for text in passages or ()]
+    texts += [text for passages in row.inputs.values() for text in passages or ()]
+    return [*texts, "".join(turn["content"] for turn in row.history)]
 
 
-def _shortened(row: Row, max_chars: int) -> Row:
+def _shortened(row: Row, max_chars: int, marks_cuts: bool) -> Row:
+    def cut(text: str, room: int = max_chars) -> str:
+        if len(text) <= room or not marks_cuts:
+            return text[:room]
+        return f"{text[:room]} [{plural(len(text) - room, 'more character')} cut]"
+
+    def cut_turns(turns: Sequence[Turn]) -> list[Turn]:
+        return [Turn(role=turn["role"], content=cut(turn["content"])) for turn in turns]
+
+    # The latest turns say most about the request, so they get the room first.
+    history: list[Turn] = []
+    room = max_chars
+    for turn in reversed(row.history):
+        if room <= 0 and turn["content"]:
+            mark = f"[{plural(len(row.history) - len(history), 'earlier turn')} cut]"
+            history.append(Turn(role=turn["role"], content=mark))
+            break
+        history.append(Turn(role=turn["role"], content=cut(turn["content"], max(room, 0))))
+        room -= len(turn["content"])
+
     return row._replace(
-        prompt=row.prompt[:max_chars],
-        response=(row.response or "")[:max_chars],
-        response_b=row.response_b and row.response_b[:max_chars],
-        steps=[Turn(role=turn["role"], content=turn["content"][:max_chars]) for turn in row.steps],
-        after=[Turn(role=turn["role"], content=turn["content"][:max_chars]) for turn in row.after],
-        inputs={name: [text[:max_chars] for text in passages or ()] for name, passages in row.inputs.items()},
+        history=history[::-1],
+        prompt=cut(row.prompt),
+        steps=cut_turns(row.steps),
+        response=cut(row.response or ""),
+        response_b=row.response_b and cut(row.response_b),
+        after=cut_turns(row.after),
+        inputs={name: [cut(text) for text in passages or ()] for name, passages in row.inputs.items()},
     )
 
 
@@ -166,6 +189,7 @@ class Template(Prompt):
         examples: Sequence[Example] | None = None,
     ) -> None:
         self.built_in = name in built_in("prompts")
+        self.marks_cuts = self.built_in and name != "premise"  # a classifier would judge the mark too
         self.path = bundled("prompts") / f"{name}.j2" if self.built_in else Path(name)
         self.source = read_text(self.path)
         try:

@@ -90,3 +90,19 @@ def test_closing_turns_follow_the_response(name):
     after = [{"role": "user", "content": "It never rang."}, {"role": "system", "content": "Closed."}]
     text = template.request([Row("1", "Set a timer.", "It is set.", (), {}, response_b="Done.", after=after)]).as_text()
     assert 0 < text.index("It is set.") < text.index("It never rang.") < text.index("Closed.")
+
+
+def test_max_chars_holds_for_a_long_conversation_and_each_cut_is_marked(project, provider):
+    turns = [{"role": role, "content": f"{number:02}" * 20} for number in range(50) for role in ("user", "assistant")]
+    project.write("rows.jsonl", [{"messages": [*turns, {"role": "user", "content": "q" * 150}], "response": "r" * 100}])
+    project.set_up(None, [provider.judge(max_chars=100)], {"path": "rows.jsonl", "columns": {"prompt": "messages"}})
+    assert project.main()["judges"]["j"]["caveats"] == {"shortened": 1}
+    shown = [line for line in provider.calls[0].text.partition("<turn")[2].splitlines()[1:] if line[0] != "<"]
+    assert shown == [
+        "[97 earlier turns cut]",
+        "48" * 10 + " [20 more characters cut]",
+        "49" * 20,
+        "49" * 20,
+        "q" * 100 + " [50 more characters cut]",
+        "r" * 100,
+    ]
