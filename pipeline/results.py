@@ -532,12 +532,41 @@ class GateCheck(Result):
     # `sample` for labels of unknown design that are taken for a random sample.
     method: str | None = None
     judge: str | None = None  # whose raw labels those are; null for the judges' mean
-    # Why it is inconclusive: too_wide | near_limit | unknown_rows | no_figure | needs_labels | unsettled
+    # Why it is inconclusive: too_wide | near_limit | unknown_rows | no_figure | needs_labels | unsettled, or with every
+    # changed row labelled, few_rows | other_rows
     reason: str | None = None
     more_labels: int | None = None  # with `more_rows`, what would probably decide it if the estimate holds
     more_rows: int | None = None
-    more_in: str | None = None  # where the labels go: corpus | baseline | both
+    more_in: str | None = None  # where the labels go: corpus | baseline | both | changes, by `label --gate`
     explanation: str = ""
+
+
+class CaseCounts(Result):
+    """How a gated corpus's rows stand to its baseline's."""
+
+    rubric: str
+    corpus: str
+    identical: int | None  # rows with the same request and response; null where a side has no responses
+    changed: int  # its other rows that the baseline has a counterpart of
+    added: int
+    removed: int  # rows that only the baseline has
+    left_out: int  # those of them that do not count, which is all or none
+    unlabelled: int  # rows of either side that differ and have no label
+    unlabelled_ids: list[str]
+    worse: int  # cases; `regressions` lists the first 1,000
+
+
+class Regression(Result):
+    """A case that got worse. One with several rows is shown by the row that got worst."""
+
+    corpus: str
+    rubric: str
+    id: str
+    baseline_id: str
+    unit: str | None = None
+    before: str | float  # a class or a score
+    after: str | float
+    by: str  # human | reference, if model-labelled | a judge's name
 
 
 class GateResult(Result):
@@ -547,6 +576,8 @@ class GateResult(Result):
     blocks: bool
     explanation: str = ""  # the answer, and the first check that stands in the way
     checks: list[GateCheck]
+    cases: list[CaseCounts] = []
+    regressions: list[Regression] = []
 
 
 class PeriodResult(Result):

@@ -1,0 +1,378 @@
+"""A release beside its baseline, case by case: which responses changed, and which of them to label.
+
+A case is a request with its responses on both sides, or a unit with its rows. Identical responses differ by exactly
+zero, whatever their label, so only the changed cases need people. Arrays over rows hold the release's rows and then the
+baseline's.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings
+from pipeline.analysis.units import first_rows, rater_column
+from pipeline.core.arrays import Floats, Ints, Mask, distinct, mean_where_given
+from pipeline.core.labels import Labels, Reason
+from pipeline.core.metric import Metric
+from pipeline.results import CaseCounts
+from pipeline.stats.sample_sizes import allocate, stratum_shares
+
+MOST_REMOVED = 0.1
+"""Up to this share of the baseline's rows may be missing from the release, and are then left out of the baseline too.
+With more, as after a crash, the rest do not speak for the whole."""
+
+MOVED = 0.15  # of the metric's scale; the judges' mean is also in doubt this far from either end
+KEY_BITS = 56
+
+# How often the judges are expected to be wrong about a case: where they are sure that nothing moved, and elsewhere.
+WRONG_IF_STILL, WRONG_OTHERWISE = 0.05, 0.3
+
+
+class Side(NamedTuple):
+    """The release or its baseline. Each array is in the order of the ratings."""
+
+    ratings: Ratings
+    contents: Ints | None  # a hash of all that a labeller is shown of a row; None where the corpus has no responses
+    prompts: Ints  # a hash of the user's last message alone
+    labels: Labels  # every label that was given to these rows, or to any that read the same
+    by_model: Mask  # which of them a model gave
+
+
+class CaseDraw(NamedTuple):
+    """One round of changed cases. A case's key is a hash of its rows' contents, so it is the same in any release."""
+
+    strata: Mapping[int, int]  # of each case that could have been picked
+    picked: Set[int]
+
+
+class Values(NamedTuple):
+    """One rater's value of a metric on the rows of both sides, or on their units, each known by its first row."""
+
+    rows: Ints
+    values: Floats
+    sizes: Floats
+    floors: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    after: Side
+    before: Side
+    draws: Sequence[CaseDraw] = ()
+
+    # Which rows belong together
+
+    @cached_property
+    def is_after(self) -> Mask:
+        return np.arange(self.after.ratings.n + self.before.ratings.n) < self.after.ratings.n
+
+    @property
+    def can_be_labelled(self) -> bool:
+        return self.after.contents is not None and self.before.contents is not None
+
+    @cached_property
+    def contents(self) -> Ints:
+        if self.after.contents is None or self.before.contents is None:
+            return np.arange(len(self.is_after))
+        return np.concatenate([self.after.contents, self.before.contents])
+
+    @cached_property
+    def _names(self) -> Ints:
+        """Each row's id, or the name of its unit, as a number."""
+        names = np.concatenate([unit_names(side.ratings) for side in self.sides])
+        return np.unique(names, return_inverse=True)[1]
+
+    @cached_property
+    def is_identical(self) -> Mask:
+        """Which rows have a twin on the other side. A unit's rows have twins only if all of them do."""
+        contents = self.contents
+        if self._has_units:
+            units = _joined(self._names, self.is_after)
+            contents = _joined(contents, _sums(units, contents))
+        identical = np.zeros(len(contents), bool)
+        for keys in (_joined(contents, self._names), contents):
+            rows = np.flatnonzero(~identical)
+            rows = rows[np.argsort(self._names[rows], kind="stable")]
+            turns = _turns(_joined(keys[rows], self.is_after[rows]))
+            identical[rows] = _on_both_sides(_joined(keys[rows], turns), self.is_after[rows])
+        return identical
+
+    @cached_property
+    def _pairing(self) -> tuple[Ints, Mask]:
+        """A key that the rows of one changed case share, and which rows are in a case that both sides have."""
+        prompts = np.concatenate([side.prompts for side in self.sides])
+        requests = _joined(np.concatenate([side.ratings.table.requests for side in self.sides]), prompts)
+        if self._has_units:
+            ways = [_joined(self._names, self._first_of_unit(prompts)), self._first_of_unit(prompts)]
+        else:  # a release may change the system prompt, the passages that it retrieves, or the name of its group
+            ways = [_joined(requests, self._groups), _joined(self._names, prompts), requests]
+        if self._has_units or self.after.ratings.table.finite:  # only there is a name sure to mean the same case
+            ways.append(self._names)
+        keys, paired = _joined(ways[0], self.is_after), self.is_identical.copy()
+        for way in ways:
+            rows = np.flatnonzero(~paired)
+            rows = rows[_on_both_sides(way[rows], self.is_after[rows])]
+            keys[rows], paired[rows] = way[rows], True
+        return keys, paired
+
+    @cached_property
+    def _is_left_out(self) -> Mask:
+        removed = ~self._pairing[1] & ~self.is_after
+        return removed & bool(removed.sum() <= MOST_REMOVED * self.before.ratings.n)
+
+    @cached_property
+    def of_row(self) -> Ints:
+        """Each row's changed case, numbered from 0, or -1 for a row that is identical or left out."""
+        changed = ~self.is_identical & ~self._is_left_out
+        cases = np.full(len(changed), -1)
+        cases[changed] = np.unique(self._pairing[0][changed], return_inverse=True)[1]
+        return cases
+
+    @cached_property
+    def keys(self) -> Ints:
+        """The key of each changed case."""
+        rows = np.flatnonzero(self.of_row >= 0)
+        keys = np.zeros(self.of_row.max() + 1, np.int64)
+        np.add.at(keys, self.of_row[rows], np.where(self.is_after[rows], self.contents[rows], -self.contents[rows]))
+        return np.asarray(_joined(_turns(keys), keys) % 2**KEY_BITS)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the rows are all there is. A pinned baseline need not have said so, if it has the same cases."""
+        has_other_cases = (~self._pairing[1] & ~self.is_after & ~self._is_left_out).any()
+        return self.after.ratings.table.finite and (self.before.ratings.table.finite or not has_other_cases)
+
+    @property
+    def sizes_differ(self) -> bool:
+        return self.after.ratings.n != self.before.ratings.n - int(self._is_left_out.sum())
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.after, self.before
+
+    @property
+    def _has_units(self) -> bool:
+        return all(side.ratings.table.units for side in self.sides)
+
+    @property
+    def _groups(self) -> Ints:
+        factors = [side.ratings.table.groups for side in self.sides]
+        columns = [np.zeros(len(self.is_after), int)]
+        for name in sorted(factors[0].keys() & factors[1].keys()):
+            numbers = {value: number for number, value in enumerate(factors[0][name].values)}
+            theirs = np.array([numbers.get(value, -1) for value in factors[1][name].values])
+            columns.append(np.concatenate([factors[0][name].codes, theirs[factors[1][name].codes]]))
+        return _joined(*columns)
+
+    def _first_of_unit(self, keys: Ints) -> Ints:
+        after, before = (side.ratings.units.first_rows[side.ratings.units.of_row] for side in self.sides)
+        return np.asarray(keys[np.concatenate([after, before + len(after)])])
+
+    def _per_case(self, rows: Ints, values: Floats | Mask) -> Floats:
+        """Sum the values of these rows in each changed case."""
+        return np.bincount(self.of_row[rows] + 1, values, len(self.keys) + 1)[1:].astype(float)
+
+    def per_row(self, values: Floats | Mask, otherwise: float) -> Floats:
+        """Give each row the value of its changed case."""
+        return np.asarray(np.append(values, otherwise)[self.of_row])
+
+    # What people have read
+
+    @cached_property
+    def is_read(self) -> Mask:
+        """Which rows have a label, or were looked at and could not be decided."""
+        return np.concatenate([side.labels.settled() != Reason.BLANK.code for side in self.sides])
+
+    @cached_property
+    def is_settled(self) -> Mask:
+        """Which changed cases have no row left to read."""
+        return np.asarray(self._per_case(np.arange(len(self.of_row)), ~self.is_read) == 0)
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether every changed row has a label, and none was left undecided."""
+        return bool(np.concatenate([side.labels.labelled for side in self.sides])[self.of_row >= 0].all())
+
+    def rows_of(self, cases: Mask | None = None, *, read: bool = False) -> Ints:
+        """Return the unread rows, or else the read ones, of these changed cases or of all. Repeats count once."""
+        chosen = self.of_row >= 0 if cases is None else np.append(cases, False)[self.of_row]
+        rows = np.flatnonzero(chosen & (self.is_read == read))
+        return np.asarray(rows[np.sort(np.unique(self.contents[rows], return_index=True)[1])])
+
+    def picked_by(self, draws: Iterable[CaseDraw]) -> Mask:
+        return np.isin(self.keys, [key for draw in draws for key in draw.picked])
+
+    @cached_property
+    def _started_draws(self) -> list[CaseDraw]:
+        return [draw for draw in self.draws if (self.picked_by([draw]) & self.is_settled).any()]
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether people have labelled every changed case, or have begun on a sample of them."""
+        return bool(self.is_settled.all() or self._started_draws)
+
+    def sample(self) -> tuple[Mask, Floats]:
+        """Return which changed cases count, and how many each stands for.
+
+        A draw's cases stand for their strata. A case in no sampled stratum, or in a finished one, speaks for itself.
+        """
+        strata, picked = self._strata_in(self._started_draws) + 1, self.picked_by(self._started_draws)
+        sizes, picks, waiting = (np.bincount(strata, among)[strata] for among in (None, picked, ~self.is_settled))
+        is_sampled = (strata > 0) & (picks > 0) & (waiting > 0)
+        return picked | ~is_sampled, np.where(is_sampled, sizes / np.maximum(picks, 1), 1.0)
+
+    @property
+    def undrawn(self) -> Mask:
+        """Which changed cases wait for labels, and could have been picked by no draw so far."""
+        return (self._strata_in(self.draws) < 0) & ~self.is_settled
+
+    @property
+    def method(self) -> str:
+        if not self.is_settled.all() and self._started_draws:
+            return "panel"
+        by_model = np.concatenate([side.by_model for side in self.sides])
+        return "reference" if by_model[self.of_row >= 0].any() else "human"
+
+    def _strata_in(self, draws: Sequence[CaseDraw]) -> Ints:
+        """Two cases had the same chance if every draw had them in one stratum, or lacked both. -1 is for no chance."""
+        codes = [np.array([draw.strata.get(key, -1) for key in self.keys.tolist()], int) for draw in draws]
+        codes.append(np.full(len(self.keys), -1))
+        return np.where(np.max(codes, axis=0) >= 0, np.unique(_joined(*codes), return_inverse=True)[1], -1)
+
+    def counts(self, rubric: str, corpus: str, worse: int) -> CaseCounts:
+        paired, ids = self._pairing[1], np.concatenate([side.ratings.table.ids for side in self.sides])
+        unread = self.rows_of() if self.can_be_labelled else np.zeros(0, int)
+        return CaseCounts(
+            rubric=rubric,
+            corpus=corpus,
+            identical=int((self.is_identical & self.is_after).sum()) if self.can_be_labelled else None,
+            changed=int((paired & ~self.is_identical & self.is_after).sum()),
+            added=int((~paired & self.is_after).sum()),
+            removed=int((~paired & ~self.is_after).sum()),
+            left_out=int(self._is_left_out.sum()),
+            unlabelled=len(unread),
+            unlabelled_ids=list(dict.fromkeys(map(str, ids[unread])))[:MAX_LISTED_IDS],
+            worse=worse,
+        )
+
+    # A metric on each case
+
+    def by_people(self, metric: Metric) -> Values:
+        return self._values(metric, self.after.labels, self.before.labels)
+
+    def by_judge(self, metric: Metric, judge: str) -> Floats:
+        return self._values(
+            metric, self.after.ratings.table.judges[judge], self.before.ratings.table.judges[judge]
+        ).values
+
+    def _values(self, metric: Metric, after: Labels, before: Labels) -> Values:
+        parts = []
+        for side, labels, start in ((self.after, after, 0), (self.before, before, self.after.ratings.n)):
+            column = rater_column(side.ratings, metric, labels)
+            rows = first_rows(side.ratings, metric) if metric.reduce in ("any", "all") else np.arange(side.ratings.n)
+            floors = np.zeros(len(rows)) if column.floors is None else column.floors
+            parts.append((start + rows, column.observed, column.sizes, floors))
+        values = Values._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        return Values._make(array[~self._is_left_out[values.rows]] for array in values)
+
+    def votes(self, metric: Metric) -> Floats:
+        """Return the judges' mean on each row or unit, with their probabilities where they gave any."""
+        if metric.predictor and metric.reduce not in ("any", "all"):
+            metric = replace(metric, values=metric.predictor)
+        after, before = (Labels.blank(side.labels.names, side.ratings.n) for side in self.sides)
+        pairs = [(after, before)]
+        pairs += [(self.after.ratings.table.judges[name], before) for name in self.after.ratings.asked_throughout]
+        pairs += [(after, self.before.ratings.table.judges[name]) for name in self.before.ratings.asked_throughout]
+        votes = np.array([self._values(metric, *pair).values for pair in pairs])
+        return np.nan_to_num(mean_where_given(votes), nan=0.5)
+
+    def means(self, of: Values, values: Floats) -> tuple[Floats, Floats]:
+        """Return each changed case's mean in the release and in the baseline. It is NaN where a side lacks the case."""
+        after, before = (
+            self._per_case(of.rows[own], (of.sizes * values)[own])
+            / np.where(sizes := self._per_case(of.rows[own], of.sizes[own]), sizes, np.nan)
+            for own in (self.is_after[of.rows], ~self.is_after[of.rows])
+        )
+        return after, before
+
+    # The draw
+
+    def draw(self, metric: Metric, n: int, rng: np.random.Generator) -> CaseDraw:
+        """Pick whole cases, one at least, until `n` rows wait for a label. Cases keep the strata of earlier draws."""
+        kinds, wrong = self._kinds(metric)
+        earlier = self._strata_in(self.draws)
+        framed = np.flatnonzero((earlier >= 0) | ~self.is_settled)
+        strata = np.unique(np.where(earlier >= 0, earlier, -1 - kinds)[framed], return_inverse=True)[1]
+        taken = self.picked_by(self.draws)
+        sizes = np.bincount(strata).astype(float)
+        shares = stratum_shares(sizes, np.bincount(strata, wrong[framed]) / sizes)
+        have = np.bincount(strata, taken[framed]).astype(int)
+        is_open = np.bincount(strata, ~self.is_settled[framed]) > 0
+        room = np.where(is_open, sizes.astype(int) - have, 0)
+
+        queue = rng.permutation(np.flatnonzero(~taken[framed]))
+        turns = _turns(strata[queue])
+
+        def picks(count: int) -> Mask:
+            picked = np.zeros(len(self.keys), bool)
+            picked[framed[queue[turns < allocate(count, shares, have, room)[strata[queue]]]]] = True
+            return picked
+
+        def rows_waiting(count: int) -> int:
+            return len(self.rows_of(taken | picks(count)))
+
+        counts = range(int(room.sum()) + 1)
+        fitting, fewest = (bisect.bisect_right(counts, rows, key=rows_waiting) for rows in (n, 0))
+        picked = picks(max(fitting - 1, fewest))
+        frame = dict(zip(self.keys[framed].tolist(), strata.tolist(), strict=True))
+        return CaseDraw(frame, set(self.keys[picked].tolist()))
+
+    def _kinds(self, metric: Metric) -> tuple[Ints, Floats]:
+        """Sort the cases by how the judges' votes moved, or else by their doubt. Say how often each is misjudged."""
+        after, before = self.means(self.by_people(metric), self.votes(metric))
+        move = np.nan_to_num(after) - np.nan_to_num(before)
+        in_doubt = (np.abs(after - 0.5) < 0.5 - MOVED) | (np.abs(before - 0.5) < 0.5 - MOVED)
+        kinds = np.select([move > MOVED, move < -MOVED, in_doubt], [1, 2, 3], 0)
+        sides = np.isnan(after) + 2 * np.isnan(before)
+        return 4 * sides + kinds, np.where(kinds == 0, WRONG_IF_STILL, WRONG_OTHERWISE)
+
+
+def unit_names(ratings: Ratings) -> NDArray[np.object_]:
+    """Return the name of each row's unit, or without units its id."""
+    units = ratings.table.units
+    return np.asarray(np.array(units.of_row.values, object)[units.of_row.codes] if units else ratings.table.ids)
+
+
+def _joined(*columns: Ints | Mask) -> Ints:
+    """Hash several keys into one. The product wraps around."""
+    keys = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        keys = (keys + column) * 0x5851F42D4C957F2D
+    return keys
+
+
+def _sums(groups: Ints, values: Ints) -> Ints:
+    """Give each row the sum of its group's values, which no order of the rows changes."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    sums = np.zeros(len(codes), np.int64)
+    np.add.at(sums, codes, values)
+    return sums[codes]
+
+
+def _turns(keys: Ints) -> Ints:
+    """Count, for each row, the earlier rows with the same key."""
+    in_order = np.argsort(keys, kind="stable")
+    turns = np.empty(len(keys), int)
+    turns[in_order] = np.arange(len(keys)) - np.searchsorted(keys[in_order], keys[in_order])
+    return turns
+
+
+def _on_both_sides(keys: Ints, is_after: Mask) -> Mask:
+    return np.isin(keys, np.intersect1d(distinct(keys[is_after]), distinct(keys[~is_after]), assume_unique=True))
