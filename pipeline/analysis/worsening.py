@@ -1,0 +1,188 @@
+"""What the changed cases do to a metric: its change from the baseline, and the cases that got worse."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.cases import Cases, Side, Values, unit_names
+from pipeline.analysis.ratings import MAX_LISTED_IDS
+from pipeline.core.arrays import Floats, Ints, mean_where_given
+from pipeline.core.labels import Labels
+from pipeline.core.metric import Metric
+from pipeline.results import Regression
+from pipeline.stats.intervals import Bounds, difference_bounds
+from pipeline.stats.means import Column, mean_of
+
+NO_CHANGE = 1e-6  # scores are 32-bit floats
+
+# Before any label is seen, this share of a move in the judges' votes is believed, as firmly as after so many cases.
+BELIEVED, BELIEF_STRENGTH = 0.5, 2.0
+
+
+def change_by_people(cases: Cases, metric: Metric, alpha: float) -> Bounds:
+    """Return the release's metric minus the baseline's. An unread case that no draw stands for counts either way."""
+    if not len(cases.keys):
+        return Bounds(0.0, 0.0, 0.0, 0.0, 0.0, label_share=0.0)
+    human = cases.by_people(metric)
+    counted = _column(cases, human, _predicted(cases, human, cases.votes(metric)))
+    sampled, weights = (cases.per_row(of_cases, 1)[human.rows] for of_cases in cases.sample())
+    estimated = counted._replace(observed=np.where(sampled, human.values, np.nan), sampled=sampled > 0, weights=weights)
+    bounds = _difference(cases, human, estimated, alpha, cases.is_finite)
+    if not cases.is_finite:
+        return bounds
+    possible = _difference(cases, human, counted, alpha, finite=True)
+    value, low, high, at_least, at_most = np.clip(bounds[:5], possible.low, possible.high).tolist()
+    return Bounds(value, low, high, at_least, at_most, label_share=1.0)
+
+
+def change_by_judges(cases: Cases, metric: Metric, judges: Sequence[str], alpha: float) -> Bounds:
+    """Return the same by these judges' mean, which people overrule on each case that they have settled.
+
+    A judge's errors are a matter of chance on any rows, so the interval is never that of a finite corpus.
+    """
+    human = cases.by_people(metric)
+    votes = mean_where_given(np.array([cases.by_judge(metric, judge) for judge in judges]))
+    overruled = (cases.per_row(cases.is_settled, 0)[human.rows] > 0) & ~np.isnan(human.values)
+    judged = human._replace(values=np.where(overruled, human.values, votes))
+    return _difference(cases, judged, _column(cases, judged, cases.votes(metric)), alpha, finite=False)
+
+
+def _predicted(cases: Cases, human: Values, votes: Floats) -> Floats:
+    """Return the votes, with each case's move shrunk to the share of it that people confirm in the other cases."""
+    moves = np.nan_to_num(np.subtract(*cases.means(human, votes)))
+    changes = np.subtract(*cases.means(human, human.values))
+    confirmed, tested = np.nan_to_num(changes * moves), np.where(np.isnan(changes), 0, moves**2)
+    believed = (confirmed.sum() - confirmed + BELIEVED * BELIEF_STRENGTH) / (tested.sum() - tested + BELIEF_STRENGTH)
+    doubted = cases.per_row((1 - np.clip(believed, 0, 1)) * moves, 0)[human.rows]
+    return votes + np.where(cases.is_after[human.rows], -doubted, doubted) / 2
+
+
+def _column(cases: Cases, known: Values, predicted: Floats) -> Column:
+    """Return a column of both sides, in which each row speaks for itself and a case's rows share a cluster."""
+    clusters = np.concatenate([side.ratings.table.requests for side in cases.sides])
+    changed = np.flatnonzero(cases.of_row >= 0)
+    firsts = changed[np.unique(cases.of_row[changed], return_index=True)[1]]
+    clusters[changed] = (cases.keys if cases.is_finite else clusters[firsts])[cases.of_row[changed]]
+    ones = np.ones(len(known.rows))
+    return Column(known.values, predicted, ones > 0, ones, clusters[known.rows], known.sizes, known.floors)
+
+
+def _difference(cases: Cases, known: Values, column: Column, alpha: float, finite: bool) -> Bounds:
+    # Identical rows are all given one value, which cancels.
+    same, is_after = cases.is_identical[known.rows], cases.is_after[known.rows]
+    least, likeliest, most = (
+        float(np.where(np.isnan(known.values), otherwise, known.values)[same].mean()) if same.any() else 0.0
+        for otherwise in (known.floors, column.predicted, 1.0)
+    )
+    column = column._replace(
+        observed=np.where(same, likeliest, column.observed), predicted=np.where(same, likeliest, column.predicted)
+    )
+    after, before = column.take(np.flatnonzero(is_after)), column.take(np.flatnonzero(~is_after))
+    bounds = difference_bounds(mean_of(after, finite=finite), mean_of(before, finite=finite), alpha)
+
+    # It does not quite cancel where rows were added, since the identical ones are then a smaller share of one side.
+    gap = np.average(same[is_after], weights=after.sizes) - np.average(same[~is_after], weights=before.sizes)
+    down, up = sorted((gap * (least - likeliest), gap * (most - likeliest)))
+    value, low, high, at_least, at_most = np.add(bounds[:5], [0, down, up, down, up]).round(12).tolist()
+    return Bounds(value, low, high, at_least, at_most, bounds.label_share)
+
+
+# The cases that got worse
+
+
+class Worse(NamedTuple):
+    """How one case got worse."""
+
+    by_how_much: float
+    metric: Metric
+    judge: str | None  # None where people found it
+
+
+class _ShownRow(NamedTuple):
+    id: str
+    label: str | float  # a class or a score
+    badness: float
+
+
+def worse_cases(cases: Cases, metrics: Sequence[Metric], judges: Sequence[str]) -> dict[int, Worse]:
+    """Find the cases that are worse in any of these metrics.
+
+    People decide where they have labelled both sides. Elsewhere at least half of the judges must see it.
+    """
+    found: dict[int, Worse] = {}
+    for metric in metrics:
+        human = cases.by_people(metric)
+        by_people = _worsening(cases, metric, human, human.values)
+        for case in np.flatnonzero(by_people > NO_CHANGE).tolist():
+            found[case] = Worse(by_people[case], metric, None)
+
+        by_judge = {judge: _judged_worsening(cases, metric, human, judge) for judge in judges}
+        judges_who_see_it = sum(worsening > NO_CHANGE for worsening in by_judge.values())
+        is_worse = np.isnan(by_people) & (2 * judges_who_see_it >= len(judges))
+        for judge, worsening in by_judge.items():
+            for case in np.flatnonzero(is_worse & (worsening > NO_CHANGE)).tolist():
+                found.setdefault(case, Worse(worsening[case], metric, judge))
+    return found
+
+
+def _worsening(cases: Cases, metric: Metric, of: Values, values: Floats) -> Floats:
+    after, before = cases.means(of, values)
+    return before - after if metric.higher_is_better else after - before
+
+
+def _judged_worsening(cases: Cases, metric: Metric, human: Values, judge: str) -> Floats:
+    """A label on one side is enough to clear a case, where it leaves no room for what the judge sees."""
+    judged = cases.by_judge(metric, judge)
+    corrected = np.where(np.isnan(human.values), judged, human.values)
+    return np.minimum(_worsening(cases, metric, human, judged), _worsening(cases, metric, human, corrected))
+
+
+def regressions(cases: Cases, worse: dict[int, Worse], corpus: str) -> list[Regression]:
+    """List the cases that people found before the judges' own, and among each the worst first."""
+    rows_by_case = np.argsort(cases.of_row, kind="stable")
+    starts = np.searchsorted(cases.of_row[rows_by_case], np.arange(len(cases.keys) + 1))
+
+    def place(case: int) -> tuple[bool, float, int]:
+        return worse[case].judge is not None, -worse[case].by_how_much, rows_by_case[starts[case]]
+
+    return [
+        _regression(cases, rows_by_case[starts[case] : starts[case + 1]], worse[case], corpus)
+        for case in sorted(worse, key=place)[:MAX_LISTED_IDS]
+    ]
+
+
+def _regression(cases: Cases, rows: Ints, worse: Worse, corpus: str) -> Regression:
+    """Show a case of several rows by the one that worsened most, or else by its worst now and its best before."""
+    ratings = cases.after.ratings
+    rows_after, rows_before = rows[cases.is_after[rows]], rows[~cases.is_after[rows]] - ratings.n
+    after, before = _shown_rows(cases.after, rows_after, worse), _shown_rows(cases.before, rows_before, worse)
+    pairs = [(row, before[row_id]) for row_id, row in after.items() if row_id in before]
+    pairs.append((max(after.values(), key=attrgetter("badness")), min(before.values(), key=attrgetter("badness"))))
+    new, old = max(pairs, key=lambda pair: pair[0].badness - pair[1].badness)
+    by_model = cases.after.by_model[rows_after].any() or cases.before.by_model[rows_before].any()
+    return Regression(
+        corpus=corpus,
+        rubric=ratings.rubric.name,
+        id=new.id,
+        baseline_id=old.id,
+        unit=unit_names(ratings.take(rows_after))[0] if ratings.table.units else None,
+        before=old.label,
+        after=new.label,
+        by=worse.judge or ("reference" if by_model else "human"),
+    )
+
+
+def _shown_rows(side: Side, rows: Ints, worse: Worse) -> dict[str, _ShownRow]:
+    """Return, by id, those of these rows that the rater who found the case worse has labelled."""
+    table, metric = side.ratings.table, worse.metric
+    labels: Labels = (table.judges[worse.judge] if worse.judge else side.labels).take(rows)
+    badness = metric.values(labels) * (-1 if metric.higher_is_better else 1)
+    if metric.reduce and table.units and table.units.points is not None:
+        badness = badness * table.units.points[rows]
+    return {
+        str(row_id): _ShownRow(str(row_id), labels.names[code] if np.isnan(score) else round(float(score), 4), bad)
+        for row_id, code, score, bad in zip(table.ids[rows], labels.settled(), labels.score, badness, strict=True)
+        if not np.isnan(bad)
+    }
