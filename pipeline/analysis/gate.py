@@ -1,6 +1,7 @@
 """The release check. Each limit is about a true figure, and is held against that figure's whole interval.
 
-Only human labels on the rows themselves can pass a limit. Weaker evidence can fail one.
+Only human labels on the rows themselves can pass a limit, and a response that has not changed needs none. Weaker
+evidence can fail one.
 """
 
 from collections.abc import Sequence
@@ -8,11 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.cases import Cases
 from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
-from pipeline.analysis.estimate import first_draw_size
+from pipeline.analysis.estimate import SUGGESTED_LABELS, first_draw_size
 from pipeline.analysis.panel import Means
 from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, needed_to_clear
 from pipeline.analysis.settings import Gate, Limit
+from pipeline.analysis.units import rater_column
+from pipeline.analysis.worsening import NO_CHANGE, change_by_judges, change_by_people, regressions, worse_cases
 from pipeline.core.arrays import mean_where_given
 from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
@@ -37,6 +41,7 @@ class GatedCorpus(NamedTuple):
     result: CorpusResult
     arm: ComparisonArm
     baseline: ComparisonArm | None
+    cases: Cases | None = None  # None also where the baseline's rows were not kept
 
     @property
     def first_labels(self) -> SampleSizeNeeded:
@@ -60,7 +65,14 @@ def check_gate(gate: Gate, corpora: Sequence[GatedCorpus], complete: bool, alpha
     if status == "fail":  # no more evidence would let this release out
         checks = [check.model_copy(update=dict.fromkeys(("more_labels", "more_rows", "more_in"))) for check in checks]
     blocks = status == "fail" or (status == "inconclusive" and gate.inconclusive == "fail")
-    return GateResult(status=status, passed=status == "pass", blocks=blocks, checks=checks)
+    result = GateResult(status=status, passed=status == "pass", blocks=blocks, checks=checks)
+    for corpus in corpora:
+        if complete and corpus.cases and corpus.baseline:
+            judges = _deciding_judges([corpus.arm, corpus.baseline], corpus.arm.metrics[STRICT])
+            worse = worse_cases(corpus.cases, gate.compared(corpus.rubric.name, corpus.arm.metrics), judges)
+            result.cases.append(corpus.cases.counts(corpus.rubric.name, corpus.name, len(worse)))
+            result.regressions += regressions(corpus.cases, worse, corpus.name)
+    return result
 
 
 def _checks_of(corpus: GatedCorpus, gate: Gate, complete: bool, alpha: float) -> list[GateCheck]:
@@ -120,20 +132,56 @@ def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
         assert corpus.baseline is not None, "the config has checked that there is one"
         arms["baseline"] = corpus.baseline
 
-    by_labels = _by_labels(corpus, limit, alpha)
-    outcome = _decide(by_labels, limit, arms, alpha) if by_labels else None
-    if outcome and outcome.status != "inconclusive":
-        return _limit_result(corpus, limit, outcome, by_labels)
+    cases, by_labels = corpus.cases, _by_labels(corpus, limit, alpha)
+    by_cases = _by_cases(cases, limit, by_labels, alpha) if cases else None
+    evidence = by_cases or by_labels
+    if evidence and (status := _status(evidence.bounds, limit)) != "inconclusive":
+        return _limit_result(corpus, limit, Outcome(status), evidence)
 
-    weaker = _by_weaker_evidence(list(arms.values()), limit, alpha)
-    if weaker and _excess(weaker.bounds, limit).low > 0:
+    labels_overrule = cases and by_cases and (cases.is_settled.all() or len(cases.rows_of(read=True)) >= FEW_LABELS)
+    weaker = None if labels_overrule else _by_weaker_evidence(list(arms.values()), cases, limit, alpha)
+    if weaker and _status(weaker.bounds, limit) == "fail":
         return _limit_result(corpus, limit, Outcome("fail"), weaker)
-    if outcome:
-        return _limit_result(corpus, limit, outcome, by_labels)
-    unlabelled = [name for name, arm in arms.items() if not (arm.means and limit.metric.name in arm.means.by_metric)]
-    reason = "needs_labels" if weaker else "no_figure"
-    outcome = Outcome("inconclusive", reason, corpus.first_labels, _one_or_both(unlabelled))
-    return _limit_result(corpus, limit, outcome, weaker)
+
+    if cases and by_cases:
+        return _limit_result(corpus, limit, _to_decide_by_cases(cases, by_cases, limit, alpha), by_cases)
+    if by_labels:
+        outcome = _to_decide_by_labels(by_labels, limit, arms, alpha)
+    else:
+        lacking = [name for name, arm in arms.items() if _mean_in(arm.means, limit.metric) is None]
+        outcome = Outcome(
+            "inconclusive", "needs_labels" if weaker else "no_figure", corpus.first_labels, _side(lacking)
+        )
+    waiting = len(cases.rows_of()) if cases and cases.can_be_labelled and limit.kind == "max_worsening" else 0
+    # Labels on the changed rows tell more, unless it would mean starting over on very many.
+    if cases and waiting and (not by_labels or waiting <= max(SUGGESTED_LABELS, outcome.more.labels)):
+        outcome = _label_changes("too_wide" if by_labels else outcome.reason, _rows_to_start_on(cases) or waiting)
+    return _limit_result(corpus, limit, outcome, by_labels or weaker)
+
+
+def _by_cases(cases: Cases, limit: Limit, rival: Change | None, alpha: float) -> Change | None:
+    """Return the limited figure by the changed cases, where it says more than `rival`, by each side's own labels.
+
+    Before people have begun on those cases it says nothing, unless so few changed that no label could matter.
+    """
+    has_identical_rows = cases.is_identical.any()
+    if not cases.can_be_labelled or (rival and not has_identical_rows and not cases.draws):
+        return None
+    metric = limit.metric
+    if limit.kind == "max_worsening":
+        bounds = _as_worsening(change_by_people(cases, metric, alpha), metric)
+        is_begun, method = cases.is_begun, cases.method
+    else:  # the baseline's labels serve the release's identical rows, and the unread rows count either way
+        ratings = cases.after.ratings
+        mean = mean_of(rater_column(ratings, metric, cases.after.labels), finite=ratings.table.finite)
+        bounds = _limited_figure([mean], metric, alpha)
+        is_nearly_read = cases.is_read[cases.is_identical].all() and len(cases.rows_of()) <= SUGGESTED_LABELS
+        is_begun = bool(has_identical_rows and is_nearly_read)
+        method = "reference" if cases.after.by_model.any() else "human"
+    if has_identical_rows and method != "panel" and _status(bounds, limit) != "inconclusive":
+        return Change(bounds, method)
+    is_narrower = rival is None or bounds.high - bounds.low <= rival.bounds.high - rival.bounds.low + NO_CHANGE
+    return Change(bounds, method) if is_begun and is_narrower else None
 
 
 def _by_labels(corpus: GatedCorpus, limit: Limit, alpha: float) -> Change | None:
@@ -150,7 +198,9 @@ def _by_labels(corpus: GatedCorpus, limit: Limit, alpha: float) -> Change | None
     return None
 
 
-def _by_weaker_evidence(arms: Sequence[ComparisonArm], limit: Limit, alpha: float) -> Change | None:
+def _by_weaker_evidence(
+    arms: Sequence[ComparisonArm], cases: Cases | None, limit: Limit, alpha: float
+) -> Change | None:
     """Return the limited figure by labels of unknown design, or where an arm has few labels or none, by the judges."""
     metric = limit.metric
     means = [_mean_in(arm.means or arm.means_if_random(), metric) for arm in arms]
@@ -158,14 +208,22 @@ def _by_weaker_evidence(arms: Sequence[ComparisonArm], limit: Limit, alpha: floa
         is_all_known = all(arm.means for arm in arms)
         return None if is_all_known else Change(_limited_figure(list(filter(None, means)), metric, alpha), "sample")
 
+    judges = _deciding_judges(arms, metric)
+    if not judges:
+        return None
+    if cases and limit.kind == "max_worsening":
+        bounds = _as_worsening(change_by_judges(cases, metric, judges, alpha), metric)
+    else:
+        columns = [arm.judge_columns(metric) for arm in arms]
+        bounds = _limited_figure([mean_of(_averaged([own[one] for one in judges])) for own in columns], metric, alpha)
+    return Change(bounds, "judge", judges[0] if len(judges) == 1 else None)
+
+
+def _deciding_judges(arms: Sequence[ComparisonArm], metric: Metric) -> list[str]:
+    """Return the selected judge, or else all that have labelled every arm."""
     columns = [arm.judge_columns(metric) for arm in arms]
     shared = [judge for judge in columns[0] if all(_has_values(own.get(judge)) for own in columns)]
-    if not shared:
-        return None
-    selected = next((arm.judge for arm in arms if arm.judge in shared), shared[0] if len(shared) == 1 else None)
-    judges = [selected] if selected else shared
-    raw_means = [mean_of(_averaged([own[judge] for judge in judges])) for own in columns]
-    return Change(_limited_figure(raw_means, metric, alpha), "judge", selected)
+    return [arm.judge for arm in arms if arm.judge in shared][:1] or shared
 
 
 def _mean_in(means: Means | None, metric: Metric) -> Mean | None:
@@ -201,32 +259,69 @@ def _excess(figure: Bounds, limit: Limit) -> Bounds:
     return figure.scaled(-1, limit.value) if limit.kind == "min" else figure.scaled(1, -limit.value)
 
 
-def _decide(evidence: Change, limit: Limit, arms: dict[str, ComparisonArm], alpha: float) -> Outcome:
-    """Return `pass` if the whole interval keeps to the limit, `fail` if none of it does, or what would decide."""
-    excess = _excess(evidence.bounds, limit)
-    if excess.high <= 0:
-        return Outcome("pass")
-    if excess.low > 0:
-        return Outcome("fail")
+def _status(figure: Bounds, limit: Limit) -> str:
+    """Return `pass` if the whole interval keeps to the limit, and `fail` if none of it does."""
+    excess = _excess(figure, limit)
+    if excess.high <= NO_CHANGE:  # an exact figure may be the limit itself
+        return "pass"
+    return "fail" if excess.low > NO_CHANGE else "inconclusive"
+
+
+def _needed(figure: Bounds, limit: Limit, size: SampleSize, alpha: float) -> Outcome:
+    """Return what would narrow an interval until it clears the limit, or why nothing would."""
+    excess = _excess(figure, limit)
     if excess.at_most < 0:
         gap, reach = -excess.at_most, excess.high - excess.at_most
     elif excess.at_least > 0:
         gap, reach = excess.at_least, excess.at_least - excess.low
     else:
         return Outcome("inconclusive", "unknown_rows" if excess.at_least < excess.at_most else "near_limit")
+    more = needed_to_clear(gap, reach, excess.label_share, size, alpha)
+    if more.labels > MOST_PRACTICAL.labels or more.rows > MOST_PRACTICAL.rows:
+        return Outcome("inconclusive", "near_limit")
+    return Outcome("inconclusive", "too_wide", more)
 
+
+def _to_decide_by_cases(cases: Cases, evidence: Change, limit: Limit, alpha: float) -> Outcome:
+    if first := _rows_to_start_on(cases):
+        return _label_changes("too_wide", first)
+    waiting, read = len(cases.rows_of()), len(cases.rows_of(read=True))
+    if waiting:
+        outcome = _needed(evidence.bounds, limit, SampleSize(read + waiting, read, "panel"), alpha)
+        if outcome.more.labels and not outcome.more.rows:
+            return _label_changes("too_wide", min(outcome.more.labels, waiting))
+        return _label_changes("too_wide", waiting) if waiting <= MOST_PRACTICAL.labels else outcome
+
+    rows = cases.after.ratings.n
+    outcome = _needed(evidence.bounds, limit, SampleSize(rows, rows, "human"), alpha)
+    if outcome.reason == "unknown_rows":
+        return outcome._replace(reason="other_rows") if cases.sizes_differ and cases.is_decided else outcome
+    return Outcome("inconclusive", "few_rows", SampleSizeNeeded(rows=outcome.more.rows))
+
+
+def _rows_to_start_on(cases: Cases) -> int:
+    """Count the changed rows to label before an estimate can say how many it takes. A few are all worth labelling."""
+    waiting, drawn = len(cases.rows_of()), len(cases.rows_of(cases.picked_by(cases.draws)))
+    undrawn = len(cases.rows_of(cases.undrawn))
+    if drawn and not undrawn:
+        return drawn
+    return waiting if waiting <= SUGGESTED_LABELS else drawn + min(undrawn, SUGGESTED_LABELS)
+
+
+def _label_changes(reason: str | None, rows: int) -> Outcome:
+    return Outcome("inconclusive", reason, SampleSizeNeeded(labels=rows), "changes")
+
+
+def _to_decide_by_labels(evidence: Change, limit: Limit, arms: dict[str, ComparisonArm], alpha: float) -> Outcome:
     # An arm that people labelled in full has no room for more labels. Where both are, only more rows can help.
     figures = {name: arm.strict for name, arm in arms.items() if arm.strict}
     could_grow = [name for name in figures if figures[name].method not in ("human", "reference")] or list(figures)
     largest = max(could_grow, key=lambda name: figures[name].labels)
     size = SampleSize(len(arms[largest].requests), figures[largest].labels, evidence.method)
-    more = needed_to_clear(gap, reach, excess.label_share, size, alpha)
-    if more.labels > MOST_PRACTICAL.labels or more.rows > MOST_PRACTICAL.rows:
-        return Outcome("inconclusive", "near_limit")
-    return Outcome("inconclusive", "too_wide", more, _one_or_both(could_grow))
+    return _needed(evidence.bounds, limit, size, alpha)._replace(more_in=_side(could_grow))
 
 
-def _one_or_both(arms: Sequence[str]) -> str:
+def _side(arms: Sequence[str]) -> str:
     return arms[0] if len(arms) == 1 else "both"
 
 

@@ -115,6 +115,11 @@ class Gate(Limits):
                 limits += [Limit(metrics[name], kind, value) for kind, value in gate.metrics[name] if value is not None]
         return list({(limit.metric.name, limit.kind): limit for limit in limits}.values())
 
+    def compared(self, rubric: str, metrics: Metrics) -> list[Metric]:
+        """Return the metrics that are held against the baseline, the headline first."""
+        limited = [limit.metric for limit in self.limits(rubric, metrics) if limit.kind == "max_worsening"]
+        return sorted(limited, key=lambda metric: metric is not metrics.headline)
+
     def compares(self, rubric: Rubric) -> bool:
         """Return whether a limit under this rubric needs the baseline."""
         gate = self.for_rubric(rubric.name)
