@@ -100,6 +100,8 @@ def upgraded_results(results: Json, directory: Path) -> Json:
                 _upgrade_estimate(part["estimate"])
             if not results["complete"] and corpus["estimate"].get("withheld") != "unfinished":
                 corpus["estimate"] = {"withheld": "unfinished"}  # 0.1.0 gave an unfinished run a headline
+            if corpus.get("next_step"):
+                corpus["next_step"].pop("corpus", None)
             _upgrade_comparisons(corpus)
         _upgrade_comparisons(of_rubric)
     if results["gate"]:
