@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
-from pipeline.migrations.human_labels import format_one_hash, old_folders
+from pipeline.migrations.human_labels import labels_need_migrating, upgraded_content_hash
 from pipeline.runner.analysing import compute_results
 from pipeline.runner.baseline import load_baselines
 from pipeline.runner.directory import (
@@ -76,7 +76,7 @@ def verify(run_dir: PathLike) -> Verification:
     if not versions:
         return Verification(len(manifest.files), [*problems, *map(_describe, changes)])
     changes = [change for change in changes if change.was != ABSENT]  # another version may add fields
-    must_agree = [_RAW_FIGURE] if old_folders(directory) else [_RAW_FIGURE, _CONFUSION_COUNT]
+    must_agree = [_RAW_FIGURE] if labels_need_migrating(directory) else [_RAW_FIGURE, _CONFUSION_COUNT]
     moved: list[str] = []
     for change in changes:
         is_a_problem = any(pattern.search(change.path) for pattern in must_agree)
@@ -85,11 +85,10 @@ def verify(run_dir: PathLike) -> Verification:
 
 
 def _changed_corpora(run: StoredRun) -> list[str]:
-    recorded = {name: facts.content_hash for name, facts in run.manifest.corpora.items()}
     return [
         name
         for name, corpus in corpora_of(run.tasks).items()
-        if recorded.get(name) != corpus.content_hash and recorded.get(name) != format_one_hash(corpus)
+        if upgraded_content_hash(run.manifest.corpora[name].content_hash, corpus) != corpus.content_hash
     ]
 
 

@@ -277,23 +277,8 @@ def load_rubric(given: RubricLike, folder: Path) -> Rubric:
 
 def _from_file(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Rubric:
     path = _find(name, folder, extended_by)
-    keys = read_yaml(path)
-    if "edits" in keys and "name" not in keys:
-        keys = _from_release_one(keys)
-    keys = {"name": path.stem} | keys
+    keys = {"name": path.stem} | read_yaml(path)
     return _from_keys(keys, path, path.parent, (*extended_by, path))
-
-
-def _from_release_one(keys: dict[str, Any]) -> dict[str, Any]:
-    """Fill in what release 0.1.0 left out of a run's copy: a built-in's name, and what its lenient rate omits."""
-    built_ins = [_from_file(name, bundled("rubrics"), ()) for name in built_in("rubrics")]
-    for rubric in built_ins:
-        if (rubric.task, rubric.classes) == (keys.get("task"), keys.get("classes")):
-            return {"name": rubric.name, "lenient_except": rubric.lenient_except} | keys
-    for rubric in built_ins:
-        if rubric.name == keys.get("extends") and set(rubric.lenient_except or ()) <= set(keys.get("classes", ())):
-            return {"lenient_except": rubric.lenient_except} | keys
-    return keys
 
 
 def _find(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Path:

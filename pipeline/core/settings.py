@@ -36,7 +36,6 @@ class Origin:
     """Where settings were written. Validators get this as their context."""
 
     folder: Path = Path()  # relative paths start here
-    written_by_a_run: bool = False
     project: Path | None = None  # for a run's copy of a config, the folder of the original
 
 

@@ -45,6 +45,7 @@ from pipeline.human.record import (
     SheetCell,
 )
 from pipeline.human.row_keys import Frame, add_tags, content_hash, pack_frame, short_key
+from pipeline.migrations.runs import upgraded_rubric
 
 Scratch = Callable[[], AbstractContextManager[Path]]
 """Gives a temporary folder to freeze a corpus in."""
@@ -303,7 +304,7 @@ def _rubric_of_first_run(folder: FormatOneFolder, places: Sequence[Path]) -> Rub
     for run, _ in _runs(places):
         if (run / FOLDER / folder.path.name).is_dir():
             with suppress(PipelineError):
-                return load_rubric("rubric.yaml", run)
+                return load_rubric(upgraded_rubric("rubric.yaml", run), run)
     return None
 
 
@@ -319,7 +320,7 @@ def _candidates(
             if facts["content_hash"].startswith(folder.corpus_hash):
                 with suppress(PipelineError, LookupError):  # its files may have been tidied away
                     keys = {corpus["name"]: corpus for corpus in read_yaml(run / "config.yaml")["corpora"]}[name]
-                    settings = validate(CorpusSettings, keys, run / "config.yaml", Origin(run, written_by_a_run=True))
+                    settings = validate(CorpusSettings, keys, run / "config.yaml", Origin(run))
                     yield freeze_corpus(settings, scratch)
 
 
@@ -361,6 +362,17 @@ def format_one_hash(corpus: Corpus, first_rows: int | None = None) -> str:
         request = f"{row.history}{row.prompt}" if corpus.settings.columns.prompt else row.id
         hashes += hashlib.sha256(f"{row.id}\0{request}\0{row.response}".encode(errors="replace")).digest()[:8]
     return hashlib.sha256(np.sort(np.frombuffer(hashes, "<i8")).tobytes()).hexdigest()
+
+
+def upgraded_content_hash(recorded: str, corpus: Corpus) -> str:
+    """Return a manifest's hash of a corpus as it is computed today. A hash of other content is returned as it is."""
+    is_same = recorded == corpus.content_hash or recorded == format_one_hash(corpus)
+    return corpus.content_hash if is_same else recorded
+
+
+def labels_need_migrating(directory: Path) -> bool:
+    """Return whether a run's human labels are migrated as they are read, which may set some of them aside."""
+    return bool(old_folders(directory))
 
 
 def showed_everything(then: Row, now: Row) -> bool:
