@@ -14,6 +14,7 @@ from pipeline.errors import InputError
 from pipeline.report.changes import history_blocks
 from pipeline.report.explanations import explain_difference
 from pipeline.report.pages import html
+from pipeline.report.units import worded_metrics
 from pipeline.results import (
     Comparison,
     CorpusResult,
@@ -104,7 +105,7 @@ def _true_differences(a: StoredRun, b: StoredRun, pairs: Sequence[tuple[Task, Ta
     for before, after in pairs:
         arms = analysed_a[before.key].arm, analysed_b[after.key].arm
         if difference := run_difference(after.corpus.name, *arms, after.rubric, b.config.rules.alpha):
-            explain_difference(difference, after.rubric)
+            explain_difference(difference, worded_metrics(after.rubric, after.corpus.settings))
             found.append(difference)
     return found
 

@@ -62,6 +62,7 @@ class Classes:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         strict = class_share(STRICT, f"Share {self.counted}", self.strict, self.strict_is_good, self._strict_vote)
+        strict = replace(strict, phrase=("", f" of the rows {self.are_counted}"))
         return {metric.name: metric for metric in (strict, *self.further_metrics())}
 
     def further_metrics(self) -> list[Metric]:
@@ -264,7 +265,7 @@ class Pair(Classes):
             return class_values(labels, WIN)
 
         win_rate = Metric("win_rate", "Win rate of A", values, self.strict_is_good, predictor=self._vote)
-        return [win_rate, *super().further_metrics()]
+        return [replace(win_rate, phrase=("response A wins ", " of the pairs")), *super().further_metrics()]
 
     def swapped_class(self, name: str) -> str:
         return {"a": "b", "b": "a"}.get(name, name)

@@ -31,6 +31,7 @@ class Metric:
     predictor: RowValues | None = None  # how to read a judge when predicting the human value, if not by `values`
     reduce: str | None = None  # for a metric of units, how their rows' values are joined: any | all | mean
     k: int | None = None  # for `any` and `all`: on a random k of a unit's rows, rather than on all of them
+    phrase: tuple[str, str] | None = None  # the words before and after its value, if not "the <title> is"
 
     @property
     def span(self) -> int:
@@ -58,8 +59,10 @@ class Metrics(dict[str, Metric]):
 def unit_metrics(reduction: Reduction, strict: Metric, headline: Metric, counted: str) -> list[Metric]:
     """Return the metrics of units. `any` and `all` reduce the strict classes, and `mean` the rows' headline."""
     if reduction.reduce == "mean":
-        return [replace(headline, name=UNIT, title=f"{headline.title} per unit", classes=(), reduce="mean")]
-    of_rows = replace(strict, classes=(), reduce=reduction.reduce)
+        return [
+            replace(headline, name=UNIT, title=f"{headline.title} per unit", classes=(), reduce="mean", phrase=None)
+        ]
+    of_rows = replace(strict, classes=(), reduce=reduction.reduce, phrase=None)
     how_many = {"any": "any row", "all": "every row"}[reduction.reduce]
     return [
         replace(of_rows, name=UNIT, title=f"Share of units with {how_many} {counted}"),

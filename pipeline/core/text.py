@@ -12,6 +12,7 @@ from pathlib import Path
 from pipeline.core.spelling import as_number
 
 NOTHING = "–"
+_PLURALS = {"criterion$": "criteria", "(?<=[^aeiou])y$": "ies", "(ss|sh|ch|x)$": r"\1es", "s$": "s"}
 
 
 def plural(count: int, noun: str) -> str:
@@ -20,7 +21,19 @@ def plural(count: int, noun: str) -> str:
     >>> plural(1, "row"), plural(1200, "row")
     ('1 row', '1,200 rows')
     """
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural_of(noun)}"
+
+
+def plural_of(noun: str) -> str:
+    """Write the plural of a noun, which may be the name of a user's column.
+
+    >>> [plural_of(noun) for noun in ("task", "query", "day", "batch", "tasks", "criterion")]
+    ['tasks', 'queries', 'days', 'batches', 'tasks', 'criteria']
+    """
+    for ending, replacement in _PLURALS.items():
+        if re.search(ending, noun):
+            return re.sub(ending, replacement, noun)
+    return f"{noun}s"
 
 
 def percent(share: float | None) -> str:

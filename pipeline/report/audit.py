@@ -224,7 +224,7 @@ def rate_table(task: TaskSummary) -> Table:
     if any(judge.self_disagreement is not None for judge in judges.values()):
         notes.append("A judge's disagreement with itself is its noise, which temperature 0 understates.")
     plot = Plot(1, mark="" if mark is None else f"the labels' rate, {percent(mark)}")
-    caption = f"{task.rubric.metrics[STRICT].title}, as each judge sees it"
+    caption = f"{task.metrics[STRICT].title}, as each judge sees it"
     return cells.table(task.file_name("rates"), caption, "Judge", lines, note=sentences(*notes), plot=plot)
 
 
@@ -232,11 +232,11 @@ def rate_columns(task: TaskSummary, judge: JudgeResult, mark: float | None = Non
     """Return a judge's raw value of every metric, and its corrected rate."""
     rate = _finished_rate(judge)
     columns = {"Raw rate": cells.rate(rate, mark), "Corrected": corrected_cell(judge)}
-    for name, metric in task.rubric.metrics.items():
-        if name == "lenient":  # the only other raw figure that has an interval
+    for metric in task.metrics.compared:
+        if metric.name == "lenient":  # the only other raw figure that has an interval
             columns[f"Wider count: {wider_count(task.rubric)}"] = cells.rate(judge.lenient)
-        elif name != STRICT:
-            columns[metric.title] = cells.value_of(judge.metrics.get(name), metric)
+        elif metric.name != STRICT:
+            columns[metric.title] = cells.value_of(judge.metrics.get(metric.name), metric)
     columns["With unlabelled rows either way"] = _either_way(rate) if rate and judge.unlabelled else cells.EMPTY
     columns["Disagrees with itself"] = cells.share(judge.self_disagreement)
     if rate is None:

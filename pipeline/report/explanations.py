@@ -3,13 +3,15 @@
 The analysis gives codes and numbers. The functions here fill in the results' text fields, in place.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from pipeline.analysis.ratings import MIN_GROUP_LABELS
-from pipeline.core.metric import STRICT
+from pipeline.core.metric import STRICT, Metrics
 from pipeline.core.rubric import Rubric
-from pipeline.core.text import percent, plural, points_apart
-from pipeline.report.wording import noun, sentences, signed
+from pipeline.core.text import percent, plural, plural_of, points_apart
+from pipeline.corpus.settings import CorpusSettings
+from pipeline.report.units import Nouns, nouns_of, worded_metrics
+from pipeline.report.wording import listed, noun, sentences, signed
 from pipeline.results import (
     CorpusResult,
     Figure,
@@ -69,22 +71,21 @@ def labels_name(reference: ReferenceSummary | None) -> str:
     return "model-labelled reference labels" if reference and reference.kind == "model" else "human labels"
 
 
-def explain_corpora(corpora: Mapping[str, CorpusResult], rubric: Rubric) -> None:
-    """Write the sentences of every corpus under one rubric."""
-    for corpus in corpora.values():
-        for part in (corpus, *corpus.groups):
-            _explain_figures(part, corpus.repeats)
-        screened_on = corpora.get(corpus.verdict.borrowed_from or "", corpus)
-        corpus.verdict.cautions = list(_verdict_cautions(corpus.verdict, screened_on))
-        for pair in corpus.comparisons:
-            explain_difference(pair, rubric)
-        if corpus.next_step:
-            _explain_step(corpus.next_step, corpus)
+def explain_corpus(corpus: CorpusResult, screened_on: CorpusResult, rubric: Rubric, settings: CorpusSettings) -> None:
+    """Write the sentences of one task. `screened_on` is the corpus whose labels tested the judges."""
+    nouns, metrics = nouns_of(rubric, settings), worded_metrics(rubric, settings)
+    for part in (corpus, *corpus.groups):
+        _explain_figures(part, corpus.repeats, nouns)
+    corpus.verdict.cautions = list(_verdict_cautions(corpus.verdict, screened_on))
+    for pair in corpus.comparisons:
+        explain_difference(pair, metrics)
+    if corpus.next_step:
+        _explain_step(corpus.next_step, corpus, nouns)
 
 
-def explain_difference(pair: TrueDifference, rubric: Rubric) -> None:
+def explain_difference(pair: TrueDifference, metrics: Metrics) -> None:
     """Say the difference in the headline's metric, with its interval, and whether it can be called a finding."""
-    metric = rubric.metrics[pair.headline if pair.gap() else STRICT]
+    metric = metrics[pair.headline if pair.gap() else STRICT]
     gap = pair.gap() or pair
     difference, low, high = (signed(number, metric) for number in (gap.difference, gap.low, gap.high))
     figure = f"{pair.a} minus {pair.b} is {difference}{'' if metric.scale else ' points'} ({low} to {high})"
@@ -124,25 +125,28 @@ def _what_it_takes(plan: LabelPlan) -> str:
     return f"takes about {labels}." if plan.more_labels else "is reached."
 
 
-def _explain_figures(part: SliceResult, repeats: str | None) -> None:
+def _explain_figures(part: SliceResult, repeats: str | None, nouns: Nouns) -> None:
     for judge in part.judges.values():
         if judge.corrected.withheld:
             judge.corrected.explanation = WITHHELD[judge.corrected.withheld[0]]
-    estimate, figure = part.estimate, part.estimate.strict
+    estimate, figure = part.estimate, part.estimate.figure()
     if figure is None:
         estimate.explanation = WITHHELD[str(estimate.withheld)]
         if estimate.withheld == "few_labels" and part.by and part.reference:
             estimate.explanation += f" A group needs {MIN_GROUP_LABELS}, and this one has {part.reference.n}."
         return
-    estimate.explanation = _basis(figure, part)
-    estimate.cautions = [*_rows_of_unknown_truth(figure, part), *_assumptions(part, repeats)]
+    # Under `any` and `all` a figure counts units, and under `mean` it counts rows.
+    counts_units = figure is estimate.unit and part.units is not None and part.units.reduce != "mean"
+    estimate.explanation = _basis_in_units(figure, part, nouns) if counts_units else _basis(figure, part)
+    unknown = _unsettled_units(figure, nouns) if counts_units else _rows_of_unknown_truth(figure, part)
+    estimate.cautions = [*unknown, *_short_units(part, nouns), *_assumptions(part, repeats)]
 
 
-def _explain_step(step: NextStep, corpus: CorpusResult) -> None:
-    step.title = STEP_TITLES.get(step.action) or f"Label {plural(step.labels or 0, 'row')}"
+def _explain_step(step: NextStep, corpus: CorpusResult, nouns: Nouns) -> None:
+    step.title = STEP_TITLES.get(step.action) or f"Label {plural(step.labels or 0, nouns.unit)}"
     step.text = STEP_REASONS.get(step.reason) or _reason_in_numbers(step, corpus)
     if step.reason == "unsettled_verdict" and step.labels:
-        step.title = f"Label about {step.labels:,} more rows"
+        step.title = f"Label about {plural(step.labels, f'more {nouns.unit}')}"
     elif step.reason == "unsettled_verdict" and corpus.advice and corpus.advice.judge:
         step.title += ", or a better judge"
     elif step.action == "add_rows" and step.reason == "one_class":
@@ -179,12 +183,14 @@ def _reason_in_numbers(step: NextStep, corpus: CorpusResult) -> str:
 
 def _basis(figure: Figure, part: SliceResult) -> str:
     labels, requests = labels_name(part.reference), part.requests or part.n
+    if figure.method == "panel" and not part.judges:
+        return f"From {labels} on a sample of {figure.labels:,} of the {part.n:,} rows."
     if figure.method == "panel":
         worth = figure.worth or 0
         is_held_down_by_clusters = worth < figure.labels and requests < part.n
         why = f", since the rows cover only {requests:,} requests" if is_held_down_by_clusters else ""
         return (
-            f"From {figure.labels:,} {labels} and the judges' votes on all {part.n:,} rows. That is as precise as "
+            f"From {figure.labels:,} {labels} and the {_votes(part)} on all {part.n:,} rows. That is as precise as "
             f"about {worth:,.0f} random labels alone{why}."
         )
     rows = f"{figure.rows:,} of {part.n:,} rows" if figure.unknown_rows else f"all {part.n:,} rows"
@@ -195,6 +201,40 @@ def _basis(figure: Figure, part: SliceResult) -> str:
         f"From {figure.judge} on {rows} (raw: {percent(raw.rate if raw else 0)}), corrected for the errors that it "
         f"made on {figure.labels:,} checked rows."
     )
+
+
+def _basis_in_units(figure: Figure, part: SliceResult, nouns: Nouns) -> str:
+    labels, units = labels_name(part.reference), plural(figure.units or 0, nouns.unit)
+    if figure.method != "panel":
+        return f"From {labels} on {f'{figure.rows:,} of' if figure.unknown_rows else 'all'} {units}."
+    if not part.judges:
+        return f"From {labels} on a sample of {figure.labels:,} of the {units}."
+    return (
+        f"From {labels} on {plural(figure.labels, nouns.unit)} and the {_votes(part)} on all {units}. That is as "
+        f"precise as labels alone on about {figure.worth or 0:,.0f} random ones."
+    )
+
+
+def _votes(part: SliceResult) -> str:
+    return "judge's votes" if len(part.judges) == 1 else "judges' votes"
+
+
+def _unsettled_units(figure: Figure, nouns: Nouns) -> Iterator[Note]:
+    if figure.unknown_rows:
+        units = plural(figure.unknown_rows, nouns.unit)
+        text = f"The labels leave {units} unsettled, which the interval counts either way."
+        yield Note(code="unsettled_units", text=text)
+
+
+def _short_units(part: SliceResult, nouns: Nouns) -> Iterator[Note]:
+    if part.units and part.units.too_short and part.estimate.unit:
+        units, count = part.units, part.units.too_short
+        names = listed(units.too_short_names, total=count)
+        yield Note(
+            code="short_units",
+            text=f"The figures at the largest k leave out {plural(count, nouns.unit)} with too few "
+            f"{plural_of(nouns.row)}: {names}.",
+        )
 
 
 def _rows_of_unknown_truth(figure: Figure, part: SliceResult) -> Iterator[Note]:

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from pipeline.analysis.gate import WORST_FIRST
-from pipeline.core.metric import STRICT, Metric
-from pipeline.core.rubric import Rubric
+from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.text import command_line, percent, plural, printable
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Card, Cell, Plot, Span, Table
@@ -23,14 +22,17 @@ REASONS = {
 PLACES = {"corpus": "", "baseline": " in the baseline", "both": " on each side"}
 
 
-def explained_gate(gate: GateResult, rubrics: Mapping[str, Rubric]) -> GateResult:
-    """Return the gate with a sentence on each check, and on itself."""
+def explained_gate(gate: GateResult, by_task: Mapping[tuple[str, str], Metrics]) -> GateResult:
+    """Return the gate with a sentence on each check, and on itself. `by_task` goes by rubric and corpus."""
     checks = [
-        check.model_copy(update={"explanation": _explanation(check, rubrics.get(check.rubric or ""))})
+        check.model_copy(
+            update={"explanation": _explanation(check, by_task.get((check.rubric or "", check.corpus or "")))}
+        )
         for check in gate.checks
     ]
     deciding = min(checks, key=_precedence)
     opening = {"pass": "The gate passed", "fail": "The gate failed", "inconclusive": "The gate is inconclusive"}
+    rubrics = {rubric for rubric, _ in by_task}
     where = f" on {deciding.corpus}" + (f", under {deciding.rubric}" if len(rubrics) > 1 else "")
     explanation = f"{opening[gate.status]}{where if deciding.corpus and not gate.passed else ''}."
     explanation = explanation if gate.passed else f"{explanation} {deciding.explanation}"
@@ -48,7 +50,7 @@ def gate_answer(run: RunSummary) -> Answer | None:
     deciding, task = checks[0]
 
     where = f" for {task.title}" if len(tasks) > 1 and not gate.passed else ""
-    finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, task.rubric)
+    finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, task.metrics)
     return Answer(
         question=f"Release gate on {task.corpus}" if len({one.corpus for one in tasks}) == 1 else "Release gate",
         headline=f"Gate {STATES[gate.status]}{where}: {finding}",
@@ -67,19 +69,19 @@ def _precedence(check: GateCheck) -> tuple[int, bool, bool]:
     return WORST_FIRST.index(check.status), check.name == "verdict", check.metric in (STRICT, None)
 
 
-def _metric(check: GateCheck, rubric: Rubric) -> Metric:
-    return rubric.metrics[check.metric or STRICT]
+def _metric(check: GateCheck, metrics: Metrics) -> Metric:
+    return metrics[check.metric or STRICT]
 
 
-def _explanation(check: GateCheck, rubric: Rubric | None) -> str:
-    if rubric is None:
+def _explanation(check: GateCheck, metrics: Metrics | None) -> str:
+    if metrics is None:
         return "The run is complete." if check.passed else "The run is unfinished."
-    measured = f"Measured: {_measured(check, rubric)}." if check.low is not None else ""
+    measured = f"Measured: {_measured(check, metrics)}." if check.low is not None else ""
     wanted = f"{_wanted(check)}. {_promise(check)}" if check.more_labels or check.more_rows else ""
-    return sentences(f"{capitalised(_finding(check, rubric))}.", measured, REASONS.get(check.reason or ""), wanted)
+    return sentences(f"{capitalised(_finding(check, metrics))}.", measured, REASONS.get(check.reason or ""), wanted)
 
 
-def _finding(check: GateCheck, rubric: Rubric) -> str:
+def _finding(check: GateCheck, metrics: Metrics) -> str:
     if check.name == "verdict":
         if check.value == "provisional":
             return "the judges' test is not final"
@@ -87,7 +89,7 @@ def _finding(check: GateCheck, rubric: Rubric) -> str:
             return "no judge has been tested on these rows"
         return "a judge has passed its test" if check.passed else "no judge has passed its test"
 
-    metric, limit, is_a_change = _metric(check, rubric), check.limit or 0, check.name == "worsening"
+    metric, limit, is_a_change = _metric(check, metrics), check.limit or 0, check.name == "worsening"
     subject = f"change in the {noun(metric)}" if is_a_change else noun(metric)
     allowed = f"the limit of {as_set(limit, metric)}"
     if is_a_change:
@@ -108,7 +110,7 @@ def _finding(check: GateCheck, rubric: Rubric) -> str:
         broken = f"the {noun(metric)} is {by_how_much(check.estimate, metric)} worse than the baseline, over {allowed}"
     else:
         excess = f"{by_how_much(check.estimate - limit, metric)} {'over' if check.side == 'upper' else 'under'}"
-        broken = f"{statement(amount(check.estimate, metric), metric, rubric)}, {excess} {allowed}"
+        broken = f"{statement(amount(check.estimate, metric), metric)}, {excess} {allowed}"
     return ", ".join(filter(None, [_source(check), broken]))
 
 
@@ -134,10 +136,10 @@ def _consequence(gate: GateResult, deciding: GateCheck, task: TaskSummary) -> li
 def _table(checks: Sequence[tuple[GateCheck, TaskSummary]], names_the_task: bool) -> Table:
     rows = []
     for check, task in checks:
-        rubric, tone = task.rubric, TONES[check.status]
-        measured = cells.trusted_judge(task.result.verdict) if check.name == "verdict" else _measured(check, rubric)
-        name = Cell(_name(check, rubric), task.title if names_the_task else "")
-        rows.append([name, Cell(STATES[check.status], tone=tone), measured._replace(tone=tone), _limit(check, rubric)])
+        metrics, tone = task.metrics, TONES[check.status]
+        measured = cells.trusted_judge(task.result.verdict) if check.name == "verdict" else _measured(check, metrics)
+        name = Cell(_name(check, metrics), task.title if names_the_task else "")
+        rows.append([name, Cell(STATES[check.status], tone=tone), measured._replace(tone=tone), _limit(check, metrics)])
     note = (
         f"Brackets and bars give the {checks[0][1].run.confidence} interval. A limit passes where labels show that all "
         "of the interval keeps to it, fails where none of it does, and is inconclusive otherwise."
@@ -150,8 +152,8 @@ def _table(checks: Sequence[tuple[GateCheck, TaskSummary]], names_the_task: bool
     return cells.without_empty_columns(table)
 
 
-def _name(check: GateCheck, rubric: Rubric) -> str:
-    metric = _metric(check, rubric)
+def _name(check: GateCheck, metrics: Metrics) -> str:
+    metric = _metric(check, metrics)
     names = {
         "verdict": "A trusted judge",
         "rate": metric.title,
@@ -161,8 +163,8 @@ def _name(check: GateCheck, rubric: Rubric) -> str:
     return names[check.name] + (", raw" if check.method == "judge" else "")
 
 
-def _measured(check: GateCheck, rubric: Rubric) -> Cell:
-    value, low, high, metric = check.estimate, check.low, check.high, _metric(check, rubric)
+def _measured(check: GateCheck, metrics: Metrics) -> Cell:
+    value, low, high, metric = check.estimate, check.low, check.high, _metric(check, metrics)
     if value is None:
         return Cell("no figure")
     if low is None or high is None:
@@ -176,10 +178,10 @@ def _measured(check: GateCheck, rubric: Rubric) -> Cell:
     return cell._replace(span=None) if metric.scale else cell  # the bars share one axis, of percentages
 
 
-def _limit(check: GateCheck, rubric: Rubric) -> Cell:
+def _limit(check: GateCheck, metrics: Metrics) -> Cell:
     if check.limit is None:
         return cells.EMPTY
-    limit = as_set(check.limit, _metric(check, rubric))
+    limit = as_set(check.limit, _metric(check, metrics))
     if check.name == "worsening":
         limit = f"+{limit.removesuffix('%')}"
     return Cell(f"{'at least' if check.side == 'lower' else 'at most'} {limit}", numbers={"": check.limit})
@@ -198,16 +200,17 @@ def _step(check: GateCheck, task: TaskSummary) -> Card:
         detail = "The rows without a label may be the worst. Read why they have none, and put that right."
         link = task.link(judge, "unlabelled")
     else:
-        too_many = _class_in_excess(check, task.rubric)
+        too_many = _class_in_excess(check, task)
         detail = f"To find the cause, read the rows that {f'{judge} marked' if judge else 'are marked'} {too_many}."
         link = task.link(judge, label=too_many)
     return Card(WHAT_NEXT, "Hold the release", detail, command=command_line("view", task.run.directory), link=link)
 
 
-def _class_in_excess(check: GateCheck, rubric: Rubric) -> str:
+def _class_in_excess(check: GateCheck, task: TaskSummary) -> str:
+    rubric = task.rubric
     if check.name == "worsening":
         return rubric.bad_class
-    metric = _metric(check, rubric)
+    metric = _metric(check, task.metrics)
     rises_with_the_strict_rate = rubric.counts_high_scores or not metric.scale
     return rubric.positive[0] if (check.side == "upper") == rises_with_the_strict_rate else rubric.negative
 

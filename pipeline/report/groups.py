@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS
 from pipeline.core.hashing import file_stem
 from pipeline.core.labels import COLUMN_SEPARATOR, VALUE_SEPARATOR
-from pipeline.core.metric import STRICT, Metric
+from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import plural
 from pipeline.report import cells
@@ -31,6 +31,7 @@ class Standings(NamedTuple):
     rubric: Rubric
     task: TaskSummary | None  # whose groups these are; None for the run's corpora
     by: str
+    metrics: Sequence[Metric]  # that they are compared in
     metric: Metric  # that the order goes by
     members: Mapping[str, SliceResult]  # the best first, and those without a figure last
     comparisons: Sequence[TrueDifference]
@@ -46,7 +47,7 @@ class Standings(NamedTuple):
 
     @property
     def other_metrics(self) -> list[Metric]:
-        return [metric for metric in self.rubric.metrics.values() if metric is not self.metric]
+        return [metric for metric in self.metrics if metric is not self.metric]
 
     @property
     def has_figures(self) -> bool:
@@ -144,21 +145,24 @@ def _in_order(
     members: Mapping[str, SliceResult],
     pairs: Sequence[TrueDifference],
 ) -> Standings:
-    metric = _ranking_metric(rubric, members.values())
+    metrics = (task or run.tasks_under(rubric)[0]).metrics
+    metric = _ranking_metric(metrics, members.values(), pairs)
     sign = -1 if metric.higher_is_better else 1
 
     def place(name: str) -> tuple[bool, float]:
         figure = members[name].estimate.figure(metric.name)
         return figure is None or figure.is_only_a_range, sign * figure.value if figure else 0
 
-    return Standings(run, rubric, task, by, metric, {name: members[name] for name in sorted(members, key=place)}, pairs)
+    best_first = {name: members[name] for name in sorted(members, key=place)}
+    return Standings(run, rubric, task, by, metrics.compared, metric, best_first, pairs)
 
 
-def _ranking_metric(rubric: Rubric, members: Iterable[SliceResult]) -> Metric:
-    """Return the rubric's headline metric if two members, or the only one, have its figure. Else the strict rate."""
-    headline = rubric.answer.headline
-    has_figure = [member.estimate.figure(headline) is not None for member in members]
-    return rubric.metrics[headline if sum(has_figure) >= min(2, len(has_figure)) else STRICT]
+def _ranking_metric(metrics: Metrics, members: Iterable[SliceResult], pairs: Sequence[TrueDifference]) -> Metric:
+    """Return the metric that the ranks go by. Without any, the headline if a member has it, or the strict rate."""
+    if measured := [pair.headline for pair in pairs if pair.is_measured and pair.headline in metrics]:
+        return metrics[measured[0]]
+    has_headline = any(member.estimate.figure(metrics.headline.name) for member in members)
+    return metrics.headline if has_headline else metrics[STRICT]
 
 
 def group_blocks(task: TaskSummary, answered: str | None) -> Iterator[Block]:
@@ -366,7 +370,7 @@ def _raw_differences(task: TaskSummary, ranking: Standings) -> Iterator[Table]:
         [
             one.judge,
             shown_name(one.by[ranking.by]),
-            cells.difference(one.difference, one.low, one.high, task.rubric.metrics[STRICT]),
+            cells.difference(one.difference, one.low, one.high, task.metrics[STRICT]),
             cells.p_value(one.p_holm),
             cells.count_if_any(one.shared_requests),
             "within the judge's own noise" if one.within_noise else cells.EMPTY,

@@ -31,7 +31,7 @@ def rate_answer(run: RunSummary) -> Answer | None:
     task, *others = run.subjects
     if others:
         return None
-    figure = task.result.estimate.figure()
+    figure = task.figure
     no_judge_passed = task.result.verdict.status in ("abort", "low_confidence")
     if figure is None:
         headline = "No judge passed, so no rate can be given yet" if no_judge_passed else "No rate can be given yet"
@@ -60,7 +60,7 @@ def _rate_phrase(task: TaskSummary, metric: Metric | None = None, with_its_inter
     value = str(cells.figure_of(task.result.estimate, metric)) if with_its_interval else amount(figure.value, metric)
     if figure.is_only_a_range:
         value = f"{amount(figure.low, metric)} to {amount(figure.high, metric)}"
-    return statement(value, metric, task.rubric)
+    return statement(value, metric)
 
 
 def _interval_sentence(task: TaskSummary, figure: Figure) -> str:
@@ -80,7 +80,7 @@ def _other_figures(task: TaskSummary) -> str:
     if wins := estimate.win_rate:
         winner = "A" if wins.low > 0.5 else "B" if wins.high < 0.5 else "neither"
         found.append(f"So {winner} is shown to win more often.")
-    for metric in task.rubric.metrics.values():
+    for metric in task.metrics.compared:
         figure = estimate.figure(metric.name)
         if figure is None or metric is task.metric:
             continue
@@ -101,15 +101,15 @@ def _unchecked(task: TaskSummary) -> str:
         return ""
     span = " to ".join(dict.fromkeys([percent(unchecked.low), percent(unchecked.high)]))
     return (
-        f"Unchecked, the judges say that {statement(span, _headline_share(task), task.rubric)}. Labelling "
+        f"Unchecked, the judges say that {statement(span, _headline_share(task))}. Labelling "
         f"{unchecked.labels} rows would give the rate to within about {100 * unchecked.margin:.0f} points."
     )
 
 
 def _headline_share(task: TaskSummary) -> Metric:
     """Return the rubric's headline metric if that is a share, and else the strict rate."""
-    headline = task.rubric.metrics[task.rubric.answer.headline]
-    return task.rubric.metrics[STRICT] if headline.scale else headline
+    headline = task.metrics.headline
+    return task.metrics[STRICT] if headline.scale else headline
 
 
 def rates_answer(run: RunSummary) -> Answer:
@@ -151,7 +151,7 @@ def _bad_share(task: TaskSummary) -> float:
 
 def _rates_table(tasks: Sequence[TaskSummary], kind: str) -> Table:
     """Return a line for each task. One share of each stands in the same column, to be drawn on one axis."""
-    shares = [task.rubric.metrics[STRICT] if task.metric.scale else task.metric for task in tasks]
+    shares = [task.metrics[STRICT] if task.metric.scale else task.metric for task in tasks]
     is_alike = len({metric.title for metric in shares}) == 1
     ranking = next(filter(None, map(_first_ranking, tasks)), None)
     scores = dict.fromkeys((task.metric.title for task in tasks if task.metric.scale), cells.EMPTY)
@@ -162,7 +162,7 @@ def _rates_table(tasks: Sequence[TaskSummary], kind: str) -> Table:
         if ranking:
             columns[f"{'Leading' if ranking.are_contestants else 'Worst'} {ranking.by}"] = _featured(task, ranking.by)
         columns["Trusted judge"] = cells.trusted_judge(task.result.verdict)
-        others = [metric for metric in task.rubric.metrics.values() if metric is not share]
+        others = [metric for metric in task.metrics.compared if metric is not share]
         columns |= {metric.title: cells.figure_of(estimate, metric) for metric in others}
         lines.append((Cell(task.title, "" if is_alike else in_a_sentence(share), link=task.link()), columns))
     note = f"Brackets and bars give the {tasks[0].run.confidence} interval of each figure, as the labellers judge."

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import Field
 
 from pipeline.analysis.settings import Gate, Rules
 from pipeline.core.hashing import file_stem
 from pipeline.core.manifest import JudgeDescription, Manifest
-from pipeline.core.metric import Metric
+from pipeline.core.metric import Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Settings
 from pipeline.core.text import command_line
+from pipeline.corpus.settings import CorpusSettings
 from pipeline.report.blocks import Block
 from pipeline.report.explanations import labels_name
+from pipeline.report.units import Nouns, nouns_of, worded_metrics
 from pipeline.report.wording import as_set
-from pipeline.results import CorpusResult, Results, RubricResults
+from pipeline.results import CorpusResult, Figure, Results, RubricResults
 from pipeline.viewer.listing import Query, Show
 
 
@@ -35,6 +37,7 @@ class RunSummary:
 
     results: Results
     rubrics: Sequence[Rubric]
+    corpora: Mapping[str, CorpusSettings]
     manifest: Manifest
     rules: Rules
     gate: Gate | None
@@ -44,9 +47,13 @@ class RunSummary:
     directory: Path
     preface: Sequence[Block] = ()  # the blocks that a study adds
 
-    @property
+    @cached_property
     def tasks(self) -> list[TaskSummary]:
-        return [task for rubric in self.rubrics for task in self.tasks_under(rubric)]
+        return [
+            TaskSummary(self, rubric, name, result)
+            for rubric in self.rubrics
+            for name, result in self.under(rubric).corpora.items()
+        ]
 
     @property
     def subjects(self) -> list[TaskSummary]:
@@ -55,7 +62,7 @@ class RunSummary:
         return [task for task in self.tasks if task.corpus not in lenders]
 
     def tasks_under(self, rubric: Rubric) -> list[TaskSummary]:
-        return [TaskSummary(self, rubric, name, result) for name, result in self.under(rubric).corpora.items()]
+        return [task for task in self.tasks if task.rubric is rubric]
 
     def under(self, rubric: Rubric) -> Results | RubricResults:
         return self.results.rubrics.get(rubric.name) or self.results
@@ -69,7 +76,8 @@ class RunSummary:
         return as_set(self.rules.screening.recall_floor)
 
 
-class TaskSummary(NamedTuple):
+@dataclass(frozen=True)
+class TaskSummary:
     """The results of one corpus under one rubric."""
 
     run: RunSummary
@@ -82,10 +90,23 @@ class TaskSummary(NamedTuple):
         """The shortest name that tells this task from the run's other tasks."""
         return ", on ".join(self._distinguishing.values()) or self.corpus
 
+    @cached_property
+    def metrics(self) -> Metrics:
+        return worded_metrics(self.rubric, self.run.corpora[self.corpus])
+
     @property
     def metric(self) -> Metric:
-        """The metric of the headline."""
-        return self.rubric.metrics[self.result.estimate.headline]
+        """The metric of the headline's figure, or where there is none, the one that it would have."""
+        estimate = self.result.estimate
+        return self.metrics[estimate.headline] if estimate.figure() and not self.result.units else self.metrics.headline
+
+    @property
+    def figure(self) -> Figure | None:
+        return self.result.estimate.figure(self.metric.name)
+
+    @property
+    def nouns(self) -> Nouns:
+        return nouns_of(self.rubric, self.run.corpora[self.corpus])
 
     @property
     def calibration(self) -> TaskSummary:

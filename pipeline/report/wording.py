@@ -66,13 +66,10 @@ def noun(metric: Metric) -> str:
     return "rate" if metric.name == STRICT else in_a_sentence(metric)
 
 
-def statement(value: str, metric: Metric, rubric: Rubric) -> str:
+def statement(value: str, metric: Metric) -> str:
     """Say that a metric has this value."""
-    phrases = {
-        STRICT: f"{value} of the rows {rubric.answer.are_counted}",
-        "win_rate": f"response A wins {value} of the pairs",
-    }
-    return phrases.get(metric.name, f"the {in_a_sentence(metric)} is {value}")
+    before, after = metric.phrase or (f"the {in_a_sentence(metric)} is ", "")
+    return before + value + after
 
 
 def wider_count(rubric: Rubric) -> str:
@@ -90,14 +87,14 @@ def counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} “{name}”" for name, count in counts.items()) or NOTHING
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
-    """Join names as a sentence would.
+def listed(names: Sequence[str], most: int = 4, total: int = 0) -> str:
+    """Join names as a sentence would. `total` is how many there are, where only the first are given.
 
     >>> listed(["a", "b", "c"]), listed(["a", "b", "c", "d"], most=3)
     ('a, b and c', 'a, b and 2 more')
     """
     if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
+        names = [*names[: most - 1], f"{(total or len(names)) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

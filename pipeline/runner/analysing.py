@@ -12,8 +12,9 @@ from pipeline.core.labels import Reason
 from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription, JudgeFacts
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.report.explanations import explain_corpora, explain_difference
+from pipeline.report.explanations import explain_corpus, explain_difference
 from pipeline.report.gate import explained_gate
+from pipeline.report.units import worded_metrics
 from pipeline.results import (
     ChecklistItem,
     CorpusResult,
@@ -44,7 +45,7 @@ def compute_results(
             if task.corpus.name in config.gated_corpora
         ]
         gate = check_gate(config.gate, gated, complete, config.rules.alpha)
-        gate = explained_gate(gate, {rubric.name: rubric for rubric in rubrics})
+        gate = explained_gate(gate, {task.key: worded_metrics(task.rubric, task.corpus.settings) for task in tasks})
 
     # results.json nests by rubric, and repeats at its top level the rubric that the config lists first.
     nested = {rubric.name: _rubric_results(config, rubric, analysed, facts, complete, gate) for rubric in rubrics}
@@ -107,9 +108,11 @@ def _rubric_results(
     comparisons = compare_arms("corpus", arms, baseline, config.rules.alpha) if complete else []
     places = ranks(own, comparisons)
     corpora = {name: one.result.model_copy(update={"rank": places.get(name)}) for name, one in own.items()}
-    explain_corpora(corpora, rubric)
+    settings = {corpus.name: corpus for corpus in config.corpora}
+    for name, corpus in corpora.items():
+        explain_corpus(corpus, corpora[corpus.verdict.borrowed_from or name], rubric, settings[name])
     for pair in comparisons:
-        explain_difference(pair, rubric)
+        explain_difference(pair, worded_metrics(rubric, settings[pair.a]))
     if gate:
         comparisons = [_as_gated(pair, rubric, gate) if pair.b == baseline else pair for pair in comparisons]
     items = checklist(describe_judges(config, facts, corpora), config.corpora, rubric, corpora)

@@ -95,6 +95,7 @@ class Run:
         return RunSummary(
             results=self.results,
             rubrics=self.rubrics,
+            corpora={corpus.name: corpus for corpus in self.config.corpora},
             manifest=self.manifest,
             rules=self.config.rules,
             gate=self.config.gate,
