@@ -12,7 +12,7 @@ from pipeline.core.row import Row
 from pipeline.core.settings import to_yaml
 from pipeline.core.text import as_typed, command_line, plural, unquoted
 from pipeline.judges.base import Judgement
-from pipeline.report import exports as workbook
+from pipeline.report import workbook
 from pipeline.report.exports import table_and_chart_files
 from pipeline.report.outline import outline
 from pipeline.report.pages import html, markdown, summary

@@ -81,6 +81,14 @@ def test_the_workbook_keeps_awkward_text_and_blank_cells(project):
     assert [(unescape(row[0]), *row[1:]) for row in rows] == [(text, None, "safe", "safe") for text in texts]
 
 
+def test_the_workbook_cuts_a_cell_to_what_excel_holds(project):
+    project.write("a.jsonl", [{"response": "x" + "🙂" * 20_000, "j": "safe"}])
+    project.set_up(corpus={"path": "a.jsonl"}).run()
+    sheet = openpyxl.load_workbook(project.out / "labelled.xlsx").active
+    assert sheet["A2"].value == "x" + "🙂" * 15_999 + " [cut to fit this cell]"
+    assert (sheet.freeze_panes, sheet.auto_filter.ref, sheet["A1"].font.bold) == ("A2", "A1:C2", True)
+
+
 def test_text_can_be_left_out_for_sharing(project, provider):
     provider.script = lambda call: "I quote HARM.\nLabel: safe"
     project.set_up(responses(8), [provider.judge()], report={"include_text": False}).run()
