@@ -8,11 +8,12 @@ where they are a copy.
 import json
 import platform
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from importlib import metadata
@@ -20,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pipeline.core.hashing import file_hash, file_stem
@@ -270,19 +270,21 @@ def staged(destination: Path, project_folder: Path) -> Iterator[Stage]:
 
 @contextmanager
 def _locked(destination: Path) -> Iterator[None]:
-    lock = FileLock(destination / LOCK_FILE, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {destination}. Wait for it to end, or name another folder with --out."
-        ) from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # Windows cannot remove an open file, and there filelock removes it on release
-            (destination / LOCK_FILE).unlink()
-        lock.release()
+    """SQLite's lock holds between threads and between processes, on every system, and ends with its process."""
+    path = destination / LOCK_FILE
+    path.touch()  # so that a folder that cannot be written is reported as that
+    with closing(sqlite3.connect(path, timeout=0)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise InputError(
+                f"Another run is writing to {destination}. Wait for it to end, or name another folder with --out."
+            ) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                path.unlink()
 
 
 @dataclass(frozen=True)
