@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.arrays import Floats
-from pipeline.core.labels import Factor, HumanLabels, Label, Labels, Reason, Strata
+from pipeline.core.labels import Factor, HumanLabels, Labels, Outcome, Reason, Strata
 from pipeline.core.rubric import Rubric, by_majority, spellings_under
-from pipeline.core.spelling import PLACEHOLDER, as_number, column_for, fold, plain_scores
+from pipeline.core.spelling import PLACEHOLDER, UNDECIDED_SPELLINGS, as_number, column_for, fold, plain_scores
 from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
 
@@ -107,8 +107,13 @@ def _read_labels(corpus: Corpus, rubric: Rubric, spellings: Mapping[str, str], u
     labellers = {
         name: labels for name, labels in read(corpus.settings.columns.human or ()).items() if name not in final
     }
+    resolved = _resolve(corpus, rubric, list(labellers.values()), list(final.values()))
+    for labels in (*final.values(), *labellers.values()):  # a row is not blank if someone could not decide on it
+        resolved = labels.where(
+            (labels.codes == Reason.UNDECIDED.code) & (resolved.codes == Reason.BLANK.code), resolved
+        )
     return HumanLabels(
-        _resolve(corpus, rubric, list(labellers.values()), list(final.values())),
+        resolved,
         design=about.design,
         kind=about.kind,
         by=about.by,
@@ -138,11 +143,16 @@ def _resolve(corpus: Corpus, rubric: Rubric, columns: Sequence[Labels], final: S
     )
 
 
-def _meanings(values: Collection[str], rubric: Rubric, spellings: Mapping[str, str]) -> dict[str, Label | None]:
-    """Map each text in a column to its label, or to None if it is no label of the rubric."""
+def _meanings(values: Collection[str], rubric: Rubric, spellings: Mapping[str, str]) -> dict[str, Outcome | None]:
+    """Map each text in a column to what it says, or to None if it is no label of the rubric."""
     scores = rubric.answer.score_range
     plain = plain_scores(values, scores) if scores else {}
-    return {value: rubric.label(value, spellings) or rubric.label(plain.get(value, value)) for value in values if value}
+
+    def meaning(value: str) -> Outcome | None:
+        label = rubric.label(value, spellings) or rubric.label(plain.get(value, value))
+        return label or (Reason.UNDECIDED if fold(value) in UNDECIDED_SPELLINGS else None)
+
+    return {value: meaning(value) for value in values if value}
 
 
 def _read_column(column: LabelColumn, rubric: Rubric, spellings: Mapping[str, str]) -> Labels:

@@ -54,3 +54,12 @@ def test_groups_that_differ_only_in_spelling_are_pointed_out(project):
         "'GPT-4' and 'gpt-4' in 'model' are two groups"
         in project.set_up(rows, corpus={"group_by": "model"}).cli_run().err
     )
+
+
+@pytest.mark.parametrize("human", ["a", ["a", "b"]])
+def test_unsure_is_undecided_unless_another_labeller_decides(project, human):
+    votes = [("safe", ""), ("Unsure", "unsafe"), ("Can't tell", ""), ("?", "not sure"), ("", "")]
+    rows = [{"a": a, "b": b, "j": "safe"} for a, b in votes]
+    corpus = {"columns": {"human": human}, "human_labels": {"resolve": "majority"}}
+    reference = project.set_up(rows, corpus=corpus).main()["reference"]
+    assert (reference["n"], reference["undecided"]) == ((1, 3) if human == "a" else (2, 2))
