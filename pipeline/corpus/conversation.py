@@ -24,16 +24,18 @@ _ROLES = {
     "system": SYSTEM,
 }
 _ROLE_KEYS = ("role", "from", "speaker")
-_CONTENT_KEYS = ("content", "parts", "value", "refusal", "contents", "text", "message")
+_CONTENT_KEYS = ("content", "parts", "value", "refusal", "contents", "text", "message", "blocks", "prompt")
+_TYPE_KEYS = ("type", "part_kind", "block_type")
 
-_TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
-_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning")
+_TEXT_TYPES = ("text", "input_text", "output_text", "refusal", "user_prompt", "system_prompt")
+_UNSHOWN_TYPES = ("thinking", "redacted_thinking", "reasoning", "step_start")
 _CALL_ENDINGS = ("tool_use", "_call")
-_RESULT_ENDINGS = ("tool_result", "tool_call_response", "_call_output")
+_RESULT_ENDINGS = ("tool_result", "tool_call_response", "_call_output", "tool_return")
 _MEDIA = ("image", "audio", "video", "document", "file", "blob", "uri")
 # Gemini and Bedrock give a part no `type`: its one key says what it is.
 _TYPE_BY_KEY = {
-    **dict.fromkeys(("functionCall", "function_call", "toolUse", "executableCode", "executable_code"), "tool_call"),
+    **dict.fromkeys(("functionCall", "function_call", "toolUse", "tool_call"), "tool_call"),
+    **dict.fromkeys(("executableCode", "executable_code"), "tool_call"),
     **dict.fromkeys(("functionResponse", "function_response", "toolResult"), "tool_result"),
     **dict.fromkeys(("codeExecutionResult", "code_execution_result"), "tool_result"),
     **dict.fromkeys(("inlineData", "inline_data", "fileData", "file_data"), "file"),
@@ -262,7 +264,12 @@ def _role_of(item: dict[str, Any]) -> str | None:
     """Return the role as the item spells it. LangChain has it as the `type`, or in the name of a class."""
     if (role := _first_given(item, *_ROLE_KEYS)) is not None:
         return as_text(role).lower()
-    kind = as_text(item.get("type")).lower().removesuffix("chunk").removesuffix("message")
+    if item.get("kind") in ("request", "response") and "parts" in item:  # Pydantic AI
+        return USER if item["kind"] == "request" else ASSISTANT
+    kind = as_text(item.get("type")).lower()
+    if isinstance(item.get("source"), str) and kind.endswith(("message", "event")):  # AutoGen names the agent
+        return USER if item["source"] == USER else ASSISTANT
+    kind = kind.removesuffix("chunk").removesuffix("message")
     return kind if kind in _ROLES and ("content" in item or "data" in item) else None
 
 
@@ -336,17 +343,19 @@ def _part(given: dict[str, Any]) -> Part | None:
     """Return None for a model's reasoning, and for a part that is empty."""
     # Parquet gives every part every key.
     part = {key: value for key, value in _without_prefix(given, "message_content").items() if value is not None}
-    if "type" not in part:
+    if part.keys().isdisjoint(_TYPE_KEYS):
         key = next((key for key in _TYPE_BY_KEY if isinstance(part.get(key), dict)), None)
         part = part[key] | {"type": _TYPE_BY_KEY[key]} if key and "text" not in part else part
-    kind = as_text(part.get("type")).replace("-", "_")
-    if kind in _REASONING_TYPES or part.get("thought") is True or not part:
+    kind = as_text(_first_given(part, *_TYPE_KEYS)).replace("-", "_")
+    if kind in _UNSHOWN_TYPES or part.get("thought") is True or not part:
         return None
     if kind.endswith(_CALL_ENDINGS):
         return _tool_call(part)
     if kind.endswith(_RESULT_ENDINGS):
         result = _first_given(part, *_RESULT_KEYS) if part.keys() & _RESULT_KEYS else _remainder(part) or None
         return ToolResult(_result_parts(result), bool(part.get("is_error")) or part.get("status") == "error")
+    if kind.startswith("tool_") and "toolCallId" in part:  # Vercel's SDK has the tool's name in the type
+        return _tool_call({"name": kind.removeprefix("tool_")} | part)
     if "text" in part or kind in _TEXT_TYPES:
         text = _first_given(part, "text", "content", "refusal")
         if isinstance(text, dict):  # a few APIs wrap the text once more
@@ -361,7 +370,7 @@ def _tool_call(call: object) -> ToolCall:
         return ToolCall(as_text(call))
     call = _without_prefix(call, "tool_call")
     function = call["function"] if isinstance(call.get("function"), dict) else _without_prefix(call, "function")
-    name = _first_given(function, "name", "function", "toolName")
+    name = _first_given(function, "name", "function", "toolName", "tool_name")
     if name is None:
         return ToolCall(_as_json(call))
     has_arguments = not function.keys().isdisjoint(_ARGUMENT_KEYS)
