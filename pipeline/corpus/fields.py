@@ -192,6 +192,12 @@ def records_at(value: Any, keys: Sequence[str], inherited: Record | None = None)
         yield from records_at(follow(value, [key]), deeper, inherited)
 
 
+def as_record(item: object) -> object:
+    """A bare list of messages is a record with one conversation."""
+    is_conversation = isinstance(item, list) and item and all(isinstance(one, dict) and "role" in one for one in item)
+    return {"messages": item} if is_conversation else item
+
+
 def records_of_row(row: Record, keys: Sequence[str]) -> Iterator[Record]:
     """Yield the records at a path within one row of a table, each with the row's other fields."""
     return records_at(row, keys, _beside(row, keys[0]))
@@ -222,8 +228,8 @@ def find_records(document: Record, file: object) -> Iterable[Record]:
 
 
 def _places_of_records(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, list[Record]]]:
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        yield path, value
+    if isinstance(value, list) and value and all(isinstance(as_record(item), dict) for item in value):
+        yield path, list(_as_records(value))
     elif isinstance(value, dict) and _is_keyed_by_id(value):
         yield path, list(_as_records(value))
     elif isinstance(value, dict) and len(path) < MAX_SEARCH_DEPTH:
@@ -234,7 +240,7 @@ def _places_of_records(value: object, path: FieldPath) -> Iterator[tuple[FieldPa
 def _as_records(value: Any) -> Iterator[Record]:
     """Read a list of objects, an object of objects, or a table in one of the forms that pandas writes."""
     if isinstance(value, list):
-        for item in value:
+        for item in map(as_record, value):
             yield from _as_records(item) if isinstance(item, list) else [item] if isinstance(item, dict) else []
     elif not isinstance(value, dict):
         return

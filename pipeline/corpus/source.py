@@ -18,7 +18,7 @@ from pipeline.core.arrays import Mask
 from pipeline.core.row import FieldPath, Record
 from pipeline.core.spelling import as_text, fold
 from pipeline.corpus import files, tables
-from pipeline.corpus.fields import Header, find_records, opened, records_at, records_of_row, split_path
+from pipeline.corpus.fields import Header, as_record, find_records, opened, records_at, records_of_row, split_path
 from pipeline.corpus.files import MAX_DEPTH, MAX_ROW_CHARS
 from pipeline.corpus.grid import Numbered
 from pipeline.corpus.importers import IMPORTERS, VERDICT_PREFIX, inspect_archive
@@ -101,6 +101,7 @@ class Source:
                 f"{path}, line {error.lineno} is not valid JSON ({error.msg}). Check that the file is not empty, "
                 "and remove any code fence, comment or trailing comma."
             ) from None
+        document = list(map(as_record, document)) if isinstance(document, list) else document
         if isinstance(document, list) and all(isinstance(row, dict) for row in document):
             return self._records(enumerate(document, 1), path)
         if isinstance(document, dict) and (importer := self._importer_for(document)):

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from pipeline.core.spelling import as_text, fold
+from pipeline.corpus.fields import as_record
 from pipeline.corpus.files import MAX_ROW_CHARS, lines, open_zip
 from pipeline.corpus.grid import (
     CONVINCING_NAMES,
@@ -59,6 +60,8 @@ def json_lines(path: Path, encoding: str | None) -> Numbered:
             raise _not_an_object(path, number, error.msg) from None
         except ValueError:  # Python refuses a number with thousands of digits.
             raise _not_an_object(path, number) from None
+        if not isinstance(record, dict):
+            record = as_record(record)
         if not isinstance(record, dict):
             raise _not_an_object(path, number)
         yield number, record
