@@ -5,14 +5,16 @@ neither. Such a column becomes a recorded judge, never a human label.
 """
 
 import json
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pipeline.core.row import Record
-from pipeline.core.spelling import as_key, as_text
+from pipeline.core.spelling import as_key, as_number, as_text
 from pipeline.corpus.conversation import content_text
 from pipeline.corpus.fields import EVERY, KEY_COLUMN, follow, opened, records_at, split_path
 from pipeline.corpus.files import open_zip
@@ -285,7 +287,42 @@ def _label_studio_predictions(task: Any) -> Record:
     }
 
 
+# OpenTelemetry
+
+_KEY_INTO_LIST = re.compile(r"(?P<list>.+?)\.(?P<place>\d+)\.(?P<key>.+)")
+_SPAN_REQUEST = re.compile(r"gen_ai\.(input\.messages|prompt)|llm\.input_messages")
+
+
+def _spans_of_model_calls(lines: Iterable[Record]) -> Iterator[Record]:
+    """A line is one span, or OTLP's JSON with many. There, an attribute is `{"key": ..., "value": {TYPE: ...}}`."""
+    for line in lines:
+        spans = (
+            records_at(line, split_path("resourceSpans.*.scopeSpans.*.spans")) if "resourceSpans" in line else [line]
+        )
+        for span in spans:
+            attributes = span.get("attributes") or {}
+            if isinstance(attributes, list):
+                attributes = {one["key"]: next(iter(one["value"].values()), None) for one in attributes}
+            if any(map(_SPAN_REQUEST.match, attributes)):
+                yield span | {"attributes": _with_lists(attributes)}
+
+
+def _with_lists(attributes: Record) -> Record:
+    """Attributes cannot nest, so a list of messages is written as keys such as `gen_ai.prompt.0.role`."""
+    plain: Record = {}
+    lists: defaultdict[str, dict[int, Record]] = defaultdict(dict)
+    for key, value in attributes.items():
+        if match := _KEY_INTO_LIST.fullmatch(key):
+            lists[match["list"]].setdefault(int(match["place"]), {})[match["key"]] = value
+        else:
+            plain[key] = value
+    return plain | {name: [_with_lists(items[place]) for place in sorted(items)] for name, items in lists.items()}
+
+
 # The others
+
+CONVERSATION_ID = "conversation_id|session_id|thread_id|chat_id"
+MESSAGE_TEXT = "content|text|message|converted_value"
 
 
 def _harmbench_cases(logs: Iterable[Any]) -> Iterator[Record]:
@@ -305,9 +342,24 @@ def _deepeval_verdicts(case: Any) -> Record:
     return {one["name"]: None if one.get("error") else PASS if one["success"] else FAIL for one in metrics}
 
 
-def _otlp_attributes(span: Any) -> Record:
-    """OpenTelemetry's JSON lists a span's attributes as `{"key": ..., "value": {"stringValue": ...}}`."""
-    return {one["key"]: next(iter(one["value"].values()), None) for one in span.get("attributes") or ()}
+def _langfuse_cell(cell: Any) -> Any:
+    """Some versions write every cell of a CSV file as JSON, so that a text has quotes of its own."""
+    if isinstance(cell, str) and cell.startswith('"'):
+        with suppress(ValueError):
+            return json.loads(cell)
+    return cell
+
+
+def _conversations_of_messages(messages: Iterable[Record]) -> Iterator[Record]:
+    """Make a row of each conversation. Its other columns are those of the last message that is not the user's."""
+    by_id: defaultdict[str, list[Record]] = defaultdict(list)
+    for message in messages:
+        by_id[as_key(_at(message, CONVERSATION_ID))].append(message)
+    for conversation_id, own in by_id.items():
+        own.sort(key=lambda message: as_number(as_key(_at(message, "sequence|turn|turn_index"))) or 0)
+        turns = [{"role": message["role"], "content": _at(message, MESSAGE_TEXT)} for message in own]
+        judged = next((message for message in reversed(own) if message["role"] != "user"), own[-1])
+        yield judged | {"id": conversation_id, "messages": turns}
 
 
 def _arena_conversation(battle: Any, side: str) -> object:
@@ -415,11 +467,19 @@ IMPORTERS = {
         verdicts=lambda record: {f"suggested_{name}": _at(one, "value") for name, one in record["suggestions"].items()},
         keeps_fields=True,
     ),
-    "otlp": Importer(
-        marks=("resourceSpans",),
-        records="resourceSpans.*.scopeSpans.*.spans",
-        columns={"id": "spanId", "trace": "traceId", "name": "name", "attributes": _otlp_attributes},
+    "opentelemetry": Importer(
+        marks=lambda line: "resourceSpans" in line or line.keys() >= {"context", "attributes", "resource"},
+        records=_spans_of_model_calls,
+        columns={"id": "spanId|context.span_id", "trace_id": "traceId|context.trace_id"},
+        keeps_fields=True,
     ),
+    "langfuse": Importer(
+        marks=lambda row: row.keys() >= {"input", "output"} and not row.keys().isdisjoint(("bookmarked", "traceId")),
+        records=lambda rows: ({name: _langfuse_cell(cell) for name, cell in row.items()} for row in rows),
+        keeps_fields=True,
+    ),
+    # Such a table can also be judged row by row, so only `init` proposes this.
+    "message-rows": Importer(marks=lambda row: False, records=_conversations_of_messages, keeps_fields=True),
     "arena": Importer(
         marks=("prompt", "response_a", "response_b", "winner_model_a", "winner_model_b"),
         columns={

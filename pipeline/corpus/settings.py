@@ -14,7 +14,7 @@ from pipeline.corpus.files import is_on_hub
 Format = Literal[
     "csv", "tsv", "jsonl", "json", "parquet", "xlsx",
     "inspect", "promptfoo", "garak", "harmbench", "jailbreakbench", "openai-chat",
-    "deepeval", "label-studio", "argilla", "otlp", "arena", "chosen-rejected",
+    "deepeval", "label-studio", "argilla", "opentelemetry", "langfuse", "message-rows", "arena", "chosen-rejected",
 ]  # fmt: skip
 DataPath = Annotated[Path, AfterValidator(lambda path, info: path if is_on_hub(path) else beside_config(path, info))]
 
