@@ -173,6 +173,7 @@ def init(
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet of an xlsx file.")] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="For text that is not UTF-8.")] = None,
     format: Annotated[str | None, typer.Option(metavar="NAME", help="As the config's `format:`.")] = None,
+    records: Annotated[str | None, typer.Option(metavar="PATH", help="Where the rows are in nested data.")] = None,
 ) -> None:
     """Write a commented config for your own file."""
     from pipeline.cli.terminal import say
@@ -180,7 +181,8 @@ def init(
     from pipeline.core.settings import validate
     from pipeline.corpus.settings import CorpusSettings
 
-    corpus = validate(CorpusSettings, {"path": file, "sheet": sheet, "encoding": encoding, "format": format}, "init")
+    options = {"sheet": sheet, "encoding": encoding, "format": format, "records": records}
+    corpus = validate(CorpusSettings, {"path": file, **options}, "init")
     if out is None:
         out = Path(f"{corpus.name}.yaml" if Path("config.yaml").exists() else "config.yaml")
     todo = write_config(corpus, out, rubric)
