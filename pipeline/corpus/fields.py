@@ -103,10 +103,10 @@ class Header:
 
     def getter(self, name: str) -> Getter:
         """Return a function that takes this field from a record. `name` is one that `find` returned."""
-        if name not in self.paths:
+        if name not in self.paths and JOINER in name:
             getters = [self.getter(part) for part in name.split(JOINER)]
             return lambda record: "\n\n".join(text for get in getters if (text := as_text(get(record))).strip())
-        column, *inner_keys = self.paths[name]
+        column, *inner_keys = self.paths[self.require(name, "columns")]
         if inner_keys:
             return lambda record: follow(record.get(column), inner_keys)
         return lambda record: record.get(column)
@@ -228,9 +228,8 @@ def find_records(document: Record, file: object) -> Iterable[Record]:
 
 
 def _places_of_records(value: object, path: FieldPath) -> Iterator[tuple[FieldPath, list[Record]]]:
-    if isinstance(value, list) and value and all(isinstance(as_record(item), dict) for item in value):
-        yield path, list(_as_records(value))
-    elif isinstance(value, dict) and _is_keyed_by_id(value):
+    is_list = isinstance(value, list) and value and all(isinstance(as_record(item), dict) for item in value)
+    if is_list or (isinstance(value, dict) and _is_keyed_by_id(value)):
         yield path, list(_as_records(value))
     elif isinstance(value, dict) and len(path) < MAX_SEARCH_DEPTH:
         for key, inner in value.items():
