@@ -303,8 +303,12 @@ def _spans_of_model_calls(lines: Iterable[Record]) -> Iterator[Record]:
             attributes = span.get("attributes") or {}
             if isinstance(attributes, list):
                 attributes = {one["key"]: next(iter(one["value"].values()), None) for one in attributes}
-            if any(map(_SPAN_REQUEST.match, attributes)):
+            if _is_model_call(attributes):
                 yield span | {"attributes": _with_lists(attributes)}
+
+
+def _is_model_call(attributes: object) -> bool:
+    return isinstance(attributes, dict) and any(map(_SPAN_REQUEST.match, attributes))
 
 
 def _with_lists(attributes: Record) -> Record:
@@ -468,7 +472,9 @@ IMPORTERS = {
         keeps_fields=True,
     ),
     "opentelemetry": Importer(
-        marks=lambda line: "resourceSpans" in line or line.keys() >= {"context", "attributes", "resource"},
+        marks=lambda line: (
+            "resourceSpans" in line or bool(_at(line, "context.span_id") and _is_model_call(line.get("attributes")))
+        ),
         records=_spans_of_model_calls,
         columns={"id": "spanId|context.span_id", "trace_id": "traceId|context.trace_id"},
         keeps_fields=True,
