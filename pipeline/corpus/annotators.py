@@ -4,7 +4,6 @@ Both become one record for each item, with a column for each annotator, as if pe
 """
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -21,15 +20,24 @@ from pipeline.corpus.source import SAMPLE_ROWS, PlacedRecord, Snapshot, take_sna
 
 ANNOTATOR_NAMES = (
     "annotator", "annotator_id", "rater", "rater_id", "worker", "worker_id", "labeler", "labeller", "labeler_id",
-    "labeller_id", "reviewer", "reviewer_id", "coder", "completed_by",
+    "labeller_id", "reviewer", "reviewer_id", "coder", "completed_by", "_annotator_id",
 )  # fmt: skip
-LABEL_NAMES = (*USUAL["human"], "label", "verdict", "choice", "rating", "annotation", "class", "score", "value")
+LABEL_NAMES = (
+    *USUAL["human"],
+    "label",
+    "verdict",
+    "choice",
+    "rating",
+    "annotation",
+    "class",
+    "score",
+    "value",
+    "accept",
+)
 # A crowd would need a column for each of its members. Past this many, an item's labels are only numbered.
 MAX_ANNOTATORS = 50
 UNNAMED = "annotator"
 RAW_ANNOTATIONS = ("annotations",)  # Label Studio's own copy of the labels, which no judge may see
-
-_A_MODEL = re.compile(r"gpt|claude|llama|gemini|mistral|qwen|deepseek|llm|model|grader|auto|_eval|bot\b", re.I)
 
 Labels = list[tuple[str, str]]
 """One item's labels, each after its annotator."""
@@ -111,7 +119,9 @@ def annotations_in_lists(snapshot: Snapshot) -> list[Annotations]:
     """Find the fields that hold a list of labels in each row, each label with its annotator."""
     header, records = snapshot.header, list(islice(snapshot, SAMPLE_ROWS))
     found = []
-    for column in list(header.paths):
+    for column, path in list(header.paths.items()):
+        if snapshot.source.importer in ("label-studio", "argilla") and path[0] != "responses":
+            continue
         if f"{column}.users" in header.paths:  # Argilla's flat export has two lists side by side
             found.append(Annotations(column, f"{column}.users"))
         lists = [value for value in map(header.getter(column), records) if isinstance(value, list)]
@@ -131,10 +141,6 @@ def cells_of(snapshot: Snapshot, column: str) -> set[str]:
     return {cell for record in snapshot for cell in _listed(get(record))} - {""}
 
 
-def names_a_model(annotators: set[str]) -> bool:
-    return any(map(_A_MODEL.search, annotators))
-
-
 def _labels_of_items(
     snapshot: Snapshot, columns: Sequence[str], annotator: str, item_columns: Sequence[str], wanted: Mask
 ) -> dict[int, dict[str, Labels]]:
@@ -147,8 +153,8 @@ def _labels_of_items(
         if not wanted[position]:
             continue
         cells = {column: opened(get(record)) for column, get in getters.items()}
-        # A row that holds a list of labels is a whole item, even if another reads the same.
-        is_whole_item = not item_columns or any(isinstance(cell, list) for cell in cells.values())
+        # A row that lists its annotators is a whole item, even if another reads the same.
+        is_whole_item = not item_columns or isinstance(opened(get_annotator(record)), list)
         first_row = position if is_whole_item else first_rows.setdefault(key, position)
         by_column = found.setdefault(first_row, {column: [] for column in columns})
         names = _listed(get_annotator(record))
