@@ -15,7 +15,7 @@ from pipeline.corpus.columns import column_names
 from pipeline.corpus.files import as_written, is_on_hub
 from pipeline.corpus.importers import VERDICT_PREFIX
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.corpus.survey import LabelColumn, Survey, meanings_of, survey_file
+from pipeline.corpus.survey import LabelColumn, Survey, survey_file
 from pipeline.corpus.unit_detection import DetectedUnit
 from pipeline.errors import InputError, disk_errors
 from pipeline.runner.config import SCHEMA_FILE
@@ -96,8 +96,8 @@ def _what_was_read(survey: Survey) -> list[str]:
 
 def _ask_for_column(survey: Survey, role: str, purpose: str) -> list[str]:
     """List the columns with the longest texts, each as the line that would name it."""
-    used = column_names(survey.columns)
-    examples = {column: max(values, key=len) for column, values in survey.values.items() if column not in used}
+    used = tuple(f"{column}." for column in column_names(survey.columns))
+    examples = {name: max(cells, key=len) for name, cells in survey.values.items() if not f"{name}.".startswith(used)}
     innermost = [column for column in examples if not any(other.startswith(f"{column}.") for other in survey.values)]
     texts = [column for column in innermost if " " in examples[column].strip()]
     longest = sorted(texts, key=lambda column: -len(examples[column]))[:MAX_COLUMNS_OFFERED]
@@ -135,8 +135,8 @@ def _corpus(corpus: CorpusSettings, survey: Survey, rubric: Rubric, config_folde
     assert corpus.path
     path = as_written(corpus.path) if is_on_hub(corpus.path) else relative_if_possible(corpus.path, config_folder)
     lines = ["corpora:", f"  - path: {_quoted(path)}  # {survey.rows:,} rows"]
-    for key, value in corpus.model_dump(include={"format", "sheet", "records", "encoding"}, exclude_none=True).items():
-        lines.append(f"    {key}: {_quoted(value)}")
+    options = {"format": survey.format, "sheet": corpus.sheet, "records": corpus.records, "encoding": corpus.encoding}
+    lines += [f"    {key}: {_quoted(value)}" for key, value in options.items() if value]
     for column, values in survey.where.items():
         lines.append(f"    where: {{{_quoted(column)}: {_yaml(values)}}}  # the other rows are no calls of a model")
     columns, human_labels = _columns(survey, rubric), _human_labels(survey, rubric)
@@ -174,6 +174,8 @@ def _columns(survey: Survey, rubric: Rubric) -> Part:
     for role, hint in COLUMN_HINTS.items():
         is_found = found[role] is not None
         lines.append(f"      {role}: {_yaml(found[role])}" if is_found else f"      # {role}: COLUMN  # {hint}")
+    if found["image"]:
+        lines.append(f"      image: {_yaml(found['image'])}")
     for role in ("response_b", "model_a", "model_b") if rubric.pairwise else ():
         lines.append(f"      {role}: {_yaml(found[role])}" if found[role] else f"      # {role}: COLUMN")
     if rubric.inputs:
@@ -192,7 +194,7 @@ def _columns(survey: Survey, rubric: Rubric) -> Part:
 
 def _human_labels(survey: Survey, rubric: Rubric) -> Part:
     lines, todo = [], []
-    if meanings := meanings_of(survey.human_values, rubric):
+    if meanings := survey.meanings_of(survey.human_values, rubric):
         lines.append(f"    labels: {_labels(meanings)}  # the file's spellings; check them")
         if None in meanings.values():
             todo.append(f"Replace each CLASS under `labels` with one of: {', '.join(rubric.choices)}.")
@@ -203,9 +205,17 @@ def _human_labels(survey: Survey, rubric: Rubric) -> Part:
         lines.append(f"    human_labels: {{resolve: majority}}  # may add {about}")
     else:
         lines.append(f"    # human_labels: {{{about}}}")
-    if survey.columns.human == ["winner"]:
+    if survey.columns.human and (survey.annotations or survey.columns.human == ["winner"]):
         todo.append(
-            "The winners are taken for people's votes. If a model chose them, set `human_labels: {kind: model}`."
+            f"The labels in '{survey.columns.human[0]}' are taken for people's. If a model gave them, set "
+            "`kind: model` under `human_labels`."
+        )
+    _, unclaimed = survey.judge_columns(rubric)
+    for column in unclaimed[:MAX_COLUMNS_OFFERED] if not (survey.columns.human or survey.unsure) else ():
+        spellings = f", and `labels: {_labels(column.meanings)}` beside it" if column.meanings else ""
+        todo.append(
+            f"'{column.name}' is not used. If people wrote it, write `human: {_quoted(column.name)}` under "
+            f"`columns`{spellings}. If a model did, take the # from its line under `judges`."
         )
     if reward := next((name for name in survey.categorical if "reward" in name.lower()), None):
         todo.append(

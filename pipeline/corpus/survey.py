@@ -17,6 +17,8 @@ from pipeline.corpus.annotators import Annotations
 from pipeline.corpus.columns import Needs, RowReader, column_names
 from pipeline.corpus.corpus import gather_annotators, snapshot_of, verdict_columns
 from pipeline.corpus.detection import NAMED_LIKE_A_JUDGE, detect_columns
+from pipeline.corpus.fields import Header
+from pipeline.corpus.importers import CONVERSATION_ID, MESSAGE_TEXT
 from pipeline.corpus.index import rows_wanted
 from pipeline.corpus.settings import CRITERION, Columns, CorpusSettings, HumanLabelSettings
 from pipeline.corpus.unit_detection import DetectedUnit, detect_unit
@@ -30,11 +32,13 @@ STEM_CHARS = 5  # "refusal" and "refuse" start alike
 
 _A_FIRST = re.compile(r"(?P<judge>(.*[_ -])?)a(?P<first>[_ -]first)")
 _A_PERSON = re.compile(r"expert|annot|rater|human|labell?er|reviewer|agree", re.I)
+# People and models alike write columns of these names.
+_BY_PEOPLE_OR_A_MODEL = re.compile(r"labels?|reference|winner|choice|vote|(overall_)?preference|better_.*")
 # These name a side of a pair, or neither: `model_a`, `response_2`, `left`, `chosen`, `tie (bothbad)`.
 _SIDES = {
-    "a": re.compile(r"((model|response|answer|output)_?a|left|chosen)"),
-    "b": re.compile(r"((model|response|answer|output)_?b|right|rejected)"),
-    "tie": re.compile(r"(tie|draw|both|neither|equal|same).*"),
+    "a": re.compile(r"((model|response|answer|output)_?a|left|chosen|a>+b)"),
+    "b": re.compile(r"((model|response|answer|output)_?b|right|rejected|b>+a)"),
+    "tie": re.compile(r"(tie|draw|both|neither|equal|same|a=b).*"),
 }
 
 
@@ -49,6 +53,7 @@ class LabelColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
+    format: str | None
     rows: int
     columns: Columns  # as the config will name them
     where: dict[str, list[str]]
@@ -110,12 +115,8 @@ class Survey:
         found = {}
         for column, counts in self.values.items():
             values = [value for value in counts if value]
-            if (
-                column not in in_use
-                and values
-                and len(counts) <= MAX_VALUES
-                and max(map(len, values)) < MAX_LABEL_CHARS
-            ):
+            are_short = all(len(value) < MAX_LABEL_CHARS and not value.startswith(("{", "[")) for value in values)
+            if column not in in_use and values and len(counts) <= MAX_VALUES and are_short:
                 found[column] = values
         return found
 
@@ -124,7 +125,7 @@ class Survey:
         return [
             column
             for column, values in self.categorical.items()
-            if len(values) > 1
+            if 1 < len(values) < self.rows
             and not NAMED_LIKE_A_JUDGE.search(column)
             and not _A_PERSON.search(column)
             and not set(values) <= set(self.human_values)
@@ -134,7 +135,7 @@ class Survey:
     def scale(self) -> tuple[int, int] | None:
         """The range of the human labels, where they are scores and not just a yes or a no."""
         scores = [score for value in self.human_values if (score := as_number(value)) is not None]
-        if len(scores) < max(3, len(self.human_values)):
+        if len(scores) < max(3, len(self.human_values)) or self.shape == "preference":
             return None
         return math.floor(min(scores)), math.ceil(max(scores))
 
@@ -167,24 +168,35 @@ class Survey:
         """List the columns that surely hold a judge's labels, and those that may."""
         sure, possible = [], []
         for name, values in self.categorical.items():
-            if name in self.imported or _A_PERSON.search(name) or any(name == one.annotator for one in self.unsure):
+            is_imported = name in self.imported or (self.imported and name.startswith("suggestions."))  # Argilla's
+            if is_imported or _A_PERSON.search(name) or any(name == one.annotator for one in self.unsure):
                 continue
             # A judge may stray from people's words now and then, as with a score outside the scale.
             rows_as_people_spell = sum(self.values[name][value] for value in set(self.human_values))
             spelled_as_people_do = rows_as_people_spell > MOSTLY * sum(self.values[name][value] for value in values)
-            column = LabelColumn(name, {} if spelled_as_people_do else meanings_of(values, rubric))
-            named_like_a_judge = bool(NAMED_LIKE_A_JUDGE.search(name)) or fold(name) == "winner"
-            may_be_by_people = fold(name) in ("label", "reference", "winner")
-            if column.understood and not may_be_by_people and (named_like_a_judge or not column.meanings):
+            column = LabelColumn(name, {} if spelled_as_people_do else self.meanings_of(values, rubric))
+            named_like_a_judge = bool(NAMED_LIKE_A_JUDGE.search(name))
+            if _BY_PEOPLE_OR_A_MODEL.fullmatch(fold(name)):
+                possible.append(column)
+            elif column.understood and (named_like_a_judge or not column.meanings):
                 sure.append(column)
             elif named_like_a_judge:
                 possible.append(column)
         return sure, possible
 
+    def meanings_of(self, values: Iterable[str], rubric: Rubric) -> dict[str, str | None]:
+        """Guess the class of each spelling that is none. A pair's winner may be the number that ends its column."""
+        numbers = (self.columns.response or "")[-1:] + (self.columns.response_b or "")[-1:]
+        sides = {"12": {"1": "a", "2": "b", "0": "tie"}, "01": {"0": "a", "1": "b"}}.get(numbers, {})
+        unknown = sorted(value for value in values if not rubric.label(value))
+        return {value: (rubric.pairwise and sides.get(value)) or _guess_class(value, rubric) for value in unknown}
+
 
 def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
     """`folder` takes a scratch copy of the file."""
     snapshot = snapshot_of(settings, folder / "corpus.jsonl", Needs())
+    if settings.format is None and _has_a_row_for_each_message(snapshot.header):
+        return survey_file(settings.model_copy(update={"format": "message-rows"}), folder)
     columns, where, annotations, unsure = detect_columns(snapshot)
     settings = settings.model_copy(update={"columns": columns, "where": where})
     if annotations:
@@ -198,6 +210,7 @@ def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
     if unit and unit.criterion:
         columns = columns.model_copy(update={"inputs": columns.inputs | {CRITERION: unit.criterion}})
     return Survey(
+        format=settings.format,
         unit=unit,
         rows=int(wanted.sum()),
         columns=columns,
@@ -212,8 +225,8 @@ def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
     )
 
 
-def meanings_of(values: Iterable[str], rubric: Rubric) -> dict[str, str | None]:
-    return {value: _guess_class(value, rubric) for value in sorted(values) if not rubric.label(value)}
+def _has_a_row_for_each_message(header: Header) -> bool:
+    return all(header.usual(names.split("|")) for names in ("role", CONVERSATION_ID, MESSAGE_TEXT))
 
 
 def _guess_class(value: str, rubric: Rubric) -> str | None:
