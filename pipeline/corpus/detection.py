@@ -236,8 +236,8 @@ def _column_of_requests(sample: _Sample, taken: Collection[str | None]) -> str |
     named = [*filter(None, [usual]), *sample.named(REQUEST_NAMES)]
     # Without messages, a `trace` or a `conversation` is as likely to be an id.
     named = [column for column in named if fold(column) not in CONVERSATION_NAMES or not _has_ids(sample, column)]
-    if column := _likeliest(sample, _outside(named, taken), USER):
-        return column
+    if likeliest := _likeliest(sample, _outside(named, taken), USER):
+        return likeliest
     replies = [
         one for one in sample.fields if sample.has_messages(one, ASSISTANT) and not sample.opens_with_a_request(one)
     ]

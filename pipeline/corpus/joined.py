@@ -85,7 +85,7 @@ class JoinedFile:
     def _id_columns(self, corpus_id_columns: Sequence[str]) -> list[str]:
         """Take the corpus's own id columns where this file has them all, or else one with a usual name."""
         # Label Studio numbers its tasks itself, and keeps the imported columns under `data`.
-        prefix = "data." if self.snapshot.source.importer == "label-studio" else ""
+        prefix = "data." if {"data", "responses"} <= self.header.paths.keys() else ""
         same = [found for column in corpus_id_columns if (found := self.header.find(prefix + column))]
         if same and len(same) == len(corpus_id_columns):
             return same
