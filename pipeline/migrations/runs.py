@@ -81,7 +81,8 @@ def upgraded_labels_file(directory: Path, scratch: Path) -> Path:
     """Return a run's `labels.jsonl`. If its lines name no rubric, as in 0.1.0, return a copy in `scratch` that does."""
     stored, upgraded = directory / "labels.jsonl", scratch / "upgraded-labels.jsonl"
     with stored.open("rb") as lines:
-        if "rubric" in json.loads(lines.readline()):
+        first = lines.readline()  # a run with no judge has none
+        if not first or "rubric" in json.loads(first):
             return stored
         lines.seek(0)
         start = f'{{"rubric": {json.dumps(_only_rubric_name(directory))}, '.encode()
