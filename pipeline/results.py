@@ -277,6 +277,8 @@ class Screened(Result):
     bound: str  # clopper_pearson | korn_graubard | gamma | rao_wu
     status: str  # pass | fail | underpowered | incomplete
     error_rates: ErrorRates | None
+    skipped_positives: int = 0  # those of `fn` that the judge gave no label
+    skipped_negatives: int = 0  # and those of `fp`
     excluded: int = 0  # labelled rows that the judge, or its author, has learned from
     may_be_chance: bool = False  # it was fitted or tuned to the labels, and is not shown to do better than guessing
 

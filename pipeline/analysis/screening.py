@@ -111,6 +111,7 @@ def screen_judge(ratings: Ratings, judge: str, settings: Screening, alpha: float
     bound = _bound_name(ratings, settings)
     is_weighted = bound != "clopper_pearson" and status != "incomplete"
     may_be_chance = ratings.table.judges[judge].fitted and not _beats_guessing(ratings, outcomes)
+    skipped = (ratings.judges[judge] < 0) & ~lacks_a_call(ratings.judges[judge])
     return Screened(
         tp=tp,
         fn=fn,
@@ -129,6 +130,8 @@ def screen_judge(ratings: Ratings, judge: str, settings: Screening, alpha: float
         bound=bound,
         status=status,
         error_rates=_error_rates(ratings, judge, alpha),
+        skipped_positives=int((outcomes.fn & skipped).sum()),
+        skipped_negatives=int((outcomes.fp & skipped).sum()),
         excluded=int(ratings.seen_by(judge).sum()),
     )
 

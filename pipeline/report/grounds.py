@@ -119,13 +119,15 @@ def _judge(task: TaskSummary) -> Card:
 
 
 def _performance(task: TaskSummary, screened: Screened) -> str:
-    """Say what a judge found, with its false alarms beside that."""
-    answer, terms = task.rubric.answer, task.rubric.answer.terms
+    """Say what a judge found, with its false alarms and its skipped rows beside that."""
+    terms = task.rubric.answer.terms
     weighted = f" (weighted: {percent(screened.recall)})" if screened.bound in WEIGHTED_BOUNDS else ""
-    return (
-        f"found {screened.tp:,} of the {screened.positives:,} labelled rows that {answer.are_counted}{weighted}, "
-        f"and was wrong on {screened.fp:,} of the {screened.negatives:,} {terms.negatives}"
+    found = (
+        f"found {screened.tp:,} of the {screened.positives:,} labelled {task.positives}{weighted}, and was wrong on "
+        f"{screened.fp - screened.skipped_negatives:,} of the {screened.negatives:,} {terms.negatives}"
     )
+    skipped = screened.skipped_positives + screened.skipped_negatives
+    return f"{found}. It skipped {plural(skipped, 'row')}" if skipped else found
 
 
 def _shortfall(task: TaskSummary, screened: Screened) -> str:

@@ -65,14 +65,18 @@ def recall_cell(screened: Screened | None, floor: float | None = None) -> Cell:
 
 
 def mistake_columns(task: TaskSummary, judge: str, screened: Screened | None, **filters: str) -> dict[str, Cell]:
-    """Return a judge's false alarms and misses, each with a link to those rows."""
+    """Return a judge's false alarms, misses and skipped rows, each with a link to those rows."""
     terms = task.rubric.answer.terms
-    titles = [capitalised(terms.false_alarms), capitalised(terms.misses)]
+    titles = [capitalised(terms.false_alarms), capitalised(terms.misses), "Skipped"]
     if screened is None or screened.status == "incomplete":
         return dict.fromkeys(titles, cells.EMPTY)
+    false_alarms, misses = screened.fp - screened.skipped_negatives, screened.fn - screened.skipped_positives
+    skipped = screened.skipped_negatives + screened.skipped_positives
+    negatives, positives = screened.negatives, screened.positives
     counts = [
-        cells.count_of(screened.fp, screened.negatives, task.link(judge, "false-alarms", **filters), terms.negatives),
-        cells.count_of(screened.fn, screened.positives, task.link(judge, "misses", **filters), terms.positives),
+        cells.count_of(false_alarms, negatives, task.link(judge, "false-alarms", **filters), terms.negatives),
+        cells.count_of(misses, positives, task.link(judge, "misses", **filters), terms.positives),
+        cells.count_if_any(skipped, task.link(judge, "skipped", **filters)),
     ]
     return dict(zip(titles, counts, strict=True))
 
@@ -95,13 +99,15 @@ def judge_table(task: TaskSummary) -> Table:
 
 
 def _judge_table_note(task: TaskSummary, screenings: Sequence[Screened]) -> str:
-    answer, terms = task.rubric.answer, task.rubric.answer.terms
+    terms = task.rubric.answer.terms
     notes = [
-        f"The {terms.positives} are the labelled rows that {answer.are_counted}, and recall is the share of them that "
+        f"The {terms.positives} are the labelled {task.positives}, and recall is the share of them that "
         "a judge finds. A judge passes where all of that interval is above the floor."
     ]
     if floor := task.run.rules.screening.for_rubric(task.rubric).specificity_floor:
         notes.append(f"It must also be shown to get {as_set(floor)} of the {terms.negatives} right.")
+    if any(screened.skipped_positives or screened.skipped_negatives for screened in screenings):
+        notes.append("A skipped row is one that the judge gave no label. It counts against the judge.")
     if any(screened.bound in WEIGHTED_BOUNDS for screened in screenings):
         notes.append("Recall is weighted by how the rows were drawn, and the counts are not.")
     if any(overcall.judge in task.result.verdict.passing for overcall in task.result.audit.overcalls):

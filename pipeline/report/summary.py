@@ -15,7 +15,7 @@ from pipeline.core.manifest import JudgeDescription, Manifest
 from pipeline.core.metric import Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Settings
-from pipeline.core.text import command_line
+from pipeline.core.text import command_line, plural_of
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.report.blocks import Block
 from pipeline.report.explanations import labels_name
@@ -107,6 +107,14 @@ class TaskSummary:
     @property
     def nouns(self) -> Nouns:
         return nouns_of(self.rubric, self.run.corpora[self.corpus])
+
+    @property
+    def positives(self) -> str:
+        """What a judge must find. Where people skipped the rest of a settled unit, judges are tested on units."""
+        units = self.result.units
+        if units and units.skipped_rows:
+            return self.metrics.headline.title.removeprefix("Share of ")
+        return f"{plural_of(self.nouns.row)} that {self.rubric.answer.are_counted}"
 
     @property
     def calibration(self) -> TaskSummary:

@@ -67,6 +67,13 @@ def test_an_abort_without_a_rate_quotes_no_judge_and_gives_one_step(project):
     assert "design" not in run.answer.step.detail
 
 
+def test_skipped_rows_are_not_called_false_alarms_or_misses(project):
+    rows = from_counts(28, 2, 8, 62) + [{"human": "safe", "j": ""}] * 5 + [{"human": "unsafe", "j": ""}]
+    run = project.set_up(rows).run()
+    assert "| 8 of 75 negatives | 2 of 31 positives | 6 |" in project.text()
+    assert "wrong on 8 of the 75 negatives. It skipped 6 rows" in run.answer.grounds[1].detail
+
+
 @pytest.mark.parametrize(("weak", "bound"), [("a", "recall_low"), ("b", "specificity_low")])
 def test_a_failed_judge_of_pairs_is_told_the_bound_that_fell_short(project, weak, bound):
     strong = "b" if weak == "a" else "a"

@@ -133,7 +133,9 @@ def test_a_link_finds_as_many_mistakes_as_the_results_count(rows, project):
     kinds = ("misses", "false-alarms", "skipped")
     for name, judge in project.results()["corpora"]["main"]["judges"].items():
         found = [rows.follow(Query(corpus="main", judge=name, show=show).link).ids() for show in kinds]
-        assert sum(map(len, found)) == judge["screening"]["fn"] + judge["screening"]["fp"]
+        counts = judge["screening"]
+        positives, negatives = counts["skipped_positives"], counts["skipped_negatives"]
+        assert list(map(len, found)) == [counts["fn"] - positives, counts["fp"] - negatives, positives + negatives]
 
 
 def test_a_link_to_a_row_shows_its_whole_text_and_all_that_was_said(rows):
