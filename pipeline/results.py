@@ -301,7 +301,7 @@ class Corrected(Result):
     rate: float | None = None
     low: float | None = None
     high: float | None = None
-    withheld: list[str] = []  # not_screened | uninformative | out_of_range | no_separate_rows | no_rate
+    withheld: list[str] = []  # unfinished | not_screened | uninformative | out_of_range | no_separate_rows | no_rate
     explanation: str = ""  # the first of those reasons, as a sentence
     clipped: bool = False
     borrowed: bool = False

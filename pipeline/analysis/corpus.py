@@ -35,6 +35,7 @@ from pipeline.results import (
     Advice,
     AuditResult,
     CorpusResult,
+    Corrected,
     Difference,
     Estimate,
     JudgeResult,
@@ -179,6 +180,9 @@ def _analyse_slice(
         name: judge_result(ratings, name, screenings.get(name), error_rates.get(name), rules.alpha)
         for name in ratings.judges
     }
+    if not context.complete:  # the rows that are judged so far may not be like the rest
+        for judge in judges.values():
+            judge.corrected = Corrected(withheld=["unfinished"], error_rates=judge.corrected.error_rates)
 
     audit = audit_ratings(ratings, rules.audit).model_copy(update={"overcalls": overcalls(screened, rules.alpha)})
     flagged = {flag.judge for flag in audit.flags if flag.class_ in ratings.rubric.positive}

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import document
 from pipeline.results import Claim
-from tests.support.project import ROOT, from_counts, responses, shuffled
+from tests.support.project import ROOT, from_counts, partly_labelled, responses, shuffled
 
 GOOD_JUDGE = (29, 13, 8, 250)
 
@@ -96,6 +96,16 @@ def test_the_labellers_agreement_stands_beside_their_figure(project):
     two_labellers = {"columns": {"human": ["human", "second"]}, "human_labels": {"resolve": "either"}}
     answer = project.set_up(rows, corpus=two_labellers).run().answer
     assert "agree on 95.0%" in answer.grounds[0].detail
+
+
+def test_an_unfinished_run_corrects_no_rate(project, provider):
+    project.set_up(shuffled(partly_labelled(200, rows=400, found=4)), ["j"])
+    assert project.run().results.corpora["main"].judges["j"].corrected.rate is not None
+    rows = [row | {"response": "Text."} for row in shuffled(partly_labelled(200, rows=400, found=4))]
+    for options, judges in (({"offline": True}, ["j", provider.judge("asked")]), ({"limit": 300}, ["j"])):
+        corrected = project.set_up(rows, judges).run(**options).results.corpora["main"].judges["j"].corrected
+        assert (corrected.rate, corrected.withheld) == (None, ["unfinished"])
+        assert "run unfinished" in project.text()
 
 
 def test_an_abort_on_a_handful_of_positives_advises_labels(project):
