@@ -772,7 +772,9 @@ class PastRun(Result):
     rows: int
     estimate: Estimate
     verdict: Verdict
-    gate: str | None  # the worst answer among its checks, if it was gated
+    gate: str | None  # the status of the whole run's gate, if it had one
+    metric: str  # the title of its headline's metric
+    is_score: bool  # whether that is on a scale, and no share
 
 
 class Series(Result):

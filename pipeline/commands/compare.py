@@ -185,8 +185,12 @@ def _run_directories(paths: Sequence[Path]) -> list[Path]:
 
 def _past_tasks(directory: Path) -> Iterator[_PastTask]:
     manifest, results = read_manifest(directory), read_results(directory)
-    for rubric in project_of_run(directory, manifest).load_rubrics():
+    project = project_of_run(directory, manifest)
+    settings = {corpus.name: corpus for corpus in project.config.corpora}
+    for rubric in project.load_rubrics():
         for name, corpus in results_under(results, rubric.name).corpora.items():
+            metrics = worded_metrics(rubric, settings[name])
+            metric = metrics[corpus.estimate.headline] if corpus.estimate.figure() else metrics.headline
             run = PastRun(
                 run=str(directory),
                 created=manifest.created,
@@ -194,6 +198,8 @@ def _past_tasks(directory: Path) -> Iterator[_PastTask]:
                 estimate=corpus.estimate,
                 verdict=corpus.verdict,
                 gate=results.gate.status if results.gate else None,
+                metric=metric.title,
+                is_score=metric.scale is not None,
             )
             yield _PastTask(rubric, name, run)
 

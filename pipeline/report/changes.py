@@ -22,29 +22,19 @@ def history_blocks(history: History) -> Iterator[Block]:
         yield from (Paragraph(note.text, "warning") for note in series.cautions)
         # The chart has one axis, so it leaves out a run whose headline was another metric.
         figures = [
-            (run.created[:10], _headline(run) if run.estimate.headline == latest.estimate.headline else cells.EMPTY)
-            for run in series.runs
+            (run.created[:10], _headline(run) if run.metric == latest.metric else cells.EMPTY) for run in series.runs
         ]
-        caption = f"{_title(latest)} in each run, with its interval. A cross marks a failed gate."
-        yield Chart("history", caption, time_chart(title, figures, "score" if _is_score(latest) else "percent"))
+        caption = f"{latest.metric} in each run, with its interval. A cross marks a failed gate."
+        yield Chart("history", caption, time_chart(title, figures, "score" if latest.is_score else "percent"))
         yield cells.table(
             "history", "Oldest first", "Run", [(Path(run.run).name, _columns(run)) for run in series.runs]
         )
 
 
-def _title(run: PastRun) -> str:
-    return "Mean score" if _is_score(run) else "Rate"
-
-
-def _is_score(run: PastRun) -> bool:
-    figure = run.estimate.figure()
-    return figure is not None and figure.rate is None
-
-
 def _headline(run: PastRun) -> Cell:
     if run.estimate.withheld:
         return cells.withheld(run.estimate.withheld)
-    return cells.figure_cell(run.estimate.figure(), _is_score(run))._replace(tone=GATE_TONES.get(run.gate or "", ""))
+    return cells.figure_cell(run.estimate.figure(), run.is_score)._replace(tone=GATE_TONES.get(run.gate or "", ""))
 
 
 def _columns(run: PastRun) -> dict[str, Cell]:
@@ -52,7 +42,7 @@ def _columns(run: PastRun) -> dict[str, Cell]:
     return {
         "Time (UTC)": Cell(run.created[:16].replace("T", " ")),
         "Rows": cells.count(run.rows),
-        _title(run): _headline(run)._replace(tone="soft" if run.estimate.withheld else ""),
+        run.metric: _headline(run)._replace(tone="soft" if run.estimate.withheld else ""),
         "Method": Cell(figure.method) if figure else cells.EMPTY,
         "Trusted judge": cells.trusted_judge(run.verdict),
         "The run's gate": Cell(run.gate, tone=GATE_TONES.get(run.gate, "good")) if run.gate else cells.EMPTY,
