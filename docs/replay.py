@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 DOCS = Path(__file__).parent
-PAGES = [DOCS / f"{name}.md" for name in ("tutorial", "rag", "agents", "pairs", "tuning")]
+PAGES = [DOCS / f"{name}.md" for name in ("tutorial", "rag", "agents", "attempts", "criteria", "pairs", "tuning")]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.M | re.S)
 FILE_NAME = re.compile(r"# (\S+\.\w+)\n")
 
