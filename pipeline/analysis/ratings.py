@@ -205,7 +205,7 @@ class Ratings:
 
     def is_audited(self, class_name: str) -> bool:
         """Return whether counts of a class say anything of a judge. A tie is mostly two orders that disagreed."""
-        return class_name != OTHER and not (self.rubric.pairwise and class_name == "tie")
+        return class_name not in (OTHER, *self.rubric.answer.ties)
 
     def within(self, codes: Ints, classes: Iterable[str]) -> Mask:
         """Return which of the codes are one of these classes."""

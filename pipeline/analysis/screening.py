@@ -83,11 +83,10 @@ def _outcomes(ratings: Ratings, codes: Ints, counted: Mask, settings: Screening)
     if settings.unlabelled == "drop":
         counted = counted & answered
     truly_positive = ratings.positive(ratings.human)
-    right = answered & (ratings.positive(codes) == truly_positive)
-    if ratings.rubric.pairwise:
-        # A judge must find both winners, so "specificity" is its recall of b. Pairs that people tied test neither.
-        counted = counted & ratings.within(ratings.human, ["a", "b"])
-        right = codes == ratings.human
+    # Of pairs, a judge must find both winners, so "specificity" is its recall of b. A tie finds neither.
+    ties = ratings.rubric.answer.ties
+    counted = counted & ~ratings.within(ratings.human, ties)
+    right = answered & ~ratings.within(codes, ties) & (ratings.positive(codes) == truly_positive)
     positives = counted & truly_positive
     negatives = counted & ~truly_positive
     return Outcomes(tp=positives & right, fn=positives & ~right, fp=negatives & ~right, tn=negatives & right)

@@ -45,6 +45,7 @@ class Classes:
     lenient: tuple[str, ...] = ()  # the classes of a second, wider rate
 
     responses: ClassVar[int] = 1  # that one label is about. Two are judged in both orders.
+    ties: ClassVar[tuple[str, ...]] = ()  # classes that take neither side, and so test no judge
     template: ClassVar[str] = "single"  # the default prompt of a model that writes its reply
     likelihood_template: ClassVar[str] = "likelihood"  # and of a local model that scores each choice
     terms: ClassVar[Terms] = Terms()
@@ -252,6 +253,7 @@ class Pair(Classes):
     """Which of two responses is better: a, b, or a tie."""
 
     responses = 2
+    ties = ("tie", OTHER)
     template = "pair"
     likelihood_template = "likelihood-pair"
     terms = Terms("wins of A", "wins of B", "recall of A", "recall of B", "missed A", "missed B")
