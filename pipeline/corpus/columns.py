@@ -196,10 +196,11 @@ class RowReader:
         return reader
 
     def read(self, row_id: str, record: Record) -> Row:
-        row = self._whole_row(row_id, record)
+        row = self.whole_row(row_id, record)
         return row._replace(response=record.get(SENTENCE)) if self._by_sentence else row
 
-    def _whole_row(self, row_id: str, record: Record) -> Row:
+    def whole_row(self, row_id: str, record: Record) -> Row:
+        """Read a row with its whole response, even where each sentence is a row."""
         inputs = {}
         for name, get in self._input_getters.items():
             inputs[name] = read_input(get(record))

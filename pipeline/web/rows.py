@@ -94,7 +94,10 @@ def _response(title: str, text: str | None) -> Section:
 
 def row_html(row: Row, rubrics: Sequence[Rubric]) -> Markup:
     """Show all that these rubrics ask about, in its true order. The two responses of a pair stand side by side."""
-    parts = sections(row, rubrics)
+    return sections_html(sections(row, rubrics))
+
+
+def sections_html(parts: Sequence[Section]) -> Markup:
     before = [_section_html(part) for part in parts if part.kind != "response"]
     responses = [_section_html(part) for part in parts if part.kind == "response"]
     return Markup('<div class="row">{}<div class="responses">{}</div></div>').format(
