@@ -90,7 +90,16 @@ class World:
 
     def _ledger(self) -> Ledger:
         rows = self._table()
-        return Ledger(self.record, "main", rows.ids, lambda: list(KEYS[self.rows]), RUBRIC, {}, rows.human_labels)
+        return Ledger(
+            self.record,
+            "main",
+            rows.ids,
+            lambda: list(KEYS[self.rows]),
+            RUBRIC,
+            {},
+            rows.human_labels,
+            lambda wanted: [],
+        )
 
 
 def trial(case: Case, seed: int) -> list[tuple[float, float]]:

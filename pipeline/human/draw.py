@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pipeline.analysis.draw import Design, compared_groups, design_draw, draw_round
-from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.panel import RaterValues
+from pipeline.analysis.ratings import Ratings, UnitIndex
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.hashing import digest
 from pipeline.core.labels import LabelTable, Strata
+from pipeline.core.metric import STRICT
 from pipeline.errors import InputError
 from pipeline.human.ledger import Ledger
 from pipeline.human.record import Draw, DrawnRow, Labeller
@@ -23,17 +25,17 @@ LABEL_ALPHA = 0.05
 def draw_rows(
     ledgers: Sequence[Ledger], table: LabelTable, votes: Callable[[], Ratings], labeller: Labeller, n: int, seed: int
 ) -> list[Draw]:
-    """Draw up to `n` rows of one corpus for all of its rubrics, and return the round's entry under each rubric.
+    """Draw up to `n` rows or units of one corpus for all its rubrics, and return the round's entry under each.
 
-    Rows keep their strata from earlier rounds. `votes` is called only if there are new rows to stratify.
+    Rows keep their strata from earlier rounds. `votes` is called only where they are needed, and must be cached.
     """
-    came_labelled = [ledger.came_labelled_for(labeller) for ledger in ledgers]
-    done = [labelled | ledger.is_drawn for ledger, labelled in zip(ledgers, came_labelled, strict=True)]
+    came_labelled = [ledger.full_units(ledger.came_labelled_for(labeller)) for ledger in ledgers]
+    done = [ledger.full_units(ledger.done_for(labeller) | ledger.is_drawn) for ledger in ledgers]
     is_done: Mask = np.logical_and.reduce(done)  # under every rubric
     if is_done.all():
         raise InputError(
-            f"Every row of '{ledgers[0].corpus}' is drawn or has a human label. To learn more, add responses to the "
-            "corpus, which keeps every label, or have someone check the drawn rows with --second."
+            f"Every {ledgers[0].noun} of '{ledgers[0].corpus}' is drawn or has a human label. To learn more, add "
+            "responses to the corpus, which keeps every label, or have someone check the drawn rows with --second."
         )
     # Labels that were not drawn at random count only for their own rows, so those rows stay out of the frame.
     hand_picked = [labelled & (table.human_labels.design == "unknown") for labelled in came_labelled]
@@ -45,16 +47,17 @@ def draw_rows(
     rounds = [max((draw.round for draw in ledger.draws), default=0) + 1 for ledger in ledgers]
     earlier_rounds = max(rounds) - 1
     picked = draw_round(design, is_done[rows], n, np.random.default_rng([seed, earlier_rounds]))
+    chances = _chances(design, is_done[rows], picked)
     strata = np.full(len(is_done), -1)
     strata[rows] = design.codes
-    free_in_stratum = np.bincount(design.codes[~is_done[rows]], minlength=len(design.sizes))
-    picked_in_stratum = np.bincount(design.codes[picked], minlength=len(design.sizes))
-    chances = picked_in_stratum / np.maximum(free_in_stratum, 1)
+    positions = rows[picked]
+    if ledgers[0].stops_early:
+        positions = _likeliest_to_settle_first(positions, table, votes())
 
     draws = []
     frames = {draw.name: ledger.record.frame_of(draw) for ledger in ledgers for draw in ledger.draws[-1:]}
     for ledger, number, own_done, own_hand_picked in zip(ledgers, rounds, done, hand_picked, strict=True):
-        new = [int(position) for position in rows[picked] if not own_done[position]]
+        new = [int(position) for position in positions if not own_done[position]]
         if not new:
             continue
         codes = np.where(own_hand_picked, -1, strata).tolist()
@@ -66,6 +69,7 @@ def draw_rows(
                 id=ledger.ids[position],
                 draw=name,
                 chance=round(chances[strata[position]], 9),
+                item=ledger.item_of(position),
             )
             for position in new
         ]
@@ -86,6 +90,26 @@ def draw_rows(
     return draws
 
 
+def _chances(design: Design, is_done: Mask, picked: Ints) -> Floats:
+    """Return the share of each stratum's free rows or units that was picked."""
+    first_rows = _first_rows(design.units, len(is_done))
+    free, taken = first_rows[~is_done[first_rows]], np.intersect1d(first_rows, picked)
+    of_free, of_taken = (np.bincount(design.codes[rows], minlength=len(design.sizes)) for rows in (free, taken))
+    return np.asarray(of_taken / np.maximum(of_free, 1))
+
+
+def _first_rows(units: Ints | None, rows: int) -> Ints:
+    return np.arange(rows) if units is None else UnitIndex.of(units).first_rows
+
+
+def _likeliest_to_settle_first(positions: Ints, table: LabelTable, ratings: Ratings) -> Ints:
+    """Order each unit's rows by the judges' mean: the highest first for `any`, and the lowest for `all`."""
+    assert table.units is not None
+    mean = RaterValues.of(ratings, ratings.metrics[STRICT]).judges_mean[np.argsort(table.by_id())][positions]
+    unit_in_draw = np.cumsum(np.diff(table.units.of_row.codes[positions], prepend=-1) != 0)
+    return positions[np.lexsort((-mean if table.units.reduction.reduce == "any" else mean, unit_in_draw))]
+
+
 def _design(ledgers: Sequence[Ledger], table: LabelTable, rows: Ints, votes: Callable[[], Ratings], n: int) -> Design:
     """Return the strata of these rows, which are in the order of their ids."""
     earlier, expected = _earlier_strata(ledgers, rows)
@@ -98,11 +122,15 @@ def _design(ledgers: Sequence[Ledger], table: LabelTable, rows: Ints, votes: Cal
         fresh = design_draw(ratings.take(place_in_ratings[rows[is_new]]), n)
         of_new_rows[is_new], expected[is_new] = fresh.codes, fresh.expected[fresh.codes]
 
-    declared = table.take(rows).human_labels.strata
-    groups = np.zeros(len(rows), int) if declared else compared_groups(table.take(rows), n)
+    table = table.take(rows)
+    declared = table.human_labels.strata
+    groups = np.zeros(len(rows), int) if declared else compared_groups(table, n)
     codes = _crossed([earlier, of_new_rows, declared.codes if declared else groups], len(rows))
-    _, first_rows = np.unique(codes, return_index=True)
-    return Design(codes, _with_sizes(codes, declared).sizes, expected[first_rows], groups[first_rows])
+    units = UnitIndex.of(table.units.of_row.codes).of_row if table.units else None
+    counted = _first_rows(units, len(rows))
+    sizes = _with_sizes(codes[counted], table.take(counted).human_labels.strata).sizes
+    _, examples = np.unique(codes, return_index=True)
+    return Design(codes, sizes, expected[examples], groups[examples], units)
 
 
 def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats]:
@@ -110,6 +138,8 @@ def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats
     by_draw, expected = [], np.full(len(rows), np.nan)
     for ledger in ledgers:
         for draw in ledger.draws:
+            if ledger.units and draw.name not in ledger.unit_draws:
+                continue  # its strata would cut through units
             codes = ledger.strata_in(draw)[rows]
             by_draw.append(codes)
             means = np.array([*draw.expected, np.nan])  # -1 picks the last
@@ -120,17 +150,22 @@ def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats
 # The strata after all draws and all changes to the corpus
 
 
-def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], in_columns: Mask) -> Strata:
-    """Return the strata that weight the labels of these draws, and those `in_columns` beside them.
+def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], from_elsewhere: Mask, are_a_sample: bool) -> Strata:
+    """Return the strata that weight the labels of these draws, and the labels `from_elsewhere` beside them.
 
     Two rows had the same chance if every draw had them in the same stratum, or lacked both. So rows that were added
-    or edited after a draw form strata of their own. The labels of a biased draw count only for their own rows.
+    or edited after a draw form strata of their own. The labels of a biased draw count only for their own rows, as do
+    those `from_elsewhere` unless they `are_a_sample` of known design.
     """
     by_draw = [ledger.strata_in(draw) for draw in draws]
     declared = ledger.in_columns.strata
-    picked = _picked_by_hand(ledger, by_draw, in_columns).copy()
     biased = {draw.name for draw in draws if is_biased_by_edits(ledger, draw)}
-    picked[[position for position in ledger.annotations() if ledger.drawn[position].draw in biased]] = True
+    of_biased_draws = {position for position, row in ledger.drawn.items() if row.draw in biased}
+    picked = ledger.mask(of_biased_draws & ledger.annotations().keys())
+    if not are_a_sample:
+        picked |= _picked_by_hand(ledger, by_draw, from_elsewhere)
+    if ledger.needs_whole_units:
+        picked = ledger.whole_units(picked)
     by_draw = [codes for draw, codes in zip(draws, by_draw, strict=True) if draw.name not in biased]
     by_draw = by_draw or [np.full(len(picked), -1)]
     parts = [np.where(picked, -1, codes) for codes in by_draw]
@@ -149,12 +184,10 @@ def is_biased_by_edits(ledger: Ledger, draw: Draw) -> bool:
     """
     frame = ledger.record.frame_of(draw)
     gone = frame.keys() - set(ledger.short_keys)
-    drawn = {row.row for row in draw.drawn}
-    labels = {
-        short_key(annotation.on.row): annotation.label
-        for annotation in ledger.recorded()
-        if annotation.label and annotation.on.row in drawn
-    }
+    given = {annotation.on.row: annotation.label for annotation in ledger.recorded() if annotation.label}
+    # A unit's rows come and go together, so only one counts: the last that was labelled, which may have settled it.
+    one_of_each = {row.item or row.row: row.row for row in draw.drawn if row.row in given}
+    labels = {short_key(key): given[key] for key in one_of_each.values()}
     if gone.isdisjoint(labels):
         return False
     from scipy.stats import fisher_exact, hypergeom  # here, since it takes a second to load
@@ -182,11 +215,9 @@ def has_new_rows(ledger: Ledger) -> bool:
 
 def _picked_by_hand(ledger: Ledger, by_draw: Sequence[Ints], in_columns: Mask) -> Mask:
     """Return the rows whose labels were not drawn at random, and so stand for no other row."""
-    if ledger.in_columns.design != "unknown":
-        return np.zeros(len(in_columns), bool)
-    could_be_drawn = np.max(by_draw, axis=0) >= 0
+    could_be_drawn = np.logical_or.reduce([ledger.mask([]), *(codes >= 0 for codes in by_draw)])
     only_drawn_rows_were_filled_in = not (in_columns & could_be_drawn & ~ledger.is_drawn).any()
-    return in_columns & ~could_be_drawn if only_drawn_rows_were_filled_in else in_columns
+    return np.asarray(in_columns & ~could_be_drawn) if only_drawn_rows_were_filled_in else in_columns
 
 
 def _crossed(columns: Iterable[Ints], rows: int) -> Ints:

@@ -10,14 +10,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.core.labels import HumanLabels, Labels, LabelsBuilder, Outcome, Reason, Unused
+from pipeline.core.arrays import Mask
+from pipeline.core.labels import HumanLabels, Labels, Outcome, Reason, Unused
+from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric, RubricLike
 from pipeline.core.text import plural
 from pipeline.corpus.corpus import Corpus
 from pipeline.human.columns import corpus_spellings, read_label_columns
 from pipeline.human.draw import is_biased_by_edits, strata_of_labels
-from pipeline.human.ledger import AnnotationsByRow, Ledger, finished
-from pipeline.human.record import Annotation, Draw, Record
+from pipeline.human.ledger import WHOLE_RESPONSE, AnnotationsByRow, Ledger, finished
+from pipeline.human.record import Annotation, Draw, Labeller, Record
 from pipeline.human.row_keys import keys_of
 from pipeline.human.sheets import import_sheets_filled_in_place
 
@@ -31,6 +33,9 @@ WHY_UNUSED = {
     "other_scale": "they are scores on another scale than the rubric has now. Label their rows again",
     "by_a_model": "a model gave them, and people's labels replace a model's",
     "overruled": "they are in the corpus's column, and the same rows were labelled otherwise through `label`",
+    "unit_not_drawn": (
+        "they are on single rows, and `any` and `all` need whole units. They count once `label` draws their units"
+    ),
     "row_came_labelled": "the corpus's column has a label for their rows, and they do not overrule it",
 }
 
@@ -76,8 +81,20 @@ def gather_human_labels(
         in_columns, column_notices = read_label_columns(corpus, rubrics, spellings, is_of_a_run)
         notices += column_notices
         for rubric in rubrics:
-            keys, name = cache(partial(keys_of, corpus, rubric)), rubric.name
-            ledgers.append(Ledger(record, corpus.name, corpus.ids, keys, rubric, spellings[name], in_columns[name]))
+            name = rubric.name
+            ledgers.append(
+                Ledger(
+                    record,
+                    corpus.name,
+                    corpus.ids,
+                    read_keys=cache(partial(keys_of, corpus, rubric)),
+                    rubric=rubric,
+                    spellings=spellings[name],
+                    in_columns=in_columns[name],
+                    read_rows=partial(rows_to_show, corpus.with_inputs(rubric.inputs, name)),
+                    units=corpus.units,
+                )
+            )
     import_sheets_filled_in_place(ledgers, except_for=named_sheet)
 
     unmatched = list(_unmatched_labels(ledgers))
@@ -89,7 +106,7 @@ def gather_human_labels(
         is_subset = any(draw.corpus != corpus.name and draw.corpus in corpora for draw in ledger.draws)
         labels = combined_labels(ledger)
         unused = _unused_labels(ledger, labels, expects_every_row=not (is_limited or is_subset))
-        notices += [*(_unused_notice(lot, subject) for lot in unused), *_caveats(ledger, subject)]
+        notices += [*(_unused_notice(lot, subject) for lot in unused), *_caveats(ledger, labels, subject)]
         if rubric is rubrics[0]:  # labels under no rubric of this run are listed once for each corpus
             unused += [lot for name, lot in unmatched if name == corpus.name]
         gathered[corpus.name, rubric.name] = CorpusHumanLabels(
@@ -99,6 +116,17 @@ def gather_human_labels(
             record.tuning_salt(rubric.name),
         )
     return Gathered(record, gathered, [*notices, *(_unused_notice(lot, f"'{name}'") for name, lot in unmatched)])
+
+
+def rows_to_show(corpus: Corpus, wanted: Mask) -> Iterator[tuple[int, Row]]:
+    """Read rows for labellers, who see a sentence beside the response that it is from."""
+    unit = corpus.settings.unit
+    for position, row in corpus.rows(wanted):
+        if unit and unit.is_of_sentences:
+            whole = corpus.reader.whole_row(row.id, row.record).response or ""
+            yield position, row._replace(inputs={**row.inputs, WHOLE_RESPONSE: [whole]})
+        else:
+            yield position, row
 
 
 def is_unnamed(written: RubricLike) -> bool:
@@ -125,8 +153,17 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
     if not finished(annotations):
         return columns
 
-    recorded = _as_column(ledger, {position: ledger.resolve(own) for position, own in by_row.items()})
+    recorded = ledger.as_column({position: ledger.resolve(own) for position, own in by_row.items()})
+    labels = columns.labels.where(in_columns & ~ledger.mask(by_row), recorded)
+    is_answered = in_columns | ledger.mask(position for position, own in by_row.items() if finished(own))
+    from_elsewhere, are_a_sample = in_columns, columns.design != "unknown"
+    if ledger.needs_whole_units:
+        labels, from_elsewhere, only_whole_units = _without_single_rows(ledger, labels, is_answered)
+        are_a_sample &= only_whole_units
+    labels = _with_unread_rows(ledger, labels, is_answered)
+
     started = [draw for draw in ledger.draws if not by_row.keys().isdisjoint(ledger.rows_of(draw))]
+    is_done = ledger.done_for(Labeller(by="", kind=kind))
     names = _labeller_names(annotations)
     labellers = _column_per_labeller(ledger, by_row, names)
     credits, knew_goal = list(names.values()), {annotation.who.knew_goal for annotation in annotations}
@@ -137,21 +174,42 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
     columns_are_a_round = bool((in_columns & ~ledger.is_drawn).any())
     return replace(
         columns,
-        labels=columns.labels.where(in_columns & ~np.isin(np.arange(len(in_columns)), list(by_row)), recorded),
+        labels=labels,
         design="stratified",
         kind=kind,
         by=", ".join(credits),
         knew_goal=True if True in knew_goal else None if None in knew_goal else False,
         labellers=columns.labellers | labellers if in_columns.any() else labellers,
-        strata=strata_of_labels(ledger, started, in_columns),
+        strata=strata_of_labels(ledger, started, from_elsewhere, are_a_sample),
         adjudicated=adjudicated if len(labellers) > 1 or adjudicated else None,
-        round=len({draw.round for draw in started}) + columns_are_a_round,
-        unfinished=any(
-            not (in_columns[position] or finished(by_row.get(position, ()), "label", "adjudicate"))
-            for draw in started
-            for position in ledger.rows_of(draw)
-        ),
+        round=max(1, len({draw.round for draw in started}) + columns_are_a_round),
+        unfinished=any(not is_done[position] for draw in started for position in ledger.rows_of(draw)),
     )
+
+
+def _without_single_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> tuple[Labels, Mask, bool]:
+    """For `any` and `all`, blank the labels that leave an undrawn unit unsettled, so that it can still be drawn.
+
+    Also return the rows of the undrawn units that keep their labels, and whether those all came in the columns as
+    whole units, which alone can be a sample.
+    """
+    undrawn = ledger.whole_units(labels.settled() != Reason.BLANK.code) & ~ledger.is_drawn
+    is_complete = ledger.full_units(is_answered) | (ledger.in_settled_unit(labels) & ledger.stops_early)
+    kept = labels.where(~undrawn | is_complete, Labels.blank(labels.names, len(undrawn)))
+    only_whole_units = not (undrawn & ~(is_complete & ledger.whole_units(ledger.came_labelled))).any()
+    return kept, undrawn & is_complete, only_whole_units
+
+
+def _with_unread_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> Labels:
+    """Give a reason to each unread row of a unit that people have begun, so that it counts as sampled and unknown.
+
+    They read a unit in the judges' order and stop by what they find, so the rows that they read are no fair sample.
+    """
+    begun = {row.item for position, row in ledger.drawn.items() if row.item and is_answered[position]}
+    is_unread = ledger.mask(position for position, row in ledger.drawn.items() if row.item in begun)
+    is_settled = ledger.in_settled_unit(labels)
+    reasons = Labels.of_codes(labels.names, np.where(is_settled, Reason.SKIPPED.code, Reason.UNDECIDED.code))
+    return labels.where(is_answered | ~(is_unread | is_settled), reasons)
 
 
 def _kind_in_use(ledger: Ledger) -> Literal["people", "model"]:
@@ -180,17 +238,10 @@ def _column_per_labeller(ledger: Ledger, by_row: AnnotationsByRow, names: Mappin
     for position, annotations in by_row.items():
         for annotation in finished(annotations, "label", "second"):
             outcomes[annotation.who.person][position] = ledger.outcome(annotation)
-    return {name: _as_column(ledger, outcomes[person]) for person, name in names.items() if person in outcomes}
+    return {name: ledger.as_column(outcomes[person]) for person, name in names.items() if person in outcomes}
 
 
-def _as_column(ledger: Ledger, outcomes: Mapping[int, Outcome]) -> Labels:
-    builder = LabelsBuilder(ledger.rubric.vocabulary, len(ledger.ids), Reason.BLANK)
-    for position, outcome in outcomes.items():
-        builder.set(position, outcome)
-    return builder.build()
-
-
-def _caveats(ledger: Ledger, subject: str) -> Iterator[str]:
+def _caveats(ledger: Ledger, used: HumanLabels, subject: str) -> Iterator[str]:
     """Yield the notices about labels that count."""
     by_row, wording = ledger.annotations(), ledger.question.wording
     if reworded := [one for one in chain(*by_row.values()) if one.label and one.question.wording != wording]:
@@ -198,7 +249,8 @@ def _caveats(ledger: Ledger, subject: str) -> Iterator[str]:
             f"The rubric '{ledger.rubric.name}' has been reworded since {plural(len(reworded), 'label')} of "
             f"'{ledger.corpus}' came in. The labels still count. If it asks something else, give it a new `name:`."
         )
-    if put_off := sum(not finished(annotations) for annotations in by_row.values()):
+    is_skipped = used.labels.settled() == Reason.SKIPPED.code
+    if put_off := sum(not (finished(annotations) or is_skipped[position]) for position, annotations in by_row.items()):
         yield f"Put off for later: {plural(put_off, 'row')} of {subject}. Each widens the interval until it is done."
     for draw in ledger.draws:
         if is_biased_by_edits(ledger, draw):
@@ -232,6 +284,7 @@ def _unused_labels(ledger: Ledger, used: HumanLabels, expects_every_row: bool) -
 def _unused_in_record(ledger: Ledger, used: HumanLabels) -> Iterator[tuple[str, str]]:
     by_row = ledger.annotations()
     column_counts = ledger.in_columns.labels.labelled & (ledger.in_columns.kind == used.kind)
+    is_blank = used.labels.settled() == Reason.BLANK.code
     for annotation in finished(ledger.recorded()):
         position = ledger.positions.get(annotation.on.row)
         if position is None:
@@ -242,16 +295,19 @@ def _unused_in_record(ledger: Ledger, used: HumanLabels) -> Iterator[tuple[str, 
             yield "by_a_model", ledger.ids[position]
         elif column_counts[position] and not _overrule_the_column(by_row[position]):
             yield "row_came_labelled", ledger.ids[position]
+        elif is_blank[position]:
+            yield "unit_not_drawn", ledger.ids[position]
 
 
 def _unused_in_columns(ledger: Ledger, used: HumanLabels) -> Iterator[tuple[str, str]]:
-    given = ledger.in_columns.labels
-    if ledger.in_columns.kind != used.kind:
-        reason, rows = "by_a_model", given.labelled
-    else:
-        other_score = np.abs(given.scores[0] - used.labels.scores[0]) > 0  # false where either is NaN
-        reason, rows = "overruled", given.labelled & ((given.settled() != used.labels.settled()) | other_score)
-    return ((reason, ledger.ids[position]) for position in np.flatnonzero(rows).tolist())
+    given, codes = ledger.in_columns.labels, used.labels.settled()
+    other_score = np.abs(given.scores[0] - used.labels.scores[0]) > 0  # false where either is NaN
+    is_used = (given.settled() == codes) & ~other_score & (ledger.in_columns.kind == used.kind)
+    for position in np.flatnonzero(given.labelled & ~is_used).tolist():
+        if ledger.in_columns.kind != used.kind:
+            yield "by_a_model", ledger.ids[position]
+        else:
+            yield "unit_not_drawn" if codes[position] == Reason.BLANK.code else "overruled", ledger.ids[position]
 
 
 def _unmatched_labels(ledgers: Sequence[Ledger]) -> Iterator[tuple[str, Unused]]:

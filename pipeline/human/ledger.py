@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from statistics import fmean
 from typing import TypeVar
 
 import numpy as np
 
 from pipeline.core.arrays import Ints, Mask
-from pipeline.core.labels import HumanLabels, Label, Outcome, Reason
+from pipeline.core.hashing import digest
+from pipeline.core.labels import HumanLabels, Label, Labels, LabelsBuilder, Outcome, Reason, Units
+from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError
@@ -31,6 +34,11 @@ from pipeline.human.row_keys import content_of, match_to_record, short_key
 # A second labeller is there to measure agreement, and counts only until a first labeller has answered.
 PRECEDENCE: tuple[Role, ...] = ("adjudicate", "label", "second")
 
+WHOLE_RESPONSE = "whole response"
+"""The input in which `Ledger.rows` has the response that a row of one sentence is from."""
+
+MIN_SHARE_IN_WHOLE_UNITS = 0.9  # not all: when ids change, rows with the same text may swap keys
+
 AnnotationsByRow = dict[int, list[Annotation]]
 """Each labeller's current annotation of a row, by the row's position in the corpus."""
 
@@ -48,6 +56,8 @@ class Ledger:
     rubric: Rubric
     spellings: Mapping[str, str]  # as `Rubric.spellings` gives them
     in_columns: HumanLabels  # the labels that the corpus came with
+    read_rows: Callable[[Mask], Iterable[tuple[int, Row]]]
+    units: Units | None = None
 
     # Draws and rows
 
@@ -86,14 +96,50 @@ class Ledger:
 
     @property
     def is_drawn(self) -> Mask:
-        return np.isin(np.arange(len(self.ids)), list(self.drawn))
+        return self.mask(self.drawn)
+
+    @cached_property
+    def rows(self) -> dict[int, Row]:
+        """The text of the drawn rows, by position."""
+        return dict(self.read_rows(self.is_drawn)) if self.drawn else {}
+
+    def mask(self, positions: Iterable[int]) -> Mask:
+        return np.isin(np.arange(len(self.ids)), list(positions))
 
     def rows_of(self, draw: Draw) -> dict[int, DrawnRow]:
-        """Return the rows of one draw that the corpus still has, by position."""
-        return {self.positions[row.row]: row for row in draw.drawn if row.row in self.positions}
+        """Return the rows of one draw that the corpus still has, by position and in the draw's order.
+
+        A row that has joined a drawn unit since counts as drawn with that unit.
+        """
+        rows = self._as_recorded(draw)
+        if self.units is None:
+            return rows
+        if not self.can_use(draw):
+            return {}
+        if (in_units := self.unit_draws.get(draw.name)) is not None:
+            unit_of = self.units.of_row.codes
+            rows = {position: row for position, row in rows.items() if in_units[position]}
+            row_of_unit = {unit_of[position]: row for position, row in rows.items()}
+            for position in np.flatnonzero(in_units & ~self.mask(rows)).tolist():
+                own = {"row": self.keys[position], "id": self.ids[position]}
+                rows[position] = row_of_unit[unit_of[position]].model_copy(update=own)
+        return {position: row.model_copy(update={"item": self.item_of(position)}) for position, row in rows.items()}
 
     def strata_in(self, draw: Draw) -> Ints:
         """Return each row's stratum in a draw, or -1 where the draw could not have picked the row."""
+        if not self.can_use(draw):
+            return np.full(len(self.ids), -1)
+        strata = self._strata_as_recorded(draw)
+        if self.units is None or draw.name not in self.unit_draws:
+            return strata
+        of_unit = np.full(len(self.units.of_row.values), -1)
+        np.maximum.at(of_unit, self.units.of_row.codes, strata)
+        return of_unit[self.units.of_row.codes]
+
+    def _as_recorded(self, draw: Draw) -> dict[int, DrawnRow]:
+        return {self.positions[row.row]: row for row in draw.drawn if row.row in self.positions}
+
+    def _strata_as_recorded(self, draw: Draw) -> Ints:
         frame = self.record.frame_of(draw)
         return np.array([frame.get(key, -1) for key in self.short_keys], int)
 
@@ -104,6 +150,58 @@ class Ledger:
         """Recognise a renamed corpus. A few rows in common, such as stock refusals, do not make two corpora one."""
         then, now = set(map(content_of, self._keys_in_frames(draws))), set(map(content_of, self.read_keys()))
         return 2 * len(then & now) > min(len(then), len(now))
+
+    # Units
+
+    @property
+    def noun(self) -> str:
+        """What is drawn and counted."""
+        return "unit" if self.units else "row"
+
+    @property
+    def needs_whole_units(self) -> bool:
+        """Whether labels on single rows are of no use. They serve a `mean`, but neither `any` nor `all`."""
+        return self.units is not None and self.units.reduction.reduce != "mean"
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether a unit is done once one row settles it. Figures at `k` need every row's label."""
+        return self.units is not None and self.needs_whole_units and not self.units.reduction.k
+
+    @cached_property
+    def unit_draws(self) -> dict[str, Mask]:
+        """The draws that took whole units as the corpus now has them, each with the rows of those units."""
+        if self.units is None:
+            return {}
+        unit_of, found = self.units.of_row.codes, {}
+        for draw in self.draws:
+            picked, in_frame = self.mask(self._as_recorded(draw)), self._strata_as_recorded(draw) >= 0
+            in_units = (2 * np.bincount(unit_of, picked) > np.bincount(unit_of, in_frame))[unit_of]
+            if draw.drawn[0].item and (picked & in_units).sum() >= MIN_SHARE_IN_WHOLE_UNITS * picked.sum():
+                found[draw.name] = in_units
+        return found
+
+    def can_use(self, draw: Draw) -> bool:
+        return not self.needs_whole_units or draw.name in self.unit_draws
+
+    def item_of(self, position: int) -> str | None:
+        """Name a row's unit without its text, which the record must not hold."""
+        return digest(self.units.of_row.values[self.units.of_row.codes[position]])[:12] if self.units else None
+
+    def whole_units(self, rows: Mask) -> Mask:
+        """Add to these rows all that share a unit with one of them."""
+        return rows if self.units is None else np.isin(self.units.of_row.codes, self.units.of_row.codes[rows])
+
+    def full_units(self, rows: Mask) -> Mask:
+        """Keep those of these rows whose unit has no other row."""
+        return ~self.whole_units(~rows)
+
+    def in_settled_unit(self, labels: Labels) -> Mask:
+        """Return the rows of the units that one label settles: a strict one for `any`, and any other for `all`."""
+        if self.units is None or not self.needs_whole_units:
+            return self.mask([])
+        is_strict = labels.among(self.rubric.positive)
+        return self.whole_units(is_strict if self.units.reduction.reduce == "any" else labels.labelled & ~is_strict)
 
     # Questions
 
@@ -143,8 +241,9 @@ class Ledger:
 
     def recorded(self, asked: Callable[[Question], bool] | None = None) -> list[Annotation]:
         """List the current annotations of drawn rows, usable or not. By default, those of this rubric's question."""
-        keys = {row.row for draw in self.draws for row in draw.drawn}
-        return [annotation for annotation in self.record.current(asked or self.asks) if annotation.on.row in keys]
+        keys = {row.row for row in chain(self.drawn.values(), *(draw.drawn for draw in self.draws))}
+        names = {draw.name for draw in self.draws}
+        return [one for one in self.record.current(asked or self.asks) if one.on.row in keys or one.on.draw in names]
 
     def annotations(self) -> AnnotationsByRow:
         """Return the usable annotations: the row is still in the corpus, and a score is on the present scale."""
@@ -153,6 +252,30 @@ class Ledger:
             if annotation.on.row in self.positions and annotation.question.scale == self.question.scale:
                 by_row[self.positions[annotation.on.row]].append(annotation)
         return dict(by_row)
+
+    def annotations_for(self, labeller: Labeller) -> AnnotationsByRow:
+        """Return the annotations that bear on a labeller's work. People redo a model's rows."""
+        return {
+            position: [one for one in annotations if one.who.kind in ("people", labeller.kind)]
+            for position, annotations in self.annotations().items()
+        }
+
+    def done_for(self, labeller: Labeller) -> Mask:
+        """Return the rows that need no answer from a labeller, since they have one or their unit is settled.
+
+        First labellers share the work. Anyone else goes by their own answers.
+        """
+        is_first, answers = labeller.role == "label", {}
+        for position, annotations in self.annotations_for(labeller).items():
+            own = [one for one in annotations if one.who.identity == labeller.identity]
+            if counted := finished(annotations, "label", "adjudicate") if is_first else finished(own):
+                answers[position] = counted
+        is_answered, in_columns = self.mask(answers), self.came_labelled_for(labeller) & is_first
+        if not self.stops_early or labeller.role == "adjudicate":
+            return is_answered | in_columns
+        labels = self.as_column({position: self.resolve(counted) for position, counted in answers.items()})
+        labels = self.in_columns.labels.where(in_columns & ~labels.labelled, labels)
+        return is_answered | in_columns | self.in_settled_unit(labels)
 
     def under_other_wordings(self) -> dict[str, list[Annotation]]:
         """Return the annotations of other questions that had this rubric's name, by wording."""
@@ -179,6 +302,12 @@ class Ledger:
             f"'{self.corpus}': `labels: {{{annotation.label}: NEW_NAME}}`. If this is another question, give the "
             "rubric a `name:` of its own."
         )
+
+    def as_column(self, outcomes: Mapping[int, Outcome]) -> Labels:
+        builder = LabelsBuilder(self.rubric.vocabulary, len(self.ids), Reason.BLANK)
+        for position, outcome in outcomes.items():
+            builder.set(position, outcome)
+        return builder.build()
 
     # Several annotations of one row
 

@@ -78,6 +78,7 @@ class DrawnRow(_Frozen):
     id: str  # the row's id at the time, for people who read the record
     draw: str
     chance: float  # of being picked by that draw, among the undrawn rows of its stratum
+    item: str | None = None  # the same for rows that were drawn as one, such as the rows of a unit
 
 
 class Draw(_Entry):
