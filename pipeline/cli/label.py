@@ -25,7 +25,7 @@ ROLES = {"second": "a second labeller", "adjudicate": "an adjudicator"}
 def label(
     config: ConfigFile,
     n: Annotated[
-        int | None, typer.Option("--n", metavar="N", min=1, help="Rows to draw, once the last draw is finished.")
+        int | None, typer.Option("--n", metavar="N", min=1, help="Rows or units to draw, once the last draw is done.")
     ] = None,
     new_round: Annotated[bool, typer.Option("--new-round", help="Draw --n more rows in any case.")] = False,
     sheet: Annotated[
@@ -97,7 +97,7 @@ def label(
             labellers = _hand_out(labelling, sheets) if sheets else _serve(labelling, port, browser)
         if not labellers and (name or role != "second"):  # a second labeller's count is their own
             labellers = [labelling.labeller]
-        for line in dict.fromkeys(_progress(labelling, who) for who in labellers):
+        for line in dict.fromkeys(labelling.progress(who) for who in labellers):
             say(line)
         say(f"The next run uses the labels:\n  {command_line('run', config)}")
 
@@ -146,14 +146,13 @@ def _take_in(labelling: "Labelling", sheet: Path) -> "list[Labeller]":
 
 def _hand_out(labelling: "Labelling", sheets: "dict[Path, Labeller]") -> "list[Labeller]":
     from pipeline.cli.terminal import say
-    from pipeline.human.workload import allowed_labels
 
     sheets = {path: labelling.assign_role(who) for path, who in sheets.items()}
-    for path, rows in labelling.write_sheets(sheets).items():
+    for path, amount in labelling.write_sheets(sheets).items():
         name = sheets[path].by
-        say(f"Wrote {plural(rows, 'row')} to {path}, for {name}." if rows else f"No row is left for {name}.")
-    for ledger in labelling.ledgers:
-        say(f"Labels under '{ledger.rubric.name}': {allowed_labels(ledger.rubric)}.")
+        say(f"Wrote {amount} to {path}, for {name}." if amount else f"No row is left for {name}.")
+    for line in labelling.instructions():
+        say(line)
     say("Save it in place, or take a copy in with --sheet COPY.")
     return list(sheets.values())
 
@@ -172,12 +171,3 @@ def _serve(labelling: "Labelling", port: int, open_browser: bool) -> "list[Label
         while True:
             time.sleep(60)
     return list(session.labellers.values())
-
-
-def _progress(labelling: "Labelling", who: "Labeller") -> str:
-    items = labelling.workload(who)
-    done = sum(not item.pending for item in items)
-    if who.role == "adjudicate":
-        return f"{done:,} of {plural(len(items), 'disputed row')} settled."
-    whose = f" by {who.by}" if who.role == "second" else ""
-    return f"{done:,} of {plural(len(items), 'drawn row')} labelled{whose}."

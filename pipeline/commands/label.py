@@ -1,17 +1,15 @@
 """`label`: draw rows for people, and collect their labels on a page, in sheets or in a DataFrame."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-
-import numpy as np
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import open_store
 from pipeline.core.labels import LabelTable, Reason
 from pipeline.core.progress import Progress
-from pipeline.core.row import Row
 from pipeline.core.text import plural
 from pipeline.errors import InputError, PipelineError
 from pipeline.human.draw import draw_rows, has_new_rows
@@ -19,7 +17,16 @@ from pipeline.human.ledger import finished
 from pipeline.human.page import LabellingSession
 from pipeline.human.record import Labeller, Rewording
 from pipeline.human.sheets import FilledSheet, LabelsAdded, SheetImport, write_sheet
-from pipeline.human.workload import Item, RowRef, split_workload, with_earlier_role, workload
+from pipeline.human.workload import (
+    RowToLabel,
+    allowed_labels,
+    count,
+    items_of,
+    split_workload,
+    when_to_stop,
+    with_earlier_role,
+    workload,
+)
 from pipeline.runner.directory import scratch_folder
 from pipeline.runner.judging import CallOptions, NoJudgeReady, judge_tasks
 from pipeline.runner.project import Project
@@ -45,8 +52,15 @@ class Labelling:
     def assign_role(self, labeller: Labeller) -> Labeller:
         return with_earlier_role(self.ledgers, labeller) if self._keep_roles else labeller
 
-    def workload(self, labeller: Labeller | None = None) -> list[Item]:
+    def workload(self, labeller: Labeller | None = None) -> list[RowToLabel]:
         return workload(self.ledgers, labeller or self.labeller)
+
+    def amount(self, rows: Sequence[RowToLabel]) -> str:
+        """Write how much work some rows are, as "40 rows" or "8 units (40 rows)"."""
+        ledger, in_rows = self.ledgers[0], plural(len(rows), "row")
+        if not ledger.units:
+            return in_rows
+        return f"{plural(len(items_of(rows)), 'unit')} ({'at most ' if ledger.stops_early else ''}{in_rows})"
 
     def ensure_rows(self, n: int | None, progress: Progress, *, new_round: bool = False, on_page: bool = False) -> str:
         """Go on with an unfinished round, or else draw `n` more rows. Return a sentence that says which.
@@ -57,13 +71,13 @@ class Labelling:
         if new_round:
             if n is None or role != "label":
                 raise InputError("--new-round needs --n, and goes with neither --second nor --adjudicate.")
-            return self._draw(n, progress)
-        items = self.workload()
-        if items and role == "second" and not self.labeller.by:
-            return f"{plural(len(items), 'drawn row')} can be labelled a second time."
-        if pending := sum(bool(item.pending) for item in items):
-            return f"Going on with the rows that are already drawn: {pending:,} to go."
-        if on_page and items and (n is None or role != "label" or self._repeats_the_last_round(n)):
+            return self.draw(n, progress)
+        rows = self.workload()
+        if rows and role == "second" and not self.labeller.by:
+            return f"{self.amount(rows)} can be labelled a second time."
+        if pending := [row for row in rows if row.pending]:
+            return f"Going on with what is already drawn: {self.amount(pending)} to go."
+        if on_page and rows and (n is None or role != "label" or self._repeats_the_last_round(n)):
             return "No drawn row waits, so the page lists your labels. To draw more rows, add --new-round and --n."
         if role == "adjudicate":
             raise InputError("No row is in dispute. Label with `--n` first, then `--second`, then `--adjudicate`.")
@@ -73,19 +87,33 @@ class Labelling:
             )
         if n is None:
             raise InputError("No drawn row waits for a label. Say how many to draw, such as `--n 100`.")
-        return self._draw(n, progress)
+        return self.draw(n, progress)
+
+    def progress(self, labeller: Labeller) -> str:
+        counted = count(self.ledgers, self.workload(labeller))
+        if labeller.role == "adjudicate":
+            return f"{counted.done:,} of {plural(counted.total, f'disputed {counted.noun}')} settled."
+        whose = f" by {labeller.by}" if labeller.role == "second" else ""
+        return f"{counted.done:,} of {plural(counted.total, f'drawn {counted.noun}')} labelled{whose}."
+
+    def instructions(self) -> list[str]:
+        """Say how to fill in a sheet, for each rubric."""
+        lines = []
+        for name, ledger in {ledger.rubric.name: ledger for ledger in self.ledgers}.items():
+            lines.append(f"Labels under '{name}': {allowed_labels(ledger.rubric)}.")
+            lines += [when_to_stop(ledger)] if ledger.stops_early else []
+        return lines
 
     def page_session(self) -> LabellingSession:
-        return LabellingSession(self.ledgers, self.drawn_rows(), self._stated, self.assign_role)
+        return LabellingSession(self.ledgers, self._stated, self.assign_role)
 
-    def write_sheets(self, sheets: Mapping[Path, Labeller]) -> dict[Path, int]:
-        """Share the pending rows among these sheets, and return how many each got. An empty sheet is not written."""
-        rows = self.drawn_rows()
+    def write_sheets(self, sheets: Mapping[Path, Labeller]) -> dict[Path, str | None]:
+        """Share the pending rows among these sheets, and return the `amount` of each that got any."""
         shares = dict(zip(sheets, split_workload(self.ledgers, list(sheets.values())), strict=True))
-        for path, items in shares.items():
-            if items:
-                write_sheet(path, self.inputs.record, items, rows, sheets[path])
-        return {path: len(items) for path, items in shares.items()}
+        for path, rows in shares.items():
+            if rows:
+                write_sheet(path, self.inputs.record, rows, sheets[path])
+        return {path: self.amount(rows) if rows else None for path, rows in shares.items()}
 
     def import_sheet(self, sheet: Path | FilledSheet) -> LabelsAdded:
         """Import a sheet under every rubric that it asks about, even if this command names only one."""
@@ -107,32 +135,24 @@ class Labelling:
         self.inputs.record.add([Rewording(rubric=question.rubric, wordings=(wording, question.wording))])
         return len(labels)
 
-    def drawn_rows(self) -> dict[RowRef, Row]:
-        """Read the drawn rows, each with the inputs of every rubric."""
-        wanted = np.logical_or.reduce([ledger.is_drawn for ledger in self.ledgers])
-        rows: dict[RowRef, Row] = {}
-        for task in self.tasks:
-            for position, row in task.corpus.rows(wanted):
-                ref = task.corpus.name, position
-                rows[ref] = row._replace(inputs={**row.inputs, **rows.get(ref, row).inputs})
-        return rows
-
     def _repeats_the_last_round(self, n: int) -> bool:
         """Tell whether the last round was of this size, and the corpus has gained no row since."""
         return all(ledger.draws and ledger.draws[-1].n == n and not has_new_rows(ledger) for ledger in self.ledgers)
 
-    def _draw(self, n: int, progress: Progress) -> str:
+    def draw(self, n: int, progress: Progress) -> str:
         """One draw serves every rubric. The votes under the rubric that is listed first stratify it."""
         task = self.tasks[0]
 
+        @cache
         def votes() -> Ratings:
             return Ratings.of(_before_any_draw(self._judged(task, progress)), task.rubric)
 
         draws = draw_rows(self.ledgers, _before_any_draw(task), votes, self.labeller, n, self.inputs.config.seed)
         self.inputs.record.add(draws)
         self.ledgers = [replace(ledger) for ledger in self.ledgers]  # a copy sees the new draw
-        rows = {row.id for draw in draws for row in draw.drawn}
-        return f"Drew {plural(len(rows), 'row')} for round {max(draw.round for draw in draws)}."
+        names = {draw.name for draw in draws}
+        rows = [row for row in self.workload() if any(question.drawn.draw in names for question in row.questions)]
+        return f"Drew {self.amount(rows)} for round {max(draw.round for draw in draws)}."
 
     def _judged(self, task: Task, progress: Progress) -> Task:
         try:

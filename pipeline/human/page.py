@@ -3,7 +3,7 @@
 Labelling is blind: the page gets no id, vote or stratum, and only an adjudicator gets other people's labels.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -12,13 +12,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
-from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.errors import InputError, PipelineError
+from pipeline.human.layout import RowLayout, lay_out
 from pipeline.human.ledger import Ledger
 from pipeline.human.record import Annotation, Labeller, Question, State
-from pipeline.human.workload import Item, ItemQuestion, RowRef, label_text, workload
-from pipeline.web.rows import row_html
+from pipeline.human.workload import RowQuestion, RowRef, RowToLabel, count, items_of, label_text, workload
+from pipeline.web.rows import sections_html, spell_out_invisible
 from pipeline.web.server import PageServer
 
 STATIC = Path(__file__).with_name("static")
@@ -51,22 +51,18 @@ Body = TypeVar("Body", bound=PageRequest)
 
 
 class LabellingSession:
-    """Shows the drawn `rows` to whoever opens the page, and saves their annotations.
+    """Shows the drawn rows to whoever opens the page, and saves their annotations.
 
     `labeller` holds the command's options, and `assign_role` gives a person's role once their name is known.
     """
 
     def __init__(
-        self,
-        ledgers: Sequence[Ledger],
-        rows: Mapping[RowRef, Row],
-        labeller: Labeller,
-        assign_role: Callable[[Labeller], Labeller],
+        self, ledgers: Sequence[Ledger], labeller: Labeller, assign_role: Callable[[Labeller], Labeller]
     ) -> None:
-        self._ledgers, self._rows, self._labeller, self._assign_role = ledgers, rows, labeller, assign_role
+        self._ledgers, self._labeller, self._assign_role = ledgers, labeller, assign_role
         self._record = ledgers[0].record
         # The page knows a row by a number that hides its corpus and its position there.
-        keys = {(ledger.corpus, at): row.row for ledger in reversed(ledgers) for at, row in ledger.drawn.items()}
+        keys = {(ledger.corpus, at): ledger.drawn[at].row for ledger in reversed(ledgers) for at in ledger.rows}
         self._numbers = {ref: number for number, ref in enumerate(sorted(keys, key=keys.__getitem__))}
         self._has_begun = False
         self.labellers: dict[str, Labeller] = {}  # those who have saved something
@@ -95,62 +91,75 @@ class LabellingSession:
 
     def show_row(self, request: RowRequest) -> Json:
         self._has_begun = True
-        labeller, items = self._workload(request)
+        labeller, rows = self._workload(request)
         if request.row is None:
-            item = _next_pending(items, self._find(items, request.after))
+            row = _next_pending(rows, self._find(rows, request.after))
         else:
-            item = self._find(items, request.row)
-        return self._view(items, item) | {"role": labeller.role}
+            row = self._find(rows, request.row)
+        return self._view(rows, row) | {"role": labeller.role}
 
     def own_rows(self, request: PageRequest) -> list[Json]:
         """List the rows that this person has answered or put off."""
-        _, items = self._workload(request)
+        _, rows = self._workload(request)
+        places = self._places(rows)
         return [
-            self._summary(item, place) | {"excerpt": _excerpt(self._rows[item.ref])}
-            for place, item in enumerate(items, 1)
-            if any(question.own for question in item.questions)
+            self._summary(layout.row) | places[layout.row.ref] | {"excerpt": _excerpt(layout)}
+            for item in items_of(rows)
+            for layout in lay_out(item)
+            if any(question.own for question in layout.row.questions)
         ]
 
     def submit(self, submission: LabelSubmission) -> Json:
         """Save an annotation. Return the updated row, with the person's earlier answers under `before`."""
-        labeller, items = self._workload(submission)
-        item = self._find(items, submission.row)
-        if item is None:
+        labeller, rows = self._workload(submission)
+        row = self._find(rows, submission.row)
+        if row is None:
             raise InputError("This row is no longer among yours. Reload the page.")
-        self._record.add_annotations(_annotations(submission, item, labeller))
+        self._record.add_annotations(_annotations(submission, row, labeller))
         self.labellers[labeller.person] = labeller
-        items = workload(self._ledgers, labeller)
-        return self._view(items, self._find(items, submission.row)) | {"before": _own_answers(item)}
+        rows = workload(self._ledgers, labeller)
+        return self._view(rows, self._find(rows, submission.row)) | {"before": _own_answers(row)}
 
-    def _workload(self, request: PageRequest) -> tuple[Labeller, list[Item]]:
+    def _workload(self, request: PageRequest) -> tuple[Labeller, list[RowToLabel]]:
         self._record.refresh()  # another command may have added labels
         stated = {"by": " ".join(request.by.split()), "knew_goal": request.knew_goal}
         labeller = self._assign_role(self._labeller.model_copy(update=stated))
         return labeller, workload(self._ledgers, labeller)
 
-    def _find(self, items: Sequence[Item], number: int | None) -> Item | None:
-        return next((item for item in items if self._numbers[item.ref] == number), None)
+    def _find(self, rows: Sequence[RowToLabel], number: int | None) -> RowToLabel | None:
+        return next((row for row in rows if self._numbers[row.ref] == number), None)
 
-    def _summary(self, item: Item, place: int) -> Json:
-        own = [question.own for question in item.questions if question.own]
+    def _places(self, rows: Sequence[RowToLabel]) -> dict[RowRef, Json]:
+        """Number the rows for the labeller. Row 3.2 is the second row of the third unit."""
+        places: dict[RowRef, Json] = {}
+        items = items_of(rows)
+        for unit, item in enumerate(items, 1):
+            for in_unit, row in enumerate(item, 1):
+                place = len(places) + 1
+                number, title = str(place), f"Row {place} of {len(rows)}"
+                if self._ledgers[0].units:
+                    number, title = f"{unit}.{in_unit}", f"Unit {unit} of {len(items)}, row {in_unit} of {len(item)}"
+                places[row.ref] = {"place": place, "number": number, "title": title}
+        return places
+
+    def _summary(self, row: RowToLabel) -> Json:
+        own = [question.own for question in row.questions if question.own]
         note = max(own, key=lambda annotation: annotation.at).note if own else None
-        return {"row": self._numbers[item.ref], "place": place, "answers": _own_answers(item), "note": note or ""}
+        return {"row": self._numbers[row.ref], "answers": _own_answers(row), "note": note or ""}
 
-    def _view(self, items: Sequence[Item], shown: Item | None) -> Json:
-        done = [item for item in items if not item.pending]
-        progress = {
-            "total": len(items),
-            "done": len(done),
-            "own": sum(any(question.is_answered for question in item.questions) for item in done),
-            "later": sum(item.is_put_off for item in items),
-        }
+    def _view(self, rows: Sequence[RowToLabel], shown: RowToLabel | None) -> Json:
+        progress = count(self._ledgers, rows)._asdict()
         if shown is None:
             return {"progress": progress, "shown": None}
+        places, item = self._places(rows), [row for row in rows if row.item == shown.item]
         content = {
-            "html": row_html(shown.shown_row(self._rows), shown.rubrics),
+            "item": [
+                self._summary(layout.row) | places[layout.row.ref] | _describe_layout(layout)
+                for layout in lay_out(item)
+            ],
             "questions": [_describe_question(shown, question) for question in shown.questions],
         }
-        return {"progress": progress, "shown": self._summary(shown, items.index(shown) + 1) | content}
+        return {"progress": progress, "shown": self._summary(shown) | places[shown.ref] | content}
 
 
 def _json_handler(body: type[Body], respond: Callable[[Body], Any]) -> Handler:
@@ -165,23 +174,23 @@ def _json_handler(body: type[Body], respond: Callable[[Body], Any]) -> Handler:
     return handle
 
 
-def _next_pending(items: Sequence[Item], just_left: Item | None) -> Item | None:
+def _next_pending(rows: Sequence[RowToLabel], just_left: RowToLabel | None) -> RowToLabel | None:
     """Choose the next row to show. Rows that were put off come last, and are offered once each, in order."""
-    if new := [item for item in items if item.pending and not item.is_put_off]:
+    if new := [row for row in rows if row.pending and not row.is_put_off]:
         return new[0]
-    start = items.index(just_left) + 1 if just_left and just_left.is_put_off else 0
-    return next((item for item in items[start:] if item.pending), None)
+    start = rows.index(just_left) + 1 if just_left and just_left.is_put_off else 0
+    return next((row for row in rows[start:] if row.pending), None)
 
 
-def _annotations(submission: LabelSubmission, item: Item, labeller: Labeller) -> list[Annotation]:
+def _annotations(submission: LabelSubmission, row: RowToLabel, labeller: Labeller) -> list[Annotation]:
     """Turn a submission into an annotation for each question that it applies to."""
     note = submission.note.strip() or None
     if submission.kind == "note":
         update = {"note": note, "sheet": None, "at": datetime.now(UTC)}
-        return [question.own.model_copy(update=update) for question in item.questions if question.own]
+        return [question.own.model_copy(update=update) for question in row.questions if question.own]
     if submission.kind == "later":  # putting a row off never replaces a label
-        questions = [question for question in item.pending if not question.is_answered]
-    elif not (questions := [question for question in item.questions if question.rubric.name == submission.rubric]):
+        questions = [question for question in row.pending if not question.is_answered]
+    elif not (questions := [question for question in row.questions if question.rubric.name == submission.rubric]):
         raise InputError("That question is not asked of this row. Reload the page.")
 
     annotations = []
@@ -190,7 +199,7 @@ def _annotations(submission: LabelSubmission, item: Item, labeller: Labeller) ->
         if own and (own.who.role == "label" or not question.is_pending):
             who = labeller.model_copy(update={"role": own.who.role})  # a correction keeps the original's role
         if submission.kind == "label":
-            label = label_text(rubric.require(submission.label, "The label"), rubric, item.is_swapped)
+            label = label_text(rubric.require(submission.label, "The label"), rubric, row.is_swapped)
         state: State = "labelled" if submission.kind == "label" else submission.kind
         annotations.append(
             Annotation(state=state, label=label, note=note, who=who, question=Question.of(rubric), on=question.drawn)
@@ -198,12 +207,22 @@ def _annotations(submission: LabelSubmission, item: Item, labeller: Labeller) ->
     return annotations
 
 
-def _own_answers(item: Item) -> dict[str, str]:
-    return {one.rubric.name: item.shown_answer(one, one.own) for one in item.questions if one.own}
+def _own_answers(row: RowToLabel) -> dict[str, str]:
+    return {one.rubric.name: row.shown_answer(one, one.own) for one in row.questions if one.own}
 
 
-def _excerpt(row: Row) -> str:
-    return " ".join((row.prompt or row.response or "").split())[:EXCERPT_CHARS]
+def _excerpt(layout: RowLayout) -> str:
+    text = layout.own[-1].text if layout.part else layout.row.text.prompt or layout.row.text.response or ""
+    return " ".join(text.split())[:EXCERPT_CHARS]
+
+
+def _describe_layout(layout: RowLayout) -> Json:
+    return {
+        "context": None if layout.repeats_context else sections_html(layout.context),
+        "html": sections_html(layout.own),
+        "part": layout.part and spell_out_invisible(layout.own[-1].text),
+        "pending": bool(layout.row.pending),
+    }
 
 
 def _describe(rubric: Rubric) -> Json:
@@ -216,13 +235,13 @@ def _describe(rubric: Rubric) -> Json:
     }
 
 
-def _describe_question(item: Item, question: ItemQuestion) -> Json:
+def _describe_question(row: RowToLabel, question: RowQuestion) -> Json:
     return {
         "rubric": question.rubric.name,
         "pending": question.is_pending,
-        "about": item.response_to_judge(question.rubric),
+        "about": row.response_to_judge(question.rubric),
         "others": [
-            {"by": other.who.by, "label": item.shown_answer(question, other), "note": other.note}
+            {"by": other.who.by, "label": row.shown_answer(question, other), "note": other.note}
             for other in sorted(question.disputed, key=lambda other: other.who.person)
         ],
     }

@@ -15,23 +15,33 @@ from typing import Any, NamedTuple
 
 from pipeline.core.hashing import digest, file_hash
 from pipeline.core.labels import Label
-from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key, fold
 from pipeline.core.text import MAX_XLSX_CELL, spreadsheet_safe, xlsx_safe
 from pipeline.corpus.files import reading
-from pipeline.corpus.settings import FileOptions
+from pipeline.corpus.settings import CRITERION, SENTENCE, FileOptions
 from pipeline.corpus.source import Source
 from pipeline.errors import InputError
+from pipeline.human.layout import lay_out
 from pipeline.human.ledger import Ledger, finished
 from pipeline.human.record import NO_FILE, Annotation, Labeller, Question, Record, Sheet, SheetCell, Slot
-from pipeline.human.workload import CANNOT_DECIDE, Item, RowRef, allowed_labels, label_text
+from pipeline.human.workload import CANNOT_DECIDE, Item, RowToLabel, allowed_labels, items_of, label_text, when_to_stop
 from pipeline.web.rows import Section, sections, spell_out_invisible
 
 HEADER = ("key", "id", "prompt", "response", "label")
-NOTE = "note"
+NOTE, UNIT = "note", "unit"
 NOT_ASKED = "(not asked)"
-WIDTHS = {"key": 13, "id": 12, "prompt": 50, "response": 80, NOTE: 30, "labellers": 40}
+WIDTHS = {
+    "key": 13,
+    "id": 12,
+    UNIT: 6,
+    "prompt": 50,
+    "response": 80,
+    CRITERION: 50,
+    SENTENCE: 50,
+    NOTE: 30,
+    "labellers": 40,
+}
 LABEL_WIDTH = 16
 
 Line = dict[str, str]
@@ -45,61 +55,86 @@ def label_column(rubric_name: str, rubrics_in_sheet: int) -> str:
 # Writing
 
 
-def make_sheet(
-    location: str, items: Sequence[Item], rows: Mapping[RowRef, Row], labeller: Labeller
-) -> tuple[Sheet, list[Line]]:
+def make_sheet(location: str, rows: Sequence[RowToLabel], labeller: Labeller) -> tuple[Sheet, list[Line]]:
     """Return the entry to record and the lines to fill in. `location` becomes `Sheet.path`."""
-    rubrics = _rubrics_of(items)
+    rubrics = _rubrics_of(rows)
     questions = [Question.of(rubric) for rubric in rubrics]
     columns = {rubric.name: label_column(rubric.name, len(rubrics)) for rubric in rubrics}
     owner = re.sub(r"[^a-z0-9]+", "-", labeller.person).strip("-")
+    # A program reads each line of a DataFrame by itself, so there every line has all of its text.
+    texts = _text_lines(rows, repeat_context=location == NO_FILE)
     lines, cells = [], []
-    for item in items:
+    for row, text in zip(rows, texts, strict=True):
         # Spreadsheets turn the id 007 into 7, so lines are matched on a key that starts with a letter.
-        parts = (labeller, *questions, *(question.drawn for question in item.pending))
+        parts = (labeller, *questions, *(question.drawn for question in row.pending))
         key = f"k{digest(location, [part.model_dump() for part in parts])[:10]}-{owner}".rstrip("-")
-        row = item.shown_row(rows)
-        line = {"key": key, "id": row.id} | _text_cells(row, item) | dict.fromkeys(columns.values(), NOT_ASKED)
-        for question in item.pending:
+        line = {"key": key} | text | dict.fromkeys(columns.values(), NOT_ASKED)
+        for question in row.pending:
             rubric = question.rubric
             line[columns[rubric.name]] = ""
-            swapped = item.is_swapped and rubric.answer.responses > 1
+            swapped = row.is_swapped and rubric.answer.responses > 1
             cells.append(SheetCell(key=key, rubric=rubric.name, on=question.drawn, swapped=swapped))
         if labeller.role == "adjudicate":
-            line["labellers"] = _disputed_labels(item)
+            line["labellers"] = _disputed_labels(row)
         lines.append(line)
     return Sheet(path=location, who=labeller, questions=questions, nothing_new=None, cells=cells), lines
 
 
-def write_sheet(
-    path: Path, record: Record, items: Sequence[Item], rows: Mapping[RowRef, Row], labeller: Labeller
-) -> None:
+def write_sheet(path: Path, record: Record, rows: Sequence[RowToLabel], labeller: Labeller) -> None:
     """Write a CSV or xlsx file, and record that it was handed out."""
-    sheet, lines = make_sheet(record.location_of(path), items, rows, labeller)
+    sheet, lines = make_sheet(record.location_of(path), rows, labeller)
     lines = _continue_long_texts(lines)
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".csv":
         with path.open("w", encoding="utf-8-sig", newline="") as file:
             csv.writer(file).writerows(map(spreadsheet_safe, cells) for cells in _as_table(lines))
     else:
-        _write_workbook(path, _as_table([line | {NOTE: ""} for line in lines]), _rubrics_of(items), labeller)
+        ledgers = {question.rubric.name: question.ledger for row in rows for question in row.questions}
+        _write_workbook(path, _as_table([line | {NOTE: ""} for line in lines]), list(ledgers.values()), labeller)
     record.add([sheet.model_copy(update={"nothing_new": file_hash(path)})])
 
 
-def _rubrics_of(items: Sequence[Item]) -> list[Rubric]:
-    return list({rubric.name: rubric for item in items for rubric in item.rubrics}.values())
+def _rubrics_of(rows: Sequence[RowToLabel]) -> list[Rubric]:
+    return list({rubric.name: rubric for row in rows for rubric in row.rubrics}.values())
 
 
 def _as_table(lines: Sequence[Line]) -> list[list[str]]:
     return [list(lines[0]), *(list(line.values()) for line in lines)]
 
 
-def _text_cells(row: Row, item: Item) -> Line:
-    parts = sections(row, item.rubrics)
+def _text_lines(rows: Sequence[RowToLabel], repeat_context: bool) -> list[Line]:
+    """Return the cells that a labeller reads. A response stands once, beside its first criterion or sentence."""
+    lines = []
+    for number, item in enumerate(items_of(rows), 1):
+        unit = {UNIT: str(number)} if item[0].questions[0].ledger.units else {}
+        shows_ids = _ids_are_blind(item)
+        for layout in lay_out(item):
+            line = {"id": layout.row.text.id if shows_ids else ""} | unit
+            if layout.part is None:
+                line |= _text_cells(layout.row, sections(layout.row.text, layout.row.rubrics))
+            elif layout.repeats_context and not repeat_context:
+                line |= dict.fromkeys(("prompt", "response"), f"(as above, in unit {number})")
+            else:
+                line |= _text_cells(layout.row, layout.context)
+            lines.append(line | ({layout.part: _as_cell(layout.own)} if layout.part else {}))
+    columns = dict.fromkeys((column for line in lines for column in line), "")
+    return [columns | line for line in lines]
+
+
+def _ids_are_blind(item: Item) -> bool:
+    """Tell whether an item's ids are the same in each corpus, and so cannot tell an old response from a new one."""
+    ids = defaultdict(set)
+    for row in item:
+        corpus, _ = row.ref
+        ids[corpus].add(row.text.id)
+    return len(set(map(frozenset, ids.values()))) == 1
+
+
+def _text_cells(row: RowToLabel, parts: Sequence[Section]) -> Line:
     response = [part for part in parts if part.kind in ("step", "response")]
     prompt = [part for part in parts if part not in response]
-    for rubric in item.rubrics:
-        if which := item.response_to_judge(rubric):
+    for rubric in row.rubrics:
+        if which := row.response_to_judge(rubric):
             prompt.append(Section("input", f"For {rubric.name}, judge", which))
     return {"prompt": _as_cell(prompt), "response": _as_cell(response)}
 
@@ -109,13 +144,13 @@ def _as_cell(parts: Sequence[Section]) -> str:
     return spell_out_invisible(text)
 
 
-def _disputed_labels(item: Item) -> str:
+def _disputed_labels(row: RowToLabel) -> str:
     labels = []
-    for question in item.questions:
-        rubric = f" ({question.rubric.name})" if len(item.questions) > 1 else ""
+    for question in row.questions:
+        rubric = f" ({question.rubric.name})" if len(row.questions) > 1 else ""
         for annotation in question.disputed:
             note = f" - {annotation.note}" if annotation.note else ""
-            labels.append(f"{annotation.who.by}{rubric}: {item.shown_answer(question, annotation)}{note}")
+            labels.append(f"{annotation.who.by}{rubric}: {row.shown_answer(question, annotation)}{note}")
     return "; ".join(labels)
 
 
@@ -136,7 +171,7 @@ def _split_into_cells(text: str) -> list[str]:
     return [text[start : start + size] for start in range(0, len(text), size)] or [""]
 
 
-def _write_workbook(path: Path, table: list[list[str]], rubrics: Sequence[Rubric], labeller: Labeller) -> None:
+def _write_workbook(path: Path, table: list[list[str]], ledgers: Sequence[Ledger], labeller: Labeller) -> None:
     """Write two worksheets: the rows, and the rubrics, whose classes fill the label columns' drop-down lists."""
     import xlsxwriter
 
@@ -145,13 +180,15 @@ def _write_workbook(path: Path, table: list[list[str]], rubrics: Sequence[Rubric
         wrapped, bold = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})
         rows_page, guide_page = book.add_worksheet("labels"), book.add_worksheet("rubric")
         guide = [["for", labeller.by]]
-        for rubric in rubrics:
+        for ledger in ledgers:
+            rubric = ledger.rubric
             choices = [*map(list, rubric.choices.items()), [CANNOT_DECIDE, "It is counted, and widens the interval."]]
             guide += [[], [rubric.name, rubric.task], *choices]
             source = f"=rubric!$A${len(guide) - len(choices) + 1}:$A${len(guide)}"
-            column = header.index(label_column(rubric.name, len(rubrics)))
+            column = header.index(label_column(rubric.name, len(ledgers)))
             rows_page.data_validation(1, column, len(table) - 1, column, {"validate": "list", "source": source})
             guide += [["boundary", rubric.boundary]] if rubric.boundary else []
+            guide += [["units", when_to_stop(ledger)]] if ledger.stops_early else []
 
         widths = [WIDTHS.get(name.partition(" (")[0], LABEL_WIDTH) for name in header]
         for page, lines, page_widths in ((rows_page, table, widths), (guide_page, guide, [LABEL_WIDTH, 100])):

@@ -1,10 +1,12 @@
 """A labeller's workload: which drawn rows are theirs, in what order, and how each is shown.
 
-The page and the sheets both lay out a list of `Item`s, and decide nothing about it.
+An item is the rows that are read together: a unit's rows, the old and the new response to a request, or a single row.
+The page and the sheets both lay out a workload, and decide nothing about it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from pipeline.core.hashing import digest
@@ -12,7 +14,7 @@ from pipeline.core.labels import Label
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_text
-from pipeline.human.ledger import Ledger, finished
+from pipeline.human.ledger import WHOLE_RESPONSE, Ledger, finished
 from pipeline.human.record import Annotation, DrawnRow, Labeller, Sheet
 
 CANNOT_DECIDE = "cannot decide"
@@ -22,7 +24,7 @@ RowRef = tuple[str, int]
 """A corpus's name, and a row's position in that corpus."""
 
 
-class ItemQuestion(NamedTuple):
+class RowQuestion(NamedTuple):
     """One rubric's question about one row, for one labeller."""
 
     ledger: Ledger
@@ -36,27 +38,30 @@ class ItemQuestion(NamedTuple):
         return self.ledger.rubric
 
     @property
+    def item(self) -> str:
+        return self.drawn.item or self.drawn.row
+
+    @property
     def is_answered(self) -> bool:
         return self.own is not None and self.own.is_finished
 
 
-class Item(NamedTuple):
-    """One row to read, with every question that is asked about it."""
+class RowToLabel(NamedTuple):
+    """One row, with every question that is asked about it."""
 
     ref: RowRef
-    questions: list[ItemQuestion]
+    questions: list[RowQuestion]
 
     @property
-    def batch(self) -> str:
-        """Items of the same batch follow each other, and go to the same labeller. Each row is a batch of its own."""
-        return self.questions[0].drawn.row
+    def item(self) -> str:
+        return self.questions[0].item
 
     @property
     def rubrics(self) -> list[Rubric]:
         return [question.rubric for question in self.questions]
 
     @property
-    def pending(self) -> list[ItemQuestion]:
+    def pending(self) -> list[RowQuestion]:
         return [question for question in self.questions if question.is_pending]
 
     @property
@@ -66,13 +71,17 @@ class Item(NamedTuple):
     @property
     def is_swapped(self) -> bool:
         """Whether a pair is shown with response b first. Everyone gets the same order, so that their notes agree."""
-        keys = [question.drawn.row for question in self.questions if question.rubric.answer.responses > 1]
-        return bool(keys) and int(digest("order", keys[0]), 16) % 2 == 1
+        items = [question.item for question in self.questions if question.rubric.answer.responses > 1]
+        return bool(items) and int(digest("order", items[0]), 16) % 2 == 1
 
-    def shown_row(self, rows: Mapping[RowRef, Row]) -> Row:
-        return rows[self.ref].swapped() if self.is_swapped else rows[self.ref]
+    @property
+    def text(self) -> Row:
+        """The row as it is shown, with the inputs of every rubric."""
+        rows = [question.ledger.rows[self.ref[1]] for question in self.questions]
+        row = rows[0]._replace(inputs={name: texts for row in rows for name, texts in row.inputs.items()})
+        return row.swapped() if self.is_swapped else row
 
-    def shown_answer(self, question: ItemQuestion, annotation: Annotation) -> str:
+    def shown_answer(self, question: RowQuestion, annotation: Annotation) -> str:
         """Write an annotation as it applies to the row on screen."""
         outcome = question.ledger.outcome(annotation)
         if isinstance(outcome, Label):
@@ -84,6 +93,9 @@ class Item(NamedTuple):
         if rubric.answer.responses >= max(shown.answer.responses for shown in self.rubrics):
             return None
         return "Response B" if self.is_swapped else "Response A"
+
+
+Item = list[RowToLabel]
 
 
 def label_text(label: Label, rubric: Rubric, swapped: bool) -> str:
@@ -99,35 +111,89 @@ def allowed_labels(rubric: Rubric) -> str:
     return f"{labels}, or `{CANNOT_DECIDE}`"
 
 
-def workload(ledgers: Sequence[Ledger], labeller: Labeller) -> list[Item]:
-    """List a labeller's items, round by round.
+def when_to_stop(ledger: Ledger) -> str:
+    """Tell someone with a sheet what the page does by itself."""
+    which = "is" if ledger.units and ledger.units.reduction.reduce == "any" else "is not"
+    strict = " or ".join(ledger.rubric.positive)
+    return f"Label each unit from the top. Once a row {which} {strict}, leave the rest of that unit blank."
 
-    Each person gets a different shuffled order. Whatever share they finish is then a random sample, and two people
-    who work at once rarely meet on a row.
+
+def workload(ledgers: Sequence[Ledger], labeller: Labeller) -> list[RowToLabel]:
+    """List a labeller's rows, round by round and item by item. Ledgers of different corpora need different names.
+
+    Each person gets the items in a different shuffled order. Whatever share they finish is then a random sample, and
+    two people who work at once rarely meet on a row.
     """
-    items: dict[RowRef, Item] = {}
+    rows: dict[RowRef, RowToLabel] = {}
     for ledger in ledgers:
         for position, question in _questions(ledger, labeller):
             ref = ledger.corpus, position
-            items.setdefault(ref, Item(ref, [])).questions.append(question)
+            rows.setdefault(ref, RowToLabel(ref, [])).questions.append(question)
+    items = defaultdict(list)
+    for row in rows.values():
+        items[row.item].append(row)
     rounds = _rounds(ledgers)
-    return sorted(
-        items.values(), key=lambda item: (rounds[item.questions[0].drawn.draw], digest(labeller.person, item.batch))
+
+    def place(item: Item) -> tuple[int, str]:
+        return rounds.get(item[0].questions[0].drawn.draw, 0), digest(labeller.person, item[0].item)
+
+    return [row for item in sorted(items.values(), key=place) for row in _in_reading_order(item)]
+
+
+def _in_reading_order(item: Item) -> Item:
+    """Where one row can settle a unit, keep the draw's order, which has the likeliest row first.
+
+    Otherwise shuffle the responses, so that the order does not tell an old response from a new one. The criteria or
+    sentences of one response keep their order.
+    """
+    if len(item) == 1 or item[0].questions[0].ledger.stops_early:
+        return item
+    return sorted(item, key=lambda row: (digest(whole_response(row.text)), row.ref[1], row.questions[0].drawn.row))
+
+
+def whole_response(row: Row) -> str | None:
+    """Return a row's response, or the response that a row of one sentence is from."""
+    return "".join(row.inputs.get(WHOLE_RESPONSE) or ()) or row.response
+
+
+def items_of(rows: Iterable[RowToLabel]) -> list[Item]:
+    return [list(item) for _, item in groupby(rows, key=lambda row: row.item)]
+
+
+class Count(NamedTuple):
+    """How far a workload has come, in whatever is drawn."""
+
+    noun: str  # row | unit
+    total: int
+    done: int
+    own: int  # of those done, the ones with an answer by this labeller
+    later: int
+
+
+def count(ledgers: Sequence[Ledger], rows: Sequence[RowToLabel]) -> Count:
+    items = items_of(rows) if ledgers[0].units else [[row] for row in rows]
+    done = [item for item in items if not any(row.pending for row in item)]
+    return Count(
+        noun=ledgers[0].noun,
+        total=len(items),
+        done=len(done),
+        own=sum(any(question.is_answered for row in item for question in row.questions) for item in done),
+        later=sum(any(row.is_put_off for row in item) for item in items),
     )
 
 
-def split_workload(ledgers: Sequence[Ledger], labellers: Sequence[Labeller]) -> list[list[Item]]:
-    """Deal each pending batch to one of the labellers who can take it, at random and as evenly as possible."""
-    pending = [[item for item in workload(ledgers, labeller) if item.pending] for labeller in labellers]
+def split_workload(ledgers: Sequence[Ledger], labellers: Sequence[Labeller]) -> list[list[RowToLabel]]:
+    """Deal each pending item to one of the labellers who can take it, at random and as evenly as possible."""
+    pending = [[row for row in workload(ledgers, labeller) if row.pending] for labeller in labellers]
     shares: list[set[str]] = [set() for _ in labellers]
     candidates = defaultdict(list)
-    for items, share in zip(pending, shares, strict=True):
-        for batch in {item.batch for item in items}:
-            candidates[batch].append(share)
-    # Batches that few labellers can take go first, so that the rest can even out the shares.
-    for batch in sorted(candidates, key=lambda batch: (len(candidates[batch]), digest(batch))):
-        min(candidates[batch], key=len).add(batch)
-    return [[item for item in items if item.batch in share] for items, share in zip(pending, shares, strict=True)]
+    for rows, share in zip(pending, shares, strict=True):
+        for item in {row.item for row in rows}:
+            candidates[item].append(share)
+    # Items that few labellers can take go first, so that the rest can even out the shares.
+    for item in sorted(candidates, key=lambda item: (len(candidates[item]), digest(item))):
+        min(candidates[item], key=len).add(item)
+    return [[row for row in rows if row.item in share] for rows, share in zip(pending, shares, strict=True)]
 
 
 def with_earlier_role(ledgers: Sequence[Ledger], labeller: Labeller) -> Labeller:
@@ -153,19 +219,13 @@ def _rounds(ledgers: Sequence[Ledger]) -> dict[str, int]:
     return {draw.name: draw.round for ledger in ledgers for draw in ledger.draws}
 
 
-def _questions(ledger: Ledger, labeller: Labeller) -> Iterator[tuple[int, ItemQuestion]]:
-    by_row, came_labelled = ledger.annotations(), ledger.came_labelled_for(labeller)
+def _questions(ledger: Ledger, labeller: Labeller) -> Iterator[tuple[int, RowQuestion]]:
+    by_row, is_done = ledger.annotations_for(labeller), ledger.done_for(labeller)
     for position, drawn in ledger.drawn.items():
-        annotations = [one for one in by_row.get(position, ()) if one.who.kind in ("people", labeller.kind)]
+        annotations = by_row.get(position, [])
         own = next((one for one in annotations if one.who.identity == labeller.identity), None)
-        is_unanswered, disputed = own is None or not own.is_finished, []
-        if labeller.role == "label":
-            is_pending = not (finished(annotations, "label", "adjudicate") or came_labelled[position])
-        elif labeller.role == "second":
-            is_pending = is_unanswered
+        if labeller.role != "adjudicate":
+            yield position, RowQuestion(ledger, drawn, not is_done[position], own, disputed=[])
         elif own or ledger.is_disputed(annotations):
-            is_pending = is_unanswered and not ledger.is_adjudicated(annotations)
-            disputed = finished(annotations, "label", "second")
-        else:
-            continue
-        yield position, ItemQuestion(ledger, drawn, is_pending, own, disputed)
+            is_pending = not (is_done[position] or ledger.is_adjudicated(annotations))
+            yield position, RowQuestion(ledger, drawn, is_pending, own, finished(annotations, "label", "second"))

@@ -107,7 +107,7 @@ class Life:
             label = self.random.choice(LABELS[rubric])
             kind = "cannot_decide" if label == "cannot decide" else "label"
             page.submit(LabelSubmission(row=shown["row"], kind=kind, rubric=rubric, label=label, **who))
-            self.say((TEXT.search(shown["html"])[0], rubric, who["by"].lower()), label)
+            self.say((TEXT.search(shown["item"][0]["html"])[0], rubric, who["by"].lower()), label)
 
     def say(self, key, label):
         self.said[key] = label

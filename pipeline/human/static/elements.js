@@ -56,9 +56,37 @@ export function describeAnswers(answers, hasSeveralRubrics) {
   return entries.map(([rubric, label]) => (hasSeveralRubrics ? `${rubric}: ${label}` : label)).join(", ");
 }
 
-export function showProgress({ done, total, own, later }, role) {
+/** Show the rows that are read together. What they share comes once, above them, and the current one is marked. */
+export function showItem(shown, hasSeveralRubrics, onOpen) {
+  const fromHtml = (html) => Object.assign(make("div", {}), { innerHTML: html });
+  const blocks = [];
+  for (const { row, number, context, html, answers, pending } of shown.item) {
+    if (context) blocks.push(fromHtml(context), make("div", { class: "members" }));
+    const isCurrent = row === shown.row;
+    const open = pending ? "" : "no label needed";
+    const state = Object.keys(answers).length > 0 ? describeAnswers(answers, hasSeveralRubrics) : open;
+    const heading = button({ "aria-current": isCurrent }, () => onOpen(row), `Row ${number} `, make("b", {}, state));
+    const member = make("div", { class: isCurrent ? "member current" : "member" }, heading, fromHtml(html));
+    blocks.at(-1).append(shown.item.length > 1 ? member : fromHtml(html));
+  }
+  $("shown").replaceChildren(...blocks);
+}
+
+export function scrollToCurrentRow() {
+  const member = $("shown").querySelector(".member.current");
+  member?.scrollIntoView({ block: member.offsetHeight > $("reader").clientHeight ? "start" : "nearest" });
+}
+
+/** Beside the buttons, say which row they are for. A criterion or a sentence stays in sight as its response is read. */
+export function showSubject(shown) {
+  const { part } = shown.item.find(({ row }) => row === shown.row);
+  const named = part || shown.item.length > 1 ? [make("b", {}, `Row ${shown.number} `), make("bdi", {}, part)] : [];
+  $("subject").replaceChildren(...named);
+}
+
+export function showProgress({ noun, done, total, own, later }, role) {
   Object.assign($("bar"), { max: total || 1, value: done });
-  const parts = [`${done} of ${total} ${role === "adjudicate" ? "settled" : "labelled"}`];
+  const parts = [`${done} of ${total} ${noun === "row" ? "" : `${noun}s `}${role === "adjudicate" ? "settled" : "labelled"}`];
   if (own !== done) parts.push(`${own} by you`);
   if (later) parts.push(`${later} for later`);
   $("count").textContent = parts.join(" · ");
@@ -114,14 +142,14 @@ function showScoring(scale, given) {
 }
 
 export function showOwnRows(rows, hasSeveralRubrics, onOpen) {
-  const items = rows.map(({ row, place, excerpt, answers, note }) =>
+  const items = rows.map(({ row, number, excerpt, answers, note }) =>
     make(
       "li",
       {},
       button(
         {},
         () => onOpen(row),
-        make("span", { class: "place" }, `${place} `),
+        make("span", { class: "place" }, `${number} `),
         make("span", { class: "excerpt", dir: "auto" }, `${excerpt} `),
         make("b", {}, `${describeAnswers(answers, hasSeveralRubrics)} `),
         note && make("small", { dir: "auto" }, note),

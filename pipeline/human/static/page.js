@@ -72,17 +72,23 @@ async function open(wanted = {}) {
   const view = await post("row", wanted);
   showRole(view.role);
   if (!view.shown) return openList(view.progress);
+  const staysInItem = view.shown.item.some(({ row }) => row === shown?.row) && view.shown.row !== shown.row;
   shown = view.shown;
   remember("row", shown.row);
   readingSince = performance.now();
   elements.showProgress(view.progress, role);
-  $("shown").innerHTML = shown.html;
+  showItem();
   $("note").value = recall(draftOf(shown.row)) ?? shown.note;
   $("noting").classList.toggle("open", $("note").value !== "");
-  showView(`Row ${shown.place} of ${view.progress.total}`);
+  showView(shown.title, staysInItem);
   showActions(isWaiting());
   ask((nextOpenQuestion() ?? shown.questions[0]).rubric);
+  if (shown.item[0].row !== shown.row || staysInItem) elements.scrollToCurrentRow();
   if ($("note").value.trim() !== shown.note) saveNote();
+}
+
+function showItem() {
+  elements.showItem(shown, hasSeveralRubrics, (row) => changeInTurn(() => open({ row })));
 }
 
 function showRole(newRole) {
@@ -112,14 +118,14 @@ function summary(waiting, later, own) {
   return change;
 }
 
-function showView(title) {
+function showView(title, keepsScroll = false) {
   $("title").textContent = title;
   $("problem").textContent = "";
   for (const id of ["shown", "asking", "undecided", "add-note"]) $(id).hidden = !shown;
   $("list").hidden = Boolean(shown);
-  $("reader").scrollTo(0, 0);
+  if (!keepsScroll) $("reader").scrollTo(0, 0);
   $("reader").blur(); // a screen reader then announces the new title
-  $("reader").focus();
+  $("reader").focus({ preventScroll: true });
 }
 
 function showActions(waits) {
@@ -135,6 +141,7 @@ function ask(name) {
   elements.showQuestion(rubrics.get(name), asked, shown.answers[name], (label, event) => {
     if (event.detail < 2) answer({ kind: "label", label });
   });
+  elements.showSubject(shown);
   elements.fitButtons();
   if (hadFocus) $("reader").focus({ preventScroll: true });
 }
@@ -142,6 +149,7 @@ function ask(name) {
 const isOpen = (one) => one.pending && [undefined, LATER].includes(shown.answers[one.rubric]);
 const nextOpenQuestion = () => shown.questions.find(isOpen);
 const isWaiting = () => shown.questions.some(isOpen);
+const othersWait = () => shown.item.some(({ row, pending }) => pending && row !== shown.row);
 
 // Saving
 
@@ -152,6 +160,7 @@ async function save(action) {
   });
   if (recall(draftOf(shown.row)) === note) remember(draftOf(shown.row), null);
   if (view.shown) shown = view.shown;
+  if (shown.item.length > 1) showItem();
   elements.showProgress(view.progress, role);
   return view;
 }
@@ -170,12 +179,13 @@ function answer(action) {
   const rubric = current;
   changeInTurn(async () => {
     const waited = isWaiting();
+    const othersWaited = othersWait();
     const { before } = await save({ ...action, rubric });
     const [old, now] = [before[rubric], shown.answers[rubric]];
     const changed = old && old !== now && old !== LATER;
     const what = `“${now}”${hasSeveralRubrics ? ` under ${rubric}` : ""}${changed ? ` in place of “${old}”` : ""}`;
-    const saved = `Row ${shown.place}: saved ${what}${withNote()}.`;
-    if (waited && !isWaiting()) return finish(saved);
+    const saved = `Row ${shown.number}: saved ${what}${withNote()}.`;
+    if (waited && !isWaiting()) return finish(othersWaited && !othersWait() ? `${saved} That settles its unit.` : saved);
     ask(nextOpenQuestion()?.rubric ?? rubric);
     if (current !== rubric) readingSince = performance.now();
     saySaved(isWaiting() ? `${saved} Next: ${current}.` : saved);
@@ -196,7 +206,7 @@ function putOff() {
   if (!shown || comesTooSoon()) return;
   changeInTurn(async () => {
     await save({ kind: "later" });
-    await finish(`Row ${shown.place}: put off for later${withNote()}.`);
+    await finish(`Row ${shown.number}: put off for later${withNote()}.`);
   });
 }
 
@@ -215,7 +225,7 @@ function saveNote() {
   if (Object.keys(shown.answers).length === 0) return saySaved("Your note will be saved with your answer.");
   inTurn(async () => {
     await save({ kind: "note" });
-    saySaved(`Row ${shown.place}: ${shown.note ? "saved" : "removed"} your note.`);
+    saySaved(`Row ${shown.number}: ${shown.note ? "saved" : "removed"} your note.`);
   });
 }
 
