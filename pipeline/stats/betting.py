@@ -16,7 +16,7 @@ import numpy as np
 from pipeline.core.arrays import Floats
 from pipeline.stats.means import Column
 
-STAKES = np.array([0.1, 0.2, 0.4, 0.8])
+STAKES = np.array([0.2, 0.4, 0.6, 0.8])
 """The share of the wealth that one outcome can lose. A small stake suits a small excess, and a large one a large."""
 
 MOST_LOG_WEALTH = 100.0  # far past any threshold, and short of an overflow
