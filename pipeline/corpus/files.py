@@ -8,7 +8,8 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -40,6 +41,8 @@ READER_BY_ENDING = {
     "parquet": "parquet", "pq": "parquet", "xlsx": "xlsx", "xlsm": "xlsx", "eval": "eval",
 }  # fmt: skip
 
+_ROTATION = re.compile(r"([-._][0-9]+)*(\.gz)?$")
+
 # A `Path` keeps only one of the slashes of `hf://`.
 _HUB_PATH = re.compile(
     r"hf:/datasets/(?P<repo>[^/@]+/[^/@]+)(@(?P<revision>refs/(convert|pr)/[^/]+|[^/]+))?/(?P<pattern>.+)"
@@ -62,14 +65,21 @@ def as_written(path: Path) -> str:
     return path.as_posix().replace("hf:/", "hf://", 1) if is_on_hub(path) else str(path)
 
 
-def find_files(path: Path) -> Files:
-    """Find the file or the files of a glob, after downloading any that are on the Hugging Face Hub."""
+def find_files(path: Path, is_a_log: bool = False) -> Files:
+    """Find the file or the files of a glob, after downloading any that are on the Hugging Face Hub.
+
+    A log's files are also found under the names that rotation gives them, such as `app.jsonl.2.gz`.
+    """
     if is_on_hub(path):
         return _download(path)
-    if path.is_file():
-        return Files([path], None)
     folder = next(folder for folder in path.parents if folder.is_dir())
-    names = sorted(glob.glob(str(path.relative_to(folder)), root_dir=folder, recursive=True))  # noqa: PTH207
+    pattern = glob.escape(path.name) if path.is_file() else str(path.relative_to(folder))
+    matches = partial(glob.glob, root_dir=folder, recursive=True)
+    candidates = matches(f"{pattern}[-._]*") if is_a_log else []
+    rotated = {name for name in candidates if PurePath(_ROTATION.sub("", name)).match(PurePath(pattern).name)}
+    if path.is_file() and not rotated:
+        return Files([path], None)
+    names = sorted({*matches(pattern), *rotated})
     # Excel keeps a "~$" lock file beside an open workbook.
     found = [folder / name for name in names if (folder / name).is_file() and not Path(name).name.startswith("~$")]
     if found:
@@ -103,9 +113,8 @@ def _download(path: Path) -> Files:
 
 
 def ending(path: Path) -> str:
-    """Return the ending that tells a file's format, which is `csv` for both `a.CSV` and `a.csv.gz`."""
-    unpacked_name = path.name.lower().removesuffix(".gz")
-    return Path(unpacked_name).suffix.removeprefix(".")
+    """Return the ending that tells a file's format, which is `csv` for `a.CSV`, `a.csv.gz` and `a.csv.1`."""
+    return Path(_ROTATION.sub("", path.name.lower())).suffix.removeprefix(".")
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:

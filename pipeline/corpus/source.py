@@ -47,8 +47,10 @@ class Source:
         verdict_columns: The columns into which the importer put that tool's verdicts.
     """
 
-    def __init__(self, path: Path | None, options: FileOptions, expected: Collection[str]) -> None:
-        self.files = files.find_files(path) if path else files.Files([], None)
+    def __init__(
+        self, path: Path | None, options: FileOptions, expected: Collection[str], is_a_log: bool = False
+    ) -> None:
+        self.files = files.find_files(path, is_a_log) if path else files.Files([], None)
         self.title = files.as_written(path) if path else ""
         self.importer: str | None = None
         self.verdict_columns: dict[str, None] = {}
