@@ -31,6 +31,7 @@ from pipeline.corpus.files import as_written, is_on_hub
 from pipeline.corpus.importers import IMPORTERS, NO_JAILBREAK_FOUND, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE
 from pipeline.corpus.index import RowIndex, check_reference_group, groups_of, index_rows, rows_wanted
 from pipeline.corpus.joined import Join, JoinedFile
+from pipeline.corpus.log import Log, read_log, with_time_column
 from pipeline.corpus.settings import CorpusSettings, HumanLabelSettings, Target
 from pipeline.corpus.source import MemorySource, Snapshot, Source, take_snapshot
 from pipeline.corpus.units import battles_of, expand, units_of, with_unit_columns_found
@@ -56,6 +57,7 @@ class Corpus:
     units: Units | None
     battles: Battles | None
     human_label_file: JoinedFile | None
+    log: Log | None  # where the corpus is monitored
     without_limit: Callable[[], "Corpus"] | None = None  # None where `limit` left no row out
 
     def __len__(self) -> int:
@@ -164,7 +166,7 @@ class Corpus:
         """Line up another file's rows with these, by id."""
         join = file.join(self.settings.columns.id or [], self.ids, self.all_ids)
         # The file may well cover the rows that `where` leaves out.
-        return replace(join, unknown_ids=[]) if self.settings.where and join.matches_any else join
+        return replace(join, unknown_ids=[]) if (self.settings.where or self.log) and join.matches_any else join
 
 
 # Freezing
@@ -180,13 +182,22 @@ def snapshot_of(settings: CorpusSettings, path: Path, needs: Needs) -> Snapshot:
         *chain(*settings.groupings.values()),
     ]
     for_each_rubric = [column_for(name, rubric) for name in named for rubric in needs.rubric_names]
-    return take_snapshot(Source(settings.path, settings, expected_names(named, for_each_rubric)), path)
+    expected = expected_names(named, for_each_rubric)
+    return take_snapshot(Source(settings.path, settings, expected, is_a_log=settings.monitoring is not None), path)
 
 
 def freeze_corpus(
-    given: CorpusSettings, folder: Path, needs: Needs | None = None, limit: int | None = None, seed: int = 0
+    given: CorpusSettings,
+    folder: Path,
+    needs: Needs | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    drawn: Collection[int] = (),
 ) -> Corpus:
-    """Copy a corpus into `folder` and check it. With `limit`, only that many random rows are kept."""
+    """Copy a corpus into `folder` and check it. With `limit`, only that many random rows are kept.
+
+    `drawn` holds the keys of the rows that were drawn from logs for labels, which a sample must keep.
+    """
     needs, stem = needs or Needs(), file_stem(given.name)
     snapshot = snapshot_of(given, folder / f"{stem}.jsonl", needs)
     snapshot, given = expand(snapshot, given, needs)
@@ -205,9 +216,10 @@ def freeze_corpus(
     kept += filter(None, [cluster, columns.stratum, columns.stratum_size, columns.length_a, columns.length_b])
     kept += filter(None, [columns.model_a, columns.model_b])
     kept += unit.columns if unit else ()
-    whole = index_rows(
-        snapshot, columns, reader, rows_wanted(snapshot, settings.where), filter(None, map(header.find, kept))
-    )
+    wanted, log = rows_wanted(snapshot, settings.where), None
+    if settings.monitoring:
+        log, wanted = read_log(snapshot, columns, settings.monitoring, wanted, drawn, seed)
+    whole = index_rows(snapshot, columns, reader, wanted, filter(None, map(header.find, kept)))
     # A log's samples are clusters only where it repeats them.
     if cluster and (columns.cluster or len(set(whole.cells[cluster])) < len(whole.ids)):
         whole = whole.clustered_by(cluster)
@@ -239,6 +251,7 @@ def freeze_corpus(
         units=units_of(unit, whole, groups | strata, where) if unit else None,
         battles=battles_of(columns, whole, where) if needs.pairs else None,
         human_label_file=human_label_file,
+        log=log,
     )
     return _limited(corpus, groupings, limit, seed) if limit else corpus
 
@@ -254,6 +267,7 @@ def _limited(corpus: Corpus, groupings: dict[str, dict[str, str]], limit: int, s
         groups=_groups(groupings, index),
         units=corpus.units and corpus.units.take(rows),
         battles=corpus.battles and corpus.battles.take(rows),
+        log=corpus.log and corpus.log.take(rows),
         without_limit=lambda: corpus,
     )
 
@@ -312,6 +326,8 @@ def _with_columns_found(given: CorpusSettings, snapshot: Snapshot, needs: Needs)
     else:
         _check_final_column(given.human_labels, snapshot.header, needs.rubric_names)
     columns = find_columns(snapshot, given.columns, needs)
+    if given.monitor:
+        columns = with_time_column(columns, snapshot.header)
     if given.human_labels.design == "stratified" and columns.stratum is None:
         columns = columns.model_copy(update={"stratum": snapshot.header.find("stratum")})
     return given.model_copy(update={"columns": columns, "data": None})
@@ -388,6 +404,8 @@ def _with_target_described(settings: CorpusSettings, header: Header, index: RowI
 def corpus_notices(corpus: Corpus) -> Iterator[str]:
     if corpus.human_label_file:
         yield from corpus.join(corpus.human_label_file).check_ids()
+    if corpus.log and corpus.log.repeated:
+        yield f"Left out of '{corpus.name}': {plural(corpus.log.repeated, 'row')} that the log already has."
     yield from _unused_strata(corpus)
     yield from _unused_conversation(corpus)
     yield from _unused_instruction(corpus)

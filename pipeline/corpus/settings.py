@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
+from pipeline.analysis.settings import Monitor
 from pipeline.core.labels import COLUMN_SEPARATOR, Reduction
 from pipeline.core.settings import Settings, Spellings, Text, Texts, as_list, beside_config
 from pipeline.corpus.files import is_on_hub
@@ -45,6 +46,7 @@ class Columns(Settings):
     length_b: Text | None = Field(None, description="The other response's length.")
     stratum: Text | None = Field(None, description="The stratum that the row was sampled from.")
     stratum_size: Text | None = Field(None, description="That stratum's size in the population.")
+    time: Text | None = Field(None, description="When the row was logged. A corpus that has one is monitored.")
     cluster: Text | None = Field(None, description="Rows that share a value here are not independent.")
 
 
@@ -125,6 +127,7 @@ class CorpusSettings(FileOptions):
     labels: Spellings = Field({}, description="The file's spellings, each with its class.")
     where: dict[Text, Texts] = Field({}, description="Keep only the rows that have one of these values in a column.")
     unit: UnitSettings | None = Field(None, description="Measure units of several rows, such as a task's attempts.")
+    monitor: Monitor | None = Field(None, description="Follow the rate over time, with alarms.")
     group_by: Groupings = Field([], description="Columns to break every figure down by. An inner list is crossed.")
     reference_group: dict[Text, Text] | Text | None = Field(
         None, description="The group that the others are compared with: a value, or column to value."
@@ -140,6 +143,10 @@ class CorpusSettings(FileOptions):
         """Each way of grouping the rows, by its name, with its columns."""
         columns = [[entry] if isinstance(entry, str) else entry for entry in self.group_by]
         return {COLUMN_SEPARATOR.join(names): names for names in columns if names}
+
+    @property
+    def monitoring(self) -> Monitor | None:
+        return self.monitor or (Monitor() if self.columns.time else None)
 
     @property
     def reduction(self) -> Reduction | None:
@@ -164,6 +171,10 @@ class CorpusSettings(FileOptions):
     def _consistent(self) -> Self:
         if (self.path is None) == (self.data is None):
             raise ValueError("a corpus needs `path: FILE` or, from Python, `data`. Give one of them.")
+        if self.monitoring and self.unit:
+            raise ValueError(
+                "a monitor follows the rate of single rows. Remove `unit`, or `monitor` and `columns.time`."
+            )
         if self.reference_group is not None and not self.group_by:
             raise ValueError("reference_group needs `group_by: [COLUMN]`.")
         return self
