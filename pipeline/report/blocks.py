@@ -123,6 +123,7 @@ class Answer(NamedTuple):
     cautions: Sequence[str] = ()  # the weightiest first
     grounds: Sequence[Card] = ()
     step: Card | None = None
+    chart: Chart | None = None  # only a page shows it
 
     @property
     def cards(self) -> list[Card]:
@@ -138,5 +139,5 @@ def tables_and_charts(blocks: Iterable[Block]) -> Iterator[Table | Chart]:
             yield block
         elif isinstance(block, Fold):
             yield from tables_and_charts(block.blocks)
-        elif isinstance(block, Answer) and block.table:
-            yield block.table
+        elif isinstance(block, Answer):
+            yield from filter(None, [block.chart, block.table])

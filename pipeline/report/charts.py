@@ -4,12 +4,12 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
 from pipeline.core.text import NOTHING
-from pipeline.report.blocks import Cell, Plot, Table
+from pipeline.report.blocks import Cell, Plot, Span, Table
 
 COLOURS = {
     "ink": "#1c1e21", "soft": "#5a5e66", "rule": "#d8d8d2", "accent": "#1f5fa8",
@@ -22,6 +22,11 @@ LETTER, CAPITAL, WIDE_LETTER = 7.2, 9.4, 12.5  # generous widths at the charts' 
 THICK = 'stroke-width="2.5" stroke-linecap="round"'
 TIME_WIDTH, TIME_HEIGHT, MOST_DATES = 560, 220, 6
 TIME_LEFT, TIME_RIGHT, TIME_TOP, TIME_BOTTOM = 44, 550, 12, 190  # the edges of the plot
+TREND_LEFT, TREND_HEIGHT = 11, 252  # the first is a percentage
+MEDIUM, DASHED = 'stroke-width="2"', 'stroke-dasharray="3 2.5"'
+
+Place = float | str
+"""A coordinate, or a percentage of the chart's width."""
 
 
 class Axis(NamedTuple):
@@ -112,9 +117,70 @@ def time_chart(title: str, figures: Sequence[tuple[str, Cell]], unit: str) -> st
     return _svg(title, TIME_WIDTH, TIME_HEIGHT, shapes)
 
 
-def _svg(title: str, width: float, height: float, shapes: Sequence[str]) -> str:
+class TrendPoint(NamedTuple):
+    period: str
+    rate: Span | None
+    judges_rate: float | None
+    has_alarm: bool
+
+
+def trend_chart(title: str, points: Sequence[TrendPoint], limits: Sequence[float], confidence: str) -> str:
+    """Draw a rate over time. Places across are percentages, so that the chart fits any width at one size of type."""
+    spans = [point.rate for point in points if point.rate]
+    values = [*limits, *(point.judges_rate for point in points if point.judges_rate is not None)]
+    axis = _axis([Cell("", span=span) for span in (*spans, *(Span(one, one, one) for one in values))], "percent")
+    step = (100 - TREND_LEFT) / len(points)
+
+    def x_of(place: float) -> str:
+        return f"{TREND_LEFT + step * place:.2f}%"
+
+    def y_of(value: float) -> float:
+        return TIME_BOTTOM - (TIME_BOTTOM - TIME_TOP) * axis.at(value)
+
+    def column(place: int, low: float, high: float, tone: str) -> str:
+        return _block(x_of(place), y_of(high), f"{step:.2f}%", y_of(low) - y_of(high), tone)
+
+    def series(rates: Sequence[float | None], tone: str, radius: float, style: str) -> Iterator[str]:
+        for place, (rate, following) in enumerate(zip(rates, [*rates[1:], None], strict=True)):
+            if rate is not None:
+                yield _point(x_of(place + 0.5), y_of(rate), tone, radius)
+            if rate is not None and following is not None:
+                yield _line(x_of(place + 0.5), y_of(rate), x_of(place + 1.5), y_of(following), tone, style)
+
+    shapes = [column(place, axis.low, axis.high, "bad") for place, point in enumerate(points) if point.has_alarm]
+    for value, label in axis.ticks:
+        shapes.append(_line(x_of(0), y_of(value), "100%", y_of(value), "rule"))
+        shapes.append(_text(f"{TREND_LEFT - 1}%", y_of(value) + 4, label, "soft", "end"))
+    shapes += [column(place, one.rate.low, one.rate.high, "accent") for place, one in enumerate(points) if one.rate]
+    shapes += [_line(x_of(0), y_of(limit), "100%", y_of(limit), "ink", DASHED) for limit in limits]
+    shapes += series([point.judges_rate for point in points], "soft", 1.5, "")
+    shapes += series([point.rate.point if point.rate else None for point in points], "accent", 2.5, MEDIUM)
+
+    named = {len(points) - 1: "end", len(points) // 2: "middle", 0: "start"}
+    for place, anchor in named.items():
+        is_roomy = len(points) <= 4  # otherwise a name at the edge would be cut
+        x = x_of(place + (0.5 if is_roomy else {"start": 0, "middle": 0.5, "end": 1}[anchor]))
+        shapes.append(_text(x, TIME_BOTTOM + 17, points[place].period, "soft", "middle" if is_roomy else anchor))
+    legend = _trend_legend(confidence, bool(limits), any(point.has_alarm for point in points))
+    return _svg(title, None, TREND_HEIGHT, [*shapes, *legend])
+
+
+def _trend_legend(confidence: str, has_limits: bool, has_alarms: bool) -> Iterator[str]:
+    first, second, left, right = TIME_BOTTOM + 36, TIME_BOTTOM + 54, 0, 190
+    yield _block(left, first - 6, 20, 12, "accent") + _line(left, first, left + 20, first, "accent", MEDIUM)
+    yield _text(left + 26, first + 4, f"Rate, with {confidence} interval")
+    yield _line(right, first, right + 20, first, "soft") + _text(right + 26, first + 4, "Judges, raw")
+    if has_limits:
+        yield _line(left, second, left + 20, second, "ink", DASHED) + _text(left + 26, second + 4, "Limit")
+    if has_alarms:
+        yield _block(right, second - 6, 20, 12, "bad") + _text(right + 26, second + 4, "Alarm")
+
+
+def _svg(title: str, width: float | None, height: float, shapes: Sequence[str]) -> str:
+    """Without a width, the chart takes that of whatever holds it."""
+    across = f'viewBox="0 0 {width:.0f} {height:.0f}" width="{width:.0f}"' if width else 'width="100%"'
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0f} {height:.0f}" width="{width:.0f}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" {across} '
         f'height="{height:.0f}" role="img" font-family="Helvetica, Arial, sans-serif" font-size="12">'
         f"<title>{escape(_one_line(title))}</title>{''.join(shapes)}</svg>"
     )
@@ -127,7 +193,7 @@ def _span(cell: Cell, left: float, axis: Axis, top: float, bottom: float) -> str
     tone, y = cell.tone or "accent", (top + bottom) / 2
     shapes = _line(low or 0, y, high or 0, y, tone, THICK)
     if mark is not None:
-        shapes += _line(mark, top, mark, bottom, "ink", 'stroke-dasharray="3 2.5"')
+        shapes += _line(mark, top, mark, bottom, "ink", DASHED)
     if point is not None:
         shapes += _point(point, y, tone)
     return shapes
@@ -150,14 +216,23 @@ def _width(text: str) -> float:
 # A shape's class lets a page give it the colour of its theme.
 
 
-def _text(x: float, y: float, text: str, tone: str = "ink", anchor: str = "start") -> str:
+def _text(x: Place, y: float, text: str, tone: str = "ink", anchor: str = "start") -> str:
     style = f'class="f-{tone}" fill="{COLOURS[tone]}" text-anchor="{anchor}"'
-    return f'<text x="{x:.1f}" y="{y:.1f}" {style}>{escape(text)}</text>'
+    return f"<text {_places(x=x, y=y)} {style}>{escape(text)}</text>"
 
 
-def _line(x1: float, y1: float, x2: float, y2: float, tone: str, more: str = "") -> str:
-    return f'<path d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" class="s-{tone}" stroke="{COLOURS[tone]}" {more}/>'
+def _line(x1: Place, y1: float, x2: Place, y2: float, tone: str, more: str = "") -> str:
+    return f'<line {_places(x1=x1, y1=y1, x2=x2, y2=y2)} class="s-{tone}" stroke="{COLOURS[tone]}" {more}/>'
 
 
-def _point(x: float, y: float, tone: str) -> str:
-    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" class="f-{tone}" fill="{COLOURS[tone]}"/>'
+def _point(x: Place, y: float, tone: str, radius: float = 4) -> str:
+    return f'<circle {_places(cx=x, cy=y)} r="{radius}" class="f-{tone}" fill="{COLOURS[tone]}"/>'
+
+
+def _block(x: Place, y: float, width: Place, height: float, tone: str) -> str:
+    style = f'class="f-{tone}" fill="{COLOURS[tone]}" opacity=".16" shape-rendering="crispEdges"'
+    return f"<rect {_places(x=x, y=y, width=width, height=height)} {style}/>"
+
+
+def _places(**places: Place) -> str:
+    return " ".join(f'{name}="{at if isinstance(at, str) else round(at, 1)}"' for name, at in places.items())
