@@ -8,6 +8,7 @@ from pipeline.report.blocks import Answer, Card
 from pipeline.report.gate import gate_answer
 from pipeline.report.grounds import WHAT_NEXT
 from pipeline.report.headlines import ranking_answer, rate_answer, rates_answer
+from pipeline.report.monitor import monitor_answer
 from pipeline.report.summary import RunSummary
 from pipeline.report.wording import listed, sentences
 from pipeline.results import Claim
@@ -23,6 +24,7 @@ def answer_of(run: RunSummary) -> Answer:
     # Each kind of run has a function, which returns None for a run of another kind. The first answer stands.
     kinds = [
         _unfinished_answer,
+        monitor_answer,
         gate_answer,
         ranking_answer,
         rate_answer,

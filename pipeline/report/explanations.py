@@ -52,6 +52,11 @@ STEP_REASONS = {
     "bunched_labels": "A draw covers the rest of the file.",
     "unfinished_labelling": "Go on where you left off.",
     "one_class": "A test of the judges needs both positive rows and others.",
+    "rate": "Read the rows behind it. It clears once the labels of later periods show the rate within the limit.",
+    "judge_drift": "Read the rows behind it. It clears with a better judge, or after four periods as they used to be.",
+    "unchecked": "The judges alone cannot say that all is well.",
+    "judges_jumped": "Do it now: only labels tell a change in the responses from a change in the judges.",
+    "no_alarm": "Label a few rows of each new period, and run again.",
     "unmeasured_groups": (
         "The rate can be reported. Judges err differently on each group, so comparing them takes labels in each."
     ),
@@ -63,6 +68,8 @@ STEP_TITLES = {
     "add_rows": "Add responses",
     "tune": "Tune the judges",
     "report": "Report the rate",
+    "answer_alarm": "Find the cause",
+    "keep_monitoring": "Come back next period",
 }
 
 

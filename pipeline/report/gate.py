@@ -19,6 +19,11 @@ REASONS = {
     "near_limit": "The estimate is so near the limit that no practical sample would decide it.",
     "unknown_rows": "Rows of unknown truth could put it on either side, so they need labels.",
 }
+MONITOR_STATES = {
+    "ok": "No alarm stands.",
+    "alarm": "An alarm stands.",
+    "unchecked": "The last period is unchecked, which blocks nothing.",
+}
 PLACES = {"corpus": "", "baseline": " in the baseline", "both": " on each side"}
 
 
@@ -76,6 +81,8 @@ def _metric(check: GateCheck, metrics: Metrics) -> Metric:
 def _explanation(check: GateCheck, metrics: Metrics | None) -> str:
     if metrics is None:
         return "The run is complete." if check.passed else "The run is unfinished."
+    if check.name == "monitor":
+        return MONITOR_STATES[str(check.value)]
     measured = f"Measured: {_measured(check, metrics)}." if check.low is not None else ""
     wanted = f"{_wanted(check)}. {_promise(check)}" if check.more_labels or check.more_rows else ""
     return sentences(f"{capitalised(_finding(check, metrics))}.", measured, REASONS.get(check.reason or ""), wanted)
@@ -250,7 +257,7 @@ def junit_xml(name: str, gate: GateResult, inconclusive_blocks: bool) -> str:
         "fail": "failure",
         "inconclusive": "failure" if inconclusive_blocks else "skipped",
     }
-    tags = [outcomes[check.status] for check in gate.checks]
+    tags = ["skipped" if check.value == "unchecked" else outcomes[check.status] for check in gate.checks]
     totals = {"tests": len(tags), "failures": tags.count("failure"), "errors": 0, "skipped": tags.count("skipped")}
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", {key: str(n) for key, n in totals.items()}, name=printable(name))

@@ -14,6 +14,7 @@ from pipeline.report.audit import agreement_table, audit_blocks, audit_gist, rat
 from pipeline.report.blocks import Answer, Block, Bullets, Cell, Code, Fold, Heading, Paragraph, Rows, Table
 from pipeline.report.groups import comparison_blocks, corpus_standings, group_blocks, groups_gist, leaderboards
 from pipeline.report.judges import bias_table, judge_blocks, judge_table, judges_gist, pass_map
+from pipeline.report.monitor import Texts, monitor_blocks
 from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import counted, listed
 from pipeline.results import ChecklistItem, Claim, ReferenceSummary
@@ -32,7 +33,7 @@ KNEW_THE_GOAL = {
 }
 
 
-def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = ()) -> list[Block]:
+def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = (), texts: Texts | None = None) -> list[Block]:
     """Return the report's blocks. `notes` are notices about the run's own files."""
     tasks = run.tasks
     answered = answer.table.name if answer.table else None
@@ -40,6 +41,7 @@ def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = ()) -> list[
     preface = [block for block in run.preface if not isinstance(block, Answer)]
     # A topic with no blocks is left out.
     topics = {
+        "Over time": monitor_blocks(run, answer, texts or {}),
         "Published figures": _claims(run.results.claims),
         # A study that gives its own answer says itself what its corpora can be compared on.
         "Corpora": _corpora(run, answered) if len(preface) == len(run.preface) else [],

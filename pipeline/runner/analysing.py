@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pipeline.analysis.comparisons import ComparisonArm, compare_arms, ranks
 from pipeline.analysis.corpus import Analysed, analyse_corpus
 from pipeline.analysis.gate import WORST_FIRST, GatedCorpus, check_gate
+from pipeline.analysis.monitor import monitor_corpus, with_monitors
 from pipeline.analysis.screening import Calibration
 from pipeline.analysis.settings import Gate
 from pipeline.core.labels import Reason
@@ -44,7 +45,8 @@ def compute_results(
             for task in tasks
             if task.corpus.name in config.gated_corpora
         ]
-        gate = check_gate(config.gate, gated, complete, config.rules.alpha)
+        monitors = [(key, one.result.monitor) for key, one in analysed.items() if one.result.monitor]
+        gate = with_monitors(check_gate(config.gate, gated, complete, config.rules.alpha), monitors)
         gate = explained_gate(gate, {task.key: worded_metrics(task.rubric, task.corpus.settings) for task in tasks})
 
     # results.json nests by rubric, and repeats at its top level the rubric that the config lists first.
@@ -74,6 +76,9 @@ def analyse_tasks(config: Config, tasks: Sequence[Task], complete: bool = True) 
         analysed[task.key] = analyse_corpus(
             task.ratings, config.rules, reference_groups, calibration, complete=complete
         )
+        if settings := task.corpus.settings.monitoring:
+            monitored = monitor_corpus(task.ratings, settings, config.rules.alpha, complete=complete)
+            analysed[task.key] = analysed[task.key]._replace(result=monitored.added_to(analysed[task.key].result))
     return {task.key: analysed[task.key] for task in tasks}
 
 

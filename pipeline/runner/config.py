@@ -83,12 +83,15 @@ class Config(Settings):
 
     @property
     def gated_corpora(self) -> list[str]:
-        """The names of the corpora that the gate tests."""
+        """The corpora that the gate tests. Its limits go to a monitored one only if there is no other."""
         if self.gate is None:
             return []
         if self.gate.corpus:
             return [self.gate.corpus]
-        return [corpus.name for corpus in self.corpora if corpus.name != self.gate.baseline]
+        corpora = [corpus for corpus in self.corpora if corpus.name != self.gate.baseline]
+        unmonitored = [corpus for corpus in corpora if not corpus.monitoring]
+        has_limits = self.gate.model_dump(exclude_defaults=True, exclude={"inconclusive"})
+        return [corpus.name for corpus in (corpora if has_limits and not unmonitored else unmonitored)]
 
     def rubric_mentions(self) -> Iterator[tuple[str, str]]:
         """Yield each place in the config that names a rubric, with that name."""

@@ -71,6 +71,7 @@ class Task:
             human_labels=self.human.reference,
             clustered=self.corpus.settings.columns.cluster is not None,
             groups=self.corpus.groups,
+            periods=self.corpus.log.periods if self.corpus.log else None,
             judges={judge: judgement.labels for judge, judgement in self.judgements.items()},
             longer=self.corpus.longer if self.rubric.pairwise else None,
             units=self.corpus.units,
