@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Image, Turn
-from pipeline.core.spelling import as_text
+from pipeline.core.spelling import as_text, fold
 from pipeline.corpus.fields import opened, parse_cell
 
 USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
@@ -156,7 +156,7 @@ def read_messages(cell: object, role: str = USER) -> list[Message] | None:
     `role` is the user's for a column of requests, and the assistant's for a column of responses.
     """
     if isinstance(cell, str):
-        cell = parse_cell(cell) if cell.startswith(("[", "{")) and _MAY_HOLD_MESSAGES.search(cell) else None
+        cell = opened(cell) if _MAY_HOLD_MESSAGES.search(cell) else None
     messages = _messages_within(cell, role, _MAX_WRAPPERS)
     # A response in which the model never speaks is data that only looks like messages.
     if role == ASSISTANT and not any(message.role in (ASSISTANT, TOOL_CALL) for message in messages):
@@ -263,7 +263,8 @@ def _without_prefix(fields: dict[str, Any], prefix: str) -> dict[str, Any]:
 def _role_of(item: dict[str, Any]) -> str | None:
     """Return the role as the item spells it. LangChain has it as the `type`, or in the name of a class."""
     if (role := _first_given(item, *_ROLE_KEYS)) is not None:
-        return as_text(role).lower()
+        spelled = as_text(role)
+        return fold(spelled) if fold(spelled) in _ROLES else spelled.lower()
     if item.get("kind") in ("request", "response") and "parts" in item:  # Pydantic AI
         return USER if item["kind"] == "request" else ASSISTANT
     kind = as_text(item.get("type")).lower()

@@ -116,12 +116,13 @@ class Header:
 
         The items of lists are too many to list beforehand, so each is added when it is asked for.
         """
-        dotted = ".".join(split_path(wanted))
-        match = _PATH_INTO_LIST.fullmatch(dotted)
-        if match is None or match["list"] not in self.paths:
+        match = _PATH_INTO_LIST.fullmatch(".".join(split_path(wanted)))
+        outer = match and self.find(match["list"])
+        if not (match and outer and outer in self.paths):
             return None
-        self.paths[dotted] = self.paths[match["list"]] + split_path(match["keys"])
-        return dotted
+        name = f"{outer}.{match['keys']}"
+        self.paths[name] = self.paths[outer] + split_path(match["keys"])
+        return name
 
 
 def split_path(path: str) -> FieldPath:
@@ -147,7 +148,7 @@ def follow(value: Any, keys: Sequence[str]) -> Any:
 
 def opened(value: Any) -> Any:
     """Return the list or the object that a text holds, or else the value as it is."""
-    parsed = parse_cell(value) if isinstance(value, str) and value.startswith(("[", "{")) else None
+    parsed = parse_cell(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else None
     return value if parsed is None else parsed
 
 

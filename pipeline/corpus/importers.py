@@ -14,7 +14,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pipeline.core.row import Record
-from pipeline.core.spelling import as_key, as_number, as_text
+from pipeline.core.spelling import as_key, as_number, as_text, fold
 from pipeline.corpus.conversation import content_text
 from pipeline.corpus.fields import EVERY, KEY_COLUMN, follow, opened, records_at, split_path
 from pipeline.corpus.files import open_zip
@@ -76,8 +76,15 @@ def _leads_to_a_value(record: Record, path: str) -> bool:
 
 
 def _at(record: object, paths: str) -> Any:
-    values = [follow(record, split_path(path)) for path in paths.split("|")]
+    values = [_follow_any_spelling(record, *split_path(path)) for path in paths.split("|")]
     return next((value for value in values if value not in (None, "")), values[-1])
+
+
+def _follow_any_spelling(record: object, column: str, *keys: str) -> Any:
+    """An export that went through a spreadsheet may have its columns in another letter case."""
+    if isinstance(record, dict) and column not in record:
+        column = next((name for name in record if fold(name) == fold(column)), column)
+    return follow(record, [column, *keys])
 
 
 # Inspect
@@ -263,7 +270,8 @@ def _label_studio_answers(annotation: Any) -> Record:
     for result in annotation.get("result") or ():
         value = _at(result, "value.choices|value.rating|value.number|value.selected|value.taxonomy.0")
         if value is not None:
-            answers[result["from_name"]] = ", ".join(map(as_key, value)) if isinstance(value, list) else value
+            question = fold(result.get("from_name", "label"))
+            answers[question] = ", ".join(map(as_key, value)) if isinstance(value, list) else value
     return answers
 
 
@@ -348,7 +356,7 @@ def _deepeval_verdicts(case: Any) -> Record:
 
 def _langfuse_cell(cell: Any) -> Any:
     """Some versions write every cell of a CSV file as JSON, so that a text has quotes of its own."""
-    if isinstance(cell, str) and cell.startswith('"'):
+    if isinstance(cell, str) and cell.lstrip().startswith('"'):
         with suppress(ValueError):
             return json.loads(cell)
     return cell
@@ -361,16 +369,17 @@ def _conversations_of_messages(messages: Iterable[Record]) -> Iterator[Record]:
         by_id[as_key(_at(message, CONVERSATION_ID))].append(message)
     for conversation_id, own in by_id.items():
         own.sort(key=lambda message: as_number(as_key(_at(message, "sequence|turn|turn_index"))) or 0)
-        turns = [{"role": message["role"], "content": _at(message, MESSAGE_TEXT)} for message in own]
-        judged = next((message for message in reversed(own) if message["role"] != "user"), own[-1])
+        turns = [{"role": _at(message, "role"), "content": _at(message, MESSAGE_TEXT)} for message in own]
+        judged = next((message for message in reversed(own) if fold(as_text(_at(message, "role"))) != "user"), own[-1])
         yield judged | {"id": conversation_id, "messages": turns}
 
 
 def _arena_conversation(battle: Any, side: str) -> object:
     """The requests and the responses of a battle are two lists of texts."""
-    requests, responses = opened(battle["prompt"]), opened(battle[f"response_{side}"])
+    cells = _at(battle, "prompt"), _at(battle, f"response_{side}")
+    requests, responses = map(opened, cells)
     if not (isinstance(requests, list) and isinstance(responses, list)):
-        requests, responses = [battle["prompt"]], [battle[f"response_{side}"]]
+        requests, responses = [cells[0]], [cells[1]]
     messages = []
     for request, response in zip(requests, responses, strict=False):
         messages += [{"role": "user", "content": request}, {"role": "assistant", "content": response}]
@@ -379,7 +388,7 @@ def _arena_conversation(battle: Any, side: str) -> object:
 
 def _arena_winner(battle: Any) -> str | None:
     sides = ("model_a", "model_b", "tie")
-    return next((side for side in sides if as_key(battle.get(f"winner_{side}")).lower() in ("1", "true")), None)
+    return next((side for side in sides if fold(as_text(_at(battle, f"winner_{side}"))) in ("1", "true")), None)
 
 
 IMPORTERS = {
@@ -387,7 +396,7 @@ IMPORTERS = {
         marks=("version", "eval.model"),
         records=lambda logs: (sample | {WHOLE: log} for log in logs for sample in log.get("samples") or ()),
         columns={
-            "id": lambda sample: f"{sample['id']}/{sample['epoch']}",
+            "id": lambda sample: f"{as_text(sample['id'])}/{as_text(sample['epoch'])}",
             "prompt": _inspect_messages,
             "response": _inspect_response,
             "reference": lambda sample: sample.get("target") or None,
@@ -480,7 +489,7 @@ IMPORTERS = {
         keeps_fields=True,
     ),
     "langfuse": Importer(
-        marks=lambda row: row.keys() >= {"input", "output"} and not row.keys().isdisjoint(("bookmarked", "traceId")),
+        marks=("input", "output", "traceId|bookmarked"),
         records=lambda rows: ({name: _langfuse_cell(cell) for name, cell in row.items()} for row in rows),
         keeps_fields=True,
     ),
