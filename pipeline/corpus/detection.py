@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations, islice
 from typing import Any, NamedTuple
 
-from pipeline.core.spelling import as_key, fold
+from pipeline.core.spelling import as_key, as_number, fold
 from pipeline.corpus.annotators import (
     ANNOTATOR_NAMES,
     LABEL_NAMES,
@@ -47,7 +47,9 @@ _SIDE_FIELDS = re.compile(
     r"meta|usage|token|cost|config|param|expected|reference|ground_truth|gold|correct|true|ideal|target|score|metric"
     r"|judge|grader|system|error"
 )
-_SETTING_KEYS = re.compile(r"(^|_)(model|id|type|role|format|effort|tier|choice|truncation)$")
+_SETTING_KEYS = re.compile(
+    r"^(model|stop|max|top|num)_|(^|_)(model|id|type|role|format|effort|tier|choice|truncation|stop|version|url)$"
+)
 _TEXT_KEYS = ("value", "text", "content")
 # Each turns the name of a pair's first response into that of the other.
 _OTHER_SIDE = (("a$", "b"), ("A$", "B"), ("0$", "1"), ("1$", "2"), ("chosen", "rejected"), ("^(?=preferred)", "non_"))
@@ -282,7 +284,8 @@ def _request_within(sample: _Sample, column: str) -> str:
     if not any(snake_case(key) in REQUEST_NAMES for key in keys):
         return column
     parts = [sample.header.find(f"{column}.{key}") for key in keys if not _is_beside_the_request(key)]
-    return JOINER.join(filter(None, parts)) or column
+    worded = [part for part in parts if part and any(as_number(as_key(cell)) is None for cell in sample.cells(part))]
+    return JOINER.join(worded) or column
 
 
 def _response_within(sample: _Sample, column: str) -> str:

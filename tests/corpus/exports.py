@@ -49,8 +49,9 @@ def helm(number, request, response):
         "request": {
             "model": "m",
             "prompt": f"Question: {request}\nAnswer:",
+            "model_deployment": "host/m",
             "temperature": 0,
-            "stop_sequences": ["\n"],
+            "stop_sequences": ["Question:"],
         },
         "result": {"success": True, "embedding": [], "completions": [{"text": response, "logprob": 0, "tokens": []}]},
         "num_train_instances": 0,
@@ -203,6 +204,10 @@ def numbered(**more):
 # In each, response A has won.
 PAIRS_WITH_PEOPLES_VOTES = {
     "battles.csv": pairs(battle),
+    "retyped-battles.csv": [
+        {name.replace("_", " ").title(): f" {float(cell) if cell in (0, 1) else cell}" for name, cell in row.items()}
+        for row in pairs(battle)
+    ],
     "transcripts.jsonl": pairs(transcripts),
     "arena.jsonl": pairs(votes_by("arena_user_7")),
     "annotators.json": pairs(numbered(annotator1=1, annotator2=1, annotator3=2)),
