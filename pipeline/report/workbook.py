@@ -37,7 +37,8 @@ STYLES = (
 )
 
 # Excel writes a character that XML cannot hold as `_x001B_`, so text that looks like that needs escaping too.
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+_CONTROLS = bytes(code for code in range(32) if chr(code) not in "\t\n")
+_ESCAPES = {code: f"_x{code:04X}_" for code in (*_CONTROLS, 0xFFFE, 0xFFFF)}
 _LOOKS_ESCAPED = re.compile(r"_(?=x[0-9a-fA-F]{4}_)")
 
 
@@ -176,9 +177,12 @@ def _row_xml(number: int, letters: Sequence[str], cells: Sequence[str], style: i
 
 @lru_cache(maxsize=256)  # most cells are the same few labels
 def _as_xml(cell: str) -> str:
-    # Excel's limit counts an emoji as two characters.
-    units = cell.encode("utf-16-le", "replace")
-    if len(units) > 2 * MAX_XLSX_CELL:
-        cell = units[: 2 * MAX_XLSX_CELL].decode("utf-16-le", "ignore") + " [cut to fit this cell]"
+    if 2 * len(cell) > MAX_XLSX_CELL:  # Excel counts an emoji as two characters
+        units = cell.encode("utf-16-le", "replace")
+        if len(units) > 2 * MAX_XLSX_CELL:
+            cell = units[: 2 * MAX_XLSX_CELL].decode("utf-16-le", "ignore") + " [cut to fit this cell]"
     cell = _LOOKS_ESCAPED.sub("_x005F_", escape(cell, quote=False))
-    return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell)
+    # Translating text is slow, and translating its bytes shows quickly that there is no need.
+    encoded = cell.encode(errors="replace")
+    is_plain = encoded.translate(None, _CONTROLS) == encoded and "\ufffe" not in cell and "\uffff" not in cell
+    return cell if is_plain else cell.translate(_ESCAPES)
