@@ -47,10 +47,9 @@ def _on_hangup(number: int, frame: object) -> None:
 
 def main() -> None:
     sys.stdout, sys.stderr = _PrintableStream(sys.stdout), _PrintableStream(sys.stderr)
-    # Left alone, the collector sweeps the imported modules again and again, and once more at the exit.
-    gc.set_threshold(10_000)
-    gc.freeze()
-    atexit.register(gc.freeze)
+    gc.set_threshold(10_000)  # a run makes many small objects, and few cycles
+    atexit.register(gc.freeze)  # which saves a last sweep of everything
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")  # looking for them reads every package's metadata
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup ignores it
         signal.signal(signal.SIGHUP, _on_hangup)

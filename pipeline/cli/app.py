@@ -1,6 +1,8 @@
 """The typer application, and the options that several commands share."""
 
 import functools
+import gc
+import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, ParamSpec
@@ -56,6 +58,7 @@ def command(function: Callable[Parameters, None]) -> Callable[Parameters, None]:
     @functools.wraps(function)
     def interruptible(*args: Parameters.args, **kwargs: Parameters.kwargs) -> None:
         try:
+            _import_the_stages()
             function(*args, **kwargs)
         except KeyboardInterrupt:
             raise PipelineError(
@@ -63,3 +66,13 @@ def command(function: Callable[Parameters, None]) -> Callable[Parameters, None]:
             ) from None
 
     return app.command()(interruptible)
+
+
+def _import_the_stages() -> None:
+    """Modules last as long as the process, so the collector is kept from sweeping them, now or later."""
+    gc.disable()
+    try:
+        importlib.import_module("pipeline.cli.terminal")
+    finally:
+        gc.freeze()
+        gc.enable()

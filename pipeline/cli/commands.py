@@ -55,18 +55,19 @@ def run(
     probe: Annotated[bool, typer.Option("--probe", help="With --dry-run: one small call for each judge.")] = False,
 ) -> None:
     """Judge the corpora, screen and audit the judges, and write a report."""
-    from pipeline import api
     from pipeline.cli import terminal
     from pipeline.cli.terminal import Bars
+    from pipeline.commands.run import dry_run as price_config
+    from pipeline.commands.run import run as run_config
 
     if probe and (offline or not dry_run):
         raise InputError("--probe makes one call for each judge. Use it with --dry-run, and without --offline.")
     if dry_run:
-        dry = api.dry_run(config, cache=cache, limit=limit, refresh=refresh or (), retry=retry or (), probe=probe)
+        dry = price_config(config, cache=cache, limit=limit, refresh=refresh or (), retry=retry or (), probe=probe)
         terminal.show_dry_run(dry)
         raise typer.Exit(0 if all(one.ok for one in dry.probes) else UNFINISHED)
     with Bars(spend="on error") as bars:
-        done = api.run(
+        done = run_config(
             config,
             out=out,
             cache=cache,

@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from pipeline.api import Run
 from pipeline.calls.session import Probe
 from pipeline.commands.run import DryRun
 from pipeline.core.text import NOTHING, as_typed, plural, printable
@@ -20,6 +19,7 @@ from pipeline.report.cells import numeric_columns
 from pipeline.report.outline import first_evidence
 from pipeline.report.wording import usd
 from pipeline.runner.directory import REPORT_PAGE
+from pipeline.runner.finished import Run
 
 MOST_LINES = 24
 USUAL_WIDTH, WIDEST = 80, 110  # an answer in a pipe is laid out for the first; lines beyond the second are hard to read
