@@ -35,7 +35,7 @@ Slot = tuple[str, str, tuple[str, str, bool]]
 
 
 class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Labeller(_Frozen):
@@ -177,7 +177,7 @@ Entry = Annotated[
 ]
 
 
-_ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry, config=ConfigDict(defer_build=True))
 Kind = TypeVar("Kind")
 
 

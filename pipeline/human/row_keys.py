@@ -95,7 +95,7 @@ Frame = dict[str, int]
 """Each row's stratum, by the row's `short_key`."""
 
 
-class PackedFrame(BaseModel, frozen=True):
+class PackedFrame(BaseModel, frozen=True, defer_build=True):
     """A frame as the record stores it: the difference from an earlier frame, so only a first draw lists every row."""
 
     base: str | None  # the draw from whose frame this one differs by `added` and `removed`

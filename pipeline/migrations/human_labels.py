@@ -97,7 +97,7 @@ class _OldSheet(Labeller):
     read: str | None = None
 
 
-class _OldDraw(BaseModel):
+class _OldDraw(BaseModel, defer_build=True):
     corpus: str
     strata: list[int]  # of every row, in the order of their ids
     expected: list[float]
@@ -324,7 +324,7 @@ def _candidates(
                     yield freeze_corpus(settings, scratch)
 
 
-class _RunManifest(BaseModel):
+class _RunManifest(BaseModel, defer_build=True):
     created: str
     corpora: dict[str, dict[str, Any]]
 

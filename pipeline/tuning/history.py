@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from pipeline.analysis.ratings import Ratings
 from pipeline.calls.store import Store
@@ -23,13 +23,13 @@ from pipeline.results import SinceLastTune, Tried, WrongRow
 from pipeline.tuning.search import Candidate, ConfigLines
 
 
-class LastTry(BaseModel):
+class LastTry(BaseModel, defer_build=True):
     balanced_accuracy: float | None
     right: set[str]
     wrong: set[str]
 
 
-_LAST_TRIES = TypeAdapter(dict[str, LastTry])
+_LAST_TRIES = TypeAdapter(dict[str, LastTry], config=ConfigDict(defer_build=True))
 
 
 def read_last_tries(path: Path) -> dict[str, LastTry]:
