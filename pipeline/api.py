@@ -6,6 +6,7 @@ message gives the remedy.
 
 from pipeline.commands.collect import collect
 from pipeline.commands.compare import compare, history
+from pipeline.commands.label import add_labels, draw, label
 from pipeline.commands.plain_labels import audit, estimate, screen
 from pipeline.commands.plan import plan, plan_margin, plan_pass
 from pipeline.commands.run import analyse, dry_run, evaluate, rescore, run
@@ -21,14 +22,17 @@ __all__ = [
     "Progress",
     "Rubric",
     "Run",
+    "add_labels",
     "analyse",
     "audit",
     "collect",
     "compare",
+    "draw",
     "dry_run",
     "estimate",
     "evaluate",
     "history",
+    "label",
     "load_judges",
     "plan",
     "plan_margin",

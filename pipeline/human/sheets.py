@@ -20,7 +20,7 @@ from pipeline.core.spelling import as_key, fold
 from pipeline.core.text import MAX_XLSX_CELL, spreadsheet_safe, xlsx_safe
 from pipeline.corpus.files import reading
 from pipeline.corpus.settings import CRITERION, SENTENCE, FileOptions
-from pipeline.corpus.source import Source
+from pipeline.corpus.source import MemorySource, Source
 from pipeline.errors import InputError
 from pipeline.human.layout import lay_out
 from pipeline.human.ledger import Ledger, finished
@@ -215,6 +215,12 @@ class FilledSheet(NamedTuple):
             options = FileOptions(encoding=_encoding(path.read_bytes()) if path.suffix.lower() == ".csv" else None)
         records = {number: cells for _, number, cells in Source(path, options, HEADER)}
         return cls(str(path), record.location_of(path), records)
+
+    @classmethod
+    def of_frame(cls, frame: Any) -> "FilledSheet":
+        source = MemorySource(frame, FileOptions(), "")
+        source.title = "The table of labels"
+        return cls(source.title, NO_FILE, {number: cells for _, number, cells in source})
 
 
 def _encoding(saved: bytes) -> str | None:
