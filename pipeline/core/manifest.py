@@ -31,6 +31,7 @@ class JudgeFacts(BaseModel):
 class CorpusFacts(BaseModel):
     content_hash: str  # of the ids and the text, whatever the file's format and order
     source_file: str
+    revision: str | None = None  # the commit of a data set on the Hugging Face Hub
     rubrics_seen: int | None = None  # by the store, on these human-labelled rows
     versions_tested: int | None = None  # of rubric and prompts that have met the test half, once `tune` has split it
 

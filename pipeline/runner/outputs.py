@@ -78,6 +78,7 @@ def make_manifest(project: Project, directory: Path, judged: Judged) -> Manifest
             name: CorpusFacts(
                 content_hash=corpus.content_hash,
                 source_file=corpus.source_name,
+                revision=corpus.revision,
                 rubrics_seen=judged.versions[name].rubrics,
                 versions_tested=judged.versions[name].on_test_half,
             )
