@@ -94,6 +94,7 @@ class Draw(_Entry):
     drawn: list[DrawnRow]
     expected: list[float]  # the judges' mean in each stratum
     frame: PackedFrame
+    period: str | None = None  # of a monitored corpus. The draw then knows rows by their keys in the log.
 
 
 class Annotation(_Entry):
@@ -241,11 +242,14 @@ class Record:
             for one in reversed(chain):
                 self._frames[one.name] = unpack_frame(one.frame, self._frames[one.frame.base] if one.frame.base else {})
         except (KeyError, ValueError):
-            raise InputError(
-                f"{self.folder / SHARED_FILE}: round {draw.round} of '{draw.corpus}' is damaged, or rests on a draw "
-                "whose line is missing. Restore the file from version control or from the copy in a run directory."
-            ) from None
+            raise self.damaged(draw) from None
         return self._frames[draw.name]
+
+    def damaged(self, draw: Draw) -> InputError:
+        return InputError(
+            f"{self.folder / SHARED_FILE}: round {draw.round} of '{draw.corpus}' is damaged, or rests on a draw "
+            "whose line is missing. Restore the file from version control or from the copy in a run directory."
+        )
 
     def tuning_salt(self, rubric_name: str) -> str | None:
         """Return the salt of the rubric's earliest `TuningSplit`, if tuning has begun."""

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 import numpy as np
 from pydantic import BaseModel
 
+from pipeline.core.arrays import Ints
 from pipeline.core.row import Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.spelling import as_key
@@ -124,7 +125,22 @@ def unpack_frame(packed: PackedFrame, base: Frame) -> Frame:
     if packed.strata is None:
         return base
     keys = (base.keys() - _unpack_keys(packed.removed)).union(_unpack_keys(packed.added))
-    return dict(zip(_in_order(keys), _unpack(packed.strata), strict=True))
+    return dict(zip(_in_order(keys), _unpack(packed.strata).tolist(), strict=True))
+
+
+def unpack_numbers(packed: PackedFrame) -> tuple[Ints, Ints]:
+    """Return the keys, as numbers, and the strata of a log's frame. Raises ValueError if the frame is damaged."""
+    keys, _ = _unpack(packed.added).reshape(2, -1).cumsum(axis=1)
+    return keys, _unpack(packed.strata or "").reshape(keys.shape)
+
+
+def key_as_number(key: str) -> int:
+    return _as_numbers(key)[0]
+
+
+def number_as_key(number: int) -> str:
+    digits = f"{number:0{SHORT_HASH + 4}x}"
+    return f"{digits[:SHORT_HASH]}-{digits[SHORT_HASH:]}"
 
 
 def _in_order(keys: Iterable[str]) -> list[str]:
@@ -144,12 +160,8 @@ def _pack_keys(keys: Iterable[str]) -> str:
 
 
 def _unpack_keys(text: str) -> list[str]:
-    hashes, repeats = np.array(_unpack(text), np.int64).reshape(2, -1).cumsum(axis=1).tolist()
-    digits = (f"{number:0{SHORT_HASH + 4}x}" for number in hashes)
-    return [
-        f"{both[:SHORT_HASH]}-{both[SHORT_HASH:]}" + (f".{repeat}" if repeat > 1 else "")
-        for both, repeat in zip(digits, repeats, strict=True)
-    ]
+    numbers = _unpack(text).reshape(2, -1).cumsum(axis=1).T.tolist()
+    return [number_as_key(hashes) + (f".{repeat}" if repeat > 1 else "") for hashes, repeat in numbers]
 
 
 def _pack(numbers: Sequence[int]) -> str:
@@ -158,9 +170,9 @@ def _pack(numbers: Sequence[int]) -> str:
     return base64.b64encode(zlib.compress(by_byte.tobytes())).decode()
 
 
-def _unpack(text: str) -> list[int]:
+def _unpack(text: str) -> Ints:
     try:
         by_byte = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8).reshape(8, -1)
     except zlib.error as error:
         raise ValueError(error) from None
-    return [int(number) for number in by_byte.T.copy().view("<i8").ravel().tolist()]
+    return by_byte.T.copy().view("<i8").ravel()
