@@ -23,6 +23,7 @@ from pipeline.errors import InputError, PipelineError
 from pipeline.human.draw import draw_rows, has_new_rows
 from pipeline.human.ledger import finished
 from pipeline.human.page import LabellingSession
+from pipeline.human.periods import LogLedger, draw_periods, last_period_is_due
 from pipeline.human.record import NO_FILE, Labeller, Rewording, Role
 from pipeline.human.sheets import FilledSheet, LabelsAdded, SheetImport, make_sheet, write_sheet
 from pipeline.human.workload import (
@@ -81,6 +82,8 @@ class Labelling:
         The page also opens on a finished round, so that the same command given twice draws no second round.
         """
         role = self.labeller.role
+        if n and role == "label" and self._logs and last_period_is_due(self._logs):
+            return self.draw(n, progress)  # rows that are left from an earlier period do not hold up a new one
         if new_round:
             if n is None or role != "label":
                 raise InputError("--new-round needs --n, and goes with neither --second nor --adjudicate.")
@@ -147,9 +150,14 @@ class Labelling:
         self.inputs.record.add([Rewording(rubric=question.rubric, wordings=(wording, question.wording))])
         return len(labels)
 
+    @property
+    def _logs(self) -> list[LogLedger]:
+        return [ledger for ledger in self.ledgers if isinstance(ledger, LogLedger)]
+
     def _repeats_the_last_round(self, n: int) -> bool:
         """Tell whether the last round was of this size, and the corpus has gained no row since."""
-        return all(ledger.draws and ledger.draws[-1].n == n and not has_new_rows(ledger) for ledger in self.ledgers)
+        is_same_size = all(ledger.draws and ledger.draws[-1].n == n for ledger in self.ledgers)
+        return is_same_size and (bool(self._logs) or not any(map(has_new_rows, self.ledgers)))
 
     def draw(self, n: int, progress: Progress) -> str:
         """One draw serves every rubric. The votes under the rubric that is listed first stratify it."""
@@ -159,12 +167,17 @@ class Labelling:
         def votes() -> Ratings:
             return Ratings.of(_before_any_draw(self._judged(task, progress)), task.rubric)
 
-        draws = draw_rows(self.ledgers, _before_any_draw(task), votes, self.labeller, n, self.inputs.config.seed)
+        seed = self.inputs.config.seed
+        if self._logs:
+            draws = draw_periods(self._logs, _before_any_draw(self._judged(task, progress)), self.labeller, n, seed)
+        else:
+            draws = draw_rows(self.ledgers, _before_any_draw(task), votes, self.labeller, n, seed)
         self.inputs.record.add(draws)
         self.ledgers = [replace(ledger) for ledger in self.ledgers]  # a copy sees the new draw
         names = {draw.name for draw in draws}
         rows = [row for row in self.workload() if any(question.drawn.draw in names for question in row.questions)]
-        return f"Drew {self.amount(rows)} for round {max(draw.round for draw in draws)}."
+        periods = ", ".join(dict.fromkeys(draw.period for draw in draws if draw.period))
+        return f"Drew {self.amount(rows)} for {periods or f'round {max(draw.round for draw in draws)}'}."
 
     def _judged(self, task: Task, progress: Progress) -> Task:
         if self.project.is_frozen:  # a run has its votes, so no judge need be loaded or paid

@@ -19,6 +19,7 @@ from pipeline.corpus.corpus import Corpus
 from pipeline.human.columns import corpus_spellings, read_label_columns
 from pipeline.human.draw import is_biased_by_edits, strata_of_labels
 from pipeline.human.ledger import WHOLE_RESPONSE, AnnotationsByRow, Ledger, finished
+from pipeline.human.periods import LogLedger, over_time
 from pipeline.human.record import Annotation, Draw, Labeller, Record
 from pipeline.human.row_keys import keys_of
 from pipeline.human.sheets import import_sheets_filled_in_place
@@ -82,8 +83,9 @@ def gather_human_labels(
         notices += column_notices
         for rubric in rubrics:
             name = rubric.name
+            make_ledger = partial(LogLedger, log=corpus.log) if corpus.log else Ledger
             ledgers.append(
-                Ledger(
+                make_ledger(
                     record,
                     corpus.name,
                     corpus.ids,
@@ -105,7 +107,7 @@ def gather_human_labels(
         # A corpus that is a subset of another shares that corpus's draws, and lacks some of the drawn rows.
         is_subset = any(draw.corpus != corpus.name and draw.corpus in corpora for draw in ledger.draws)
         labels = combined_labels(ledger)
-        unused = _unused_labels(ledger, labels, expects_every_row=not (is_limited or is_subset))
+        unused = _unused_labels(ledger, labels, expects_every_row=not (is_limited or is_subset or labels.archived))
         notices += [*(_unused_notice(lot, subject) for lot in unused), *_caveats(ledger, labels, subject)]
         if rubric is rubrics[0]:  # labels under no rubric of this run are listed once for each corpus
             unused += [lot for name, lot in unmatched if name == corpus.name]
@@ -151,7 +153,7 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
             by_row[position] = of_kind
     annotations = list(chain(*by_row.values()))
     if not finished(annotations):
-        return columns
+        return over_time(ledger, columns, [], in_columns) if isinstance(ledger, LogLedger) else columns
 
     recorded = ledger.as_column({position: ledger.resolve(own) for position, own in by_row.items()})
     labels = columns.labels.where(in_columns & ~ledger.mask(by_row), recorded)
@@ -172,7 +174,7 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
         knew_goal.add(columns.knew_goal)
     adjudicated = frozenset(ledger.ids[position] for position, own in by_row.items() if ledger.is_adjudicated(own))
     columns_are_a_round = bool((in_columns & ~ledger.is_drawn).any())
-    return replace(
+    combined = replace(
         columns,
         labels=labels,
         design="stratified",
@@ -180,11 +182,13 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
         by=", ".join(credits),
         knew_goal=True if True in knew_goal else None if None in knew_goal else False,
         labellers=columns.labellers | labellers if in_columns.any() else labellers,
-        strata=strata_of_labels(ledger, started, from_elsewhere, are_a_sample),
         adjudicated=adjudicated if len(labellers) > 1 or adjudicated else None,
         round=max(1, len({draw.round for draw in started}) + columns_are_a_round),
         unfinished=any(not is_done[position] for draw in started for position in ledger.rows_of(draw)),
     )
+    if isinstance(ledger, LogLedger):
+        return over_time(ledger, combined, started, in_columns)
+    return replace(combined, strata=strata_of_labels(ledger, started, from_elsewhere, are_a_sample))
 
 
 def _without_single_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> tuple[Labels, Mask, bool]:
@@ -253,7 +257,7 @@ def _caveats(ledger: Ledger, used: HumanLabels, subject: str) -> Iterator[str]:
     if put_off := sum(not (finished(annotations) or is_skipped[position]) for position, annotations in by_row.items()):
         yield f"Put off for later: {plural(put_off, 'row')} of {subject}. Each widens the interval until it is done."
     for draw in ledger.draws:
-        if is_biased_by_edits(ledger, draw):
+        if not isinstance(ledger, LogLedger) and is_biased_by_edits(ledger, draw):
             yield (
                 f"The labelled rows of round {draw.round} of {subject} have changed or gone more than chance explains, "
                 "as when only the faults that labellers found are mended. The round's other labels now count only for "

@@ -66,7 +66,8 @@ class Ledger:
         """The draws from this corpus, under its present name or another, oldest first."""
         by_corpus: dict[str, dict[str, Draw]] = defaultdict(dict)
         for draw in self._entries(Draw):
-            by_corpus[draw.corpus].setdefault(draw.name, draw)  # two people may have made the very same draw
+            if draw.period is None:
+                by_corpus[draw.corpus].setdefault(draw.name, draw)  # two people may have made the very same draw
         draws = [
             draw
             for corpus, by_name in by_corpus.items()

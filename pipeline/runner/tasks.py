@@ -21,6 +21,7 @@ from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest, require_known
 from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed
+from pipeline.human.periods import drawn_keys
 from pipeline.human.record import Question, Record
 from pipeline.judges.base import Judge, Judgement
 from pipeline.judges.column import imported_judges
@@ -131,9 +132,13 @@ def prepare_inputs(
     if config.gate:
         reductions = [corpus.reduction for corpus in config.corpora if corpus.name in config.gated_corpora]
         config.gate.check_against([(rubric, rubric.metrics_for(one)) for rubric in rubrics for one in reductions])
+    is_sampled = any(corpus.monitor and corpus.monitor.sample for corpus in config.corpora)
+    drawn = (
+        drawn_keys(open_record(project.label_places, False, [], rubrics, scratch_folder)[0]) if is_sampled else set()
+    )
     corpora = {
-        settings.name: freeze_corpus(settings, frozen, _needs(settings, config, rubrics), config.limit, config.seed)
-        for settings in config.corpora
+        one.name: freeze_corpus(one, frozen, _needs(one, config, rubrics), config.limit, config.seed, drawn)
+        for one in config.corpora
     }
     judges, judge_notices = _prepare_judges(config, list(corpora.values()), rubrics, frozen)
     human = _human_labels(project, corpora, rubrics, may_write, named_sheet)
