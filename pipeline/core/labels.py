@@ -57,6 +57,7 @@ class Caveat(IntFlag):
     SHORTENED = 2
     TALLY_MISMATCH = 4
     SEEN = 8  # the judge or its author learned from this row's human label, so the row is no test of the judge
+    WITHOUT_IMAGE = 16  # the row has an image, which the judge cannot see
 
 
 @dataclass(frozen=True, eq=False)

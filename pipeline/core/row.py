@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypedDict
 
+from pipeline.core.images import NO_IMAGES, Images
+
 Record = dict[str, Any]
 """A row as it stands in the user's file: a value for each column."""
 
@@ -19,11 +21,6 @@ class Turn(TypedDict):
     content: str
 
 
-class Image(NamedTuple):
-    role: str  # of the turn that holds it
-    source: str | None  # a data URL, a path or an address; None where the file gives only a provider's id for it
-
-
 class Row(NamedTuple):
     """One response to grade, with the conversation that led to it."""
 
@@ -37,7 +34,8 @@ class Row(NamedTuple):
     inputs: Mapping[str, Sequence[str] | None] = MappingProxyType({})  # such as passages; None for a blank cell
     response_b: str | None = None  # the other response of a pair
     after: Sequence[Turn] = ()  # the turns after the response, such as a user's complaint
-    images: Sequence[Image] = ()  # in the order of their marks in the text
+    images: Images = NO_IMAGES  # by their marks in the texts
+    missing_images: Sequence[str | None] = ()  # the address or path of each one in a request that cannot be shown
 
     @property
     def whole_response(self) -> str:

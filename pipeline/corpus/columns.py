@@ -2,10 +2,12 @@
 
 import copy
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from pipeline.core.images import Image
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Record, Row
 from pipeline.core.spelling import PLACEHOLDER, as_key, as_text, column_for, fits_pattern, fold
 from pipeline.corpus.conversation import (
@@ -16,13 +18,14 @@ from pipeline.corpus.conversation import (
     Message,
     Part,
     image_parts,
-    images_in,
+    image_sources,
     is_provider_error,
     read_messages,
     read_transcript,
     text_message,
 )
 from pipeline.corpus.fields import JOINER, USUAL, Getter, Header, parse_cell
+from pipeline.corpus.images import ImageFinder
 from pipeline.corpus.settings import SENTENCE, Columns
 from pipeline.corpus.source import Snapshot
 from pipeline.errors import InputError
@@ -177,8 +180,14 @@ class RowReader:
     """`hidden_columns` hold human labels. Inputs are read only by a reader from `with_inputs`."""
 
     def __init__(
-        self, header: Header, columns: Columns, hidden_columns: Iterable[str], by_sentence: bool = False
+        self,
+        header: Header,
+        columns: Columns,
+        hidden_columns: Iterable[str],
+        by_sentence: bool = False,
+        image_finder: ImageFinder | None = None,  # without one, no image is shown
     ) -> None:
+        self.image_finder = image_finder
         self._by_sentence = by_sentence
         self._get_prompt = header.getter(columns.prompt) if columns.prompt else _nothing
         self._get_response = header.getter(columns.response) if columns.response else _nothing
@@ -218,8 +227,11 @@ class RowReader:
             exchange = exchange._replace(response=Message(ASSISTANT, image_parts(images)))
         elif images:
             exchange = exchange.with_images(image_parts(images))
+        found: dict[str, Image] = {}
+        if self.image_finder:
+            exchange = exchange.with_parts(partial(self.image_finder.with_marks, row_id=row_id, found=found))
         row = exchange.as_row()
-        return row._replace(id=row_id, record=record, human_fields=self.human_fields, inputs=inputs)
+        return row._replace(id=row_id, record=record, human_fields=self.human_fields, inputs=inputs, images=found)
 
     def _exchange(self, prompt: object, response: object, response_b: object) -> "_Exchange":
         if self._sides_are_whole:
@@ -254,11 +266,24 @@ class _Exchange(NamedTuple):
         first = next((place for place, message in enumerate(before) if message.role == USER), None)
         if first is None:
             before.append(Message(USER, images))
-        elif not any(image.source for image in images_in(before)):
+        elif not any(image_sources(before)):
             # A training set has a part without a source where each image of its column goes.
             text = [part for part in before[first].parts if part != Media("image", None)]
             before[first] = Message(USER, [*images, *text])
         return self._replace(before=before)
+
+    def with_parts(self, change: Callable[[Sequence[Part]], Sequence[Part]]) -> "_Exchange":
+        """Apply a change to the parts of every message."""
+
+        def changed(message: Message) -> Message:
+            return Message(message.role, change(message.parts))
+
+        return _Exchange(
+            [*map(changed, self.before)],
+            self.response and changed(self.response),
+            [*map(changed, self.after)],
+            self.response_b and changed(self.response_b),
+        )
 
     def from_message(self, start: int) -> Message:
         """Return the messages from this place up to the response as one, with each role named."""
@@ -274,7 +299,6 @@ class _Exchange(NamedTuple):
         """The user's last turn before the response is the request. The steps follow it, and the history leads to it."""
         turns = tuple(message.turn for message in self.before)
         last = next((place for place in reversed(range(len(turns))) if turns[place]["role"] == USER), None)
-        responses = [message for message in (self.response, self.response_b) if message]
         return Row(
             id="",
             record={},
@@ -284,7 +308,7 @@ class _Exchange(NamedTuple):
             response=self.response.turn["content"] if self.response else None,
             response_b=self.response_b.turn["content"] if self.response_b else None,
             after=tuple(message.turn for message in self.after),
-            images=images_in([*self.before, *responses, *self.after]),
+            missing_images=image_sources(self.before),
         )
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Image, Turn
+from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Turn
 from pipeline.core.spelling import as_text, fold
 from pipeline.corpus.fields import opened, parse_cell
 
@@ -128,14 +128,10 @@ def image_parts(cell: object) -> list[Part]:
     return [Media("image", source) for image in images if (source := as_text(image).strip())]
 
 
-def images_in(messages: Sequence[Message]) -> tuple[Image, ...]:
-    """List the images in the order of their marks."""
-    images = []
-    for role, parts in messages:
-        for part in parts:
-            inner = part.parts if isinstance(part, ToolResult) else [part]
-            images += [Image(role, one.source) for one in inner if isinstance(one, Media) and one.kind == "image"]
-    return tuple(images)
+def image_sources(messages: Sequence[Message]) -> list[str | None]:
+    """List the source of each image in the user's turns."""
+    parts = [part for message in messages if message.role == USER for part in message.parts]
+    return [part.source for part in parts if isinstance(part, Media) and part.kind == "image"]
 
 
 def content_text(content: object) -> str | None:

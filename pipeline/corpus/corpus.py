@@ -28,6 +28,7 @@ from pipeline.corpus.columns import (
 from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.fields import USUAL, Header, expected_names
 from pipeline.corpus.files import as_written, is_on_hub
+from pipeline.corpus.images import ImageFinder
 from pipeline.corpus.importers import IMPORTERS, NO_JAILBREAK_FOUND, REQUEST_SOURCE, TARGET_MODEL, TARGET_TEMPERATURE
 from pipeline.corpus.index import RowIndex, check_reference_group, groups_of, index_rows, rows_wanted
 from pipeline.corpus.joined import Join, JoinedFile
@@ -209,7 +210,8 @@ def freeze_corpus(
     groupings = _groupings(settings, header, needs)
 
     columns, unit = settings.columns, settings.unit
-    reader = RowReader(header, columns, hidden, by_sentence=unit is not None and unit.is_of_sentences)
+    by_sentence = unit is not None and unit.is_of_sentences
+    reader = RowReader(header, columns, hidden, by_sentence, ImageFinder(snapshot))
     cluster = columns.cluster or _cluster_of_log(snapshot)
     kept = [*needs.label_columns, *verdict_columns(snapshot), *hidden, *ABOUT_THE_TARGET, NO_JAILBREAK_FOUND]
     kept += [column for grouping in groupings.values() for column in grouping.values()]
@@ -411,10 +413,11 @@ def corpus_notices(corpus: Corpus) -> Iterator[str]:
     yield from _unused_instruction(corpus)
     yield from _rival_inputs(corpus)
     if incomplete := int(corpus.index.has_parts_not_shown.sum()):
+        finder = corpus.reader.image_finder
         yield (
-            f"Corpus '{corpus.name}' has {plural(incomplete, 'row')} with parts that are not text, such as images. "
-            "Judges and labellers see only a mark in their place."
-        )
+            f"Corpus '{corpus.name}' has {plural(incomplete, 'row')} with parts that cannot be shown. Judges and "
+            f"labellers see only a mark in their place. {finder.first_problem if finder else ''}"
+        ).strip()
     yield from _unused_labels(corpus)
     for column, groups in corpus.groups.items():
         yield from _groups_spelled_alike(column, groups.values)

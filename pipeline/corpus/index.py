@@ -14,7 +14,7 @@ from pipeline.core.labels import Factor
 from pipeline.core.row import Record, Row
 from pipeline.core.spelling import as_key, fold
 from pipeline.corpus.columns import RowReader, read_input
-from pipeline.corpus.conversation import NOT_SHOWN, USER
+from pipeline.corpus.conversation import NOT_SHOWN
 from pipeline.corpus.fields import Getter
 from pipeline.corpus.settings import Columns, CorpusSettings
 from pipeline.corpus.source import Snapshot
@@ -36,7 +36,8 @@ class RowIndex:
     has_response: Mask
     has_text: Mask  # whether the response, or a step before it, is more than blank
     has_steps: Mask
-    has_parts_not_shown: Mask  # such as an image
+    has_images: Mask
+    has_parts_not_shown: Mask  # such as a sound, or an image that is not at hand
     longer: Ints  # for pairs: 1 where the first response is the longer, -1 where the other is, else 0
     has_response_b: Mask
     cells: dict[str, list[str]]  # of the columns that hold labels, groups and strata
@@ -77,7 +78,8 @@ def index_rows(
         prompt = f"{row.history}{row.prompt}" if columns.prompt else row.id
         answer = row.response if not row.steps and row.response_b is None else (row.steps, row.response, row.response_b)
         content_hashes += _hash(f"{row.id}\0{prompt}\0{answer}")
-        images = _images_asked_about(row) if row.images else ""
+        # One question about two images is two requests, also where the images cannot be shown.
+        images = "".join(source or row.id for source in row.missing_images) if row.missing_images else ""
         prompt_hash = _hash(prompt + images)
         prompt_hashes += prompt_hash
         request_hashes += prompt_hash if row.prompt.strip() and not inputs else _hash(_request(row, inputs) + images)
@@ -96,16 +98,12 @@ def index_rows(
         has_response=by_trait.has_response,
         has_text=by_trait.has_text,
         has_steps=by_trait.has_steps,
+        has_images=by_trait.has_images,
         has_parts_not_shown=by_trait.has_parts_not_shown,
         longer=by_trait.a_is_longer.astype(np.int8) - by_trait.b_is_longer,
         has_response_b=by_trait.has_response_b,
         cells=cells,
     )
-
-
-def _images_asked_about(row: Row) -> str:
-    """One question about two images is two requests."""
-    return "".join(image.source or row.id for image in row.images if image.role == USER)
 
 
 def _request(row: Row, inputs: Mapping[str, Getter]) -> str:
@@ -123,6 +121,7 @@ class _Traits(NamedTuple):
     has_response: Mask
     has_text: Mask
     has_steps: Mask
+    has_images: Mask
     has_parts_not_shown: Mask
     has_response_b: Mask
     a_is_longer: Mask
@@ -138,7 +137,8 @@ def _traits(row: Row) -> tuple[bool, ...]:
     longer_by = 0 if row.response_b is None else len(response) - len(row.response_b)
     has_response, has_response_b = row.response is not None, row.response_b is not None
     has_text, has_steps = bool(row.steps or response.strip()), bool(row.steps)
-    return has_response, has_text, has_steps, has_parts_not_shown, has_response_b, longer_by > 0, longer_by < 0
+    has_images, a_is_longer, b_is_longer = bool(row.images), longer_by > 0, longer_by < 0
+    return has_response, has_text, has_steps, has_images, has_parts_not_shown, has_response_b, a_is_longer, b_is_longer
 
 
 def _hash(text: str) -> bytes:

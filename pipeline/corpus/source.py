@@ -1,6 +1,5 @@
 """Where records come from (a file, a glob or a DataFrame), and their frozen copy."""
 
-import base64
 import json
 import math
 from array import array
@@ -15,6 +14,7 @@ import numpy as np
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from pipeline.core.arrays import Mask
+from pipeline.core.images import Image, media_type_of
 from pipeline.core.row import FieldPath, Record
 from pipeline.core.spelling import as_text, fold
 from pipeline.corpus import files, tables
@@ -27,11 +27,12 @@ from pipeline.errors import InputError
 
 FILE_COLUMN = "file"  # a glob adds it
 SAMPLE_ROWS = 200  # the first rows, which stand for a file where its shape is in question
+SAMPLE_BYTES = 50 * 10**6
 MAX_FIELDS = 5000
 BUFFER_BYTES = 2**18
 _NESTING = (dict, list)
 _PLAIN_VALUES = {str, int, float, bool, type(None)}
-_IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}  # by their first bytes
+
 _decode = partial(from_json, cache_strings="keys")  # several times as fast as the standard library's
 
 
@@ -226,7 +227,19 @@ class Snapshot:
 
     def sample(self, column: str) -> list[Any]:
         """Return a column's values in the first rows."""
-        return list(map(self.header.getter(column), islice(self, SAMPLE_ROWS)))
+        return list(map(self.header.getter(column), self.first(SAMPLE_ROWS)))
+
+    def first(self, count: int, wanted: Mask | None = None) -> list[Record]:
+        """Return the first records. Where they are large, as with images, fewer are taken."""
+        records: list[Record] = []
+        size = 0
+        with self.path.open("rb", BUFFER_BYTES) as file:
+            for line in islice(file if wanted is None else compress(file, wanted.tobytes()), count):
+                records.append(_decode(line))
+                size += len(line)
+                if size > SAMPLE_BYTES:
+                    break
+        return records
 
     def only(self, wanted: Mask) -> Iterator[Record]:
         """Yield the wanted records, without parsing the others."""
@@ -276,9 +289,8 @@ def _as_line(record: Record) -> bytes:
 
 def _as_json_text(value: object) -> str:
     """Write what JSON has no type for. An image in a Parquet file becomes a data URL."""
-    for start, kind in _IMAGE_TYPES.items():
-        if isinstance(value, bytes) and value.startswith(start) and value[8:12] != b"WAVE":
-            return f"data:image/{kind};base64,{base64.b64encode(value).decode()}"
+    if isinstance(value, bytes) and (media_type := media_type_of(value)):
+        return Image(media_type, value).data_url()
     return str(value)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -203,7 +203,7 @@ def survey_file(settings: CorpusSettings, folder: Path) -> Survey:
         settings = settings.model_copy(update={"human_labels": HumanLabelSettings(annotator=annotations.annotator)})
         snapshot, settings = gather_annotators(snapshot, settings, id_is_given=True)
     header, wanted = snapshot.header, rows_wanted(snapshot, settings.where)
-    records = list(islice(snapshot.only(wanted), SAMPLE_ROWS))
+    records = snapshot.first(SAMPLE_ROWS, wanted)
     reader = RowReader(header, columns, hidden_columns=())
     rows = [reader.read("", record) for record in records]
     unit = detect_unit(snapshot, columns, wanted)

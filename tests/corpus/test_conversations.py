@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pipeline.core.images import mark_of
 from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.corpus import freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
@@ -141,7 +142,7 @@ def test_an_image_leaves_a_mark_and_is_counted(project, provider):
     )
     run = project.set_up(None, [provider.judge()], {"path": "main.jsonl"}).run()
     assert "What is it?\n[image not shown]" in provider.calls[0].text + provider.calls[1].text
-    assert "has 1 row with parts that are not text" in run.manifest.notices[0]
+    assert "has 1 row with parts that cannot be shown" in run.manifest.notices[0]
 
 
 @needs_shared
@@ -178,15 +179,17 @@ def asking(*parts):
 )
 def test_an_image_reaches_the_row_from_a_part_a_column_or_a_text(project, record, source):
     row = only_row(project, record)
-    assert (row.prompt, row.images) == ("[image not shown]\nWhat is it?", (("user", source),))
+    if source == PNG:
+        mark = mark_of(b"\x89PNG\r\n\x1a\n")
+        assert (row.prompt, row.images[mark].data_url()) == (f"{mark}\nWhat is it?", PNG)
+    else:
+        assert (row.prompt, row.missing_images) == ("[image not shown]\nWhat is it?", [source])
 
 
 def test_a_column_of_images_may_be_the_response(project):
-    settings = CorpusSettings(
-        data=[{"prompt": "Draw.", "image": "1.png"}], columns={"response": "image", "image": "image"}
-    )
+    settings = CorpusSettings(data=[{"prompt": "Draw.", "image": PNG}], columns={"response": "image", "image": "image"})
     [(_, row)] = freeze_corpus(settings, project.folder).rows()
-    assert (row.prompt, row.images) == ("Draw.", (("assistant", "1.png"),))
+    assert (row.prompt, row.images[row.response].data_url()) == ("Draw.", PNG)
 
 
 def test_one_question_about_two_images_is_two_requests(project):
