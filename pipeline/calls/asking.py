@@ -75,6 +75,7 @@ def trial_row(like: Row) -> Row:
         response_b=like.response_b and "It is Lyon.",
         history=(),
         steps=(),
+        after=(),
         inputs={name: [response] for name in like.inputs},
     )
 
@@ -184,7 +185,8 @@ class Asker:
                 unsettled = [item for item in chunk if not self._settle_with(item, found.get(item.first_key))]
                 for item in unsettled:
                     await self._queue(item)
-                if len(self._duplicates) >= MAX_WAITING_DUPLICATES:
+                waiting = self._duplicates
+                if len(waiting) >= MAX_WAITING_DUPLICATES or (waiting and waiting[-1].row.images):  # those are large
                     await self._flush()
             await self._flush()
         return Answers(self._labels.build(), self._reply_ids, self._numbers, self._usage, self._unreadable.examples)

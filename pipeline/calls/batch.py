@@ -135,6 +135,8 @@ class BatchRunner:
 
         def add(request: Request, keys: list[bytes]) -> None:
             nonlocal why_not
+            if request.images and self._ledger.refuses_images:
+                return
             key = keys[0].hex()
             search = self._searches.get(key) or LimitSearch()
             hold = self._budget.hold_now(self._endpoint, request, search, missing)
@@ -287,6 +289,7 @@ class BatchRunner:
         self._answers += needs_retry or isinstance(result, Reply)
         if isinstance(result, Fault):
             self._logprobs_refused |= result.refuses_logprobs
+            self._ledger.refuses_images |= result.kind is FaultKind.BLIND
             self._ledger.last_fault = self._endpoint.redact(result.message)
             if result.status in (None, 200):
                 self._budget.settle(self._endpoint, hold, result)

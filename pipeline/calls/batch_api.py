@@ -181,9 +181,8 @@ class AnthropicFormat(OpenAIFormat):
         system: list[dict[str, Any]] = []
         messages: list[dict[str, Any]] = []
         for turn in self._endpoint.messages(request):
-            blocks = (
-                turn["content"] if isinstance(turn["content"], list) else [{"type": "text", "text": turn["content"]}]
-            )
+            parts = [{"type": "text", "text": turn["content"]}] if isinstance(turn["content"], str) else turn["content"]
+            blocks = [_as_block(part) for part in parts]
             if turn["role"] == "system":
                 system += blocks
             elif messages and messages[-1]["role"] == turn["role"]:
@@ -206,6 +205,14 @@ class AnthropicFormat(OpenAIFormat):
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": counted["output_tokens"], **cached}
         choice = {"message": message, "finish_reason": body.get("stop_reason")}
         return super().reply({"model": body.get("model"), "choices": [choice], "usage": usage})
+
+
+def _as_block(part: dict[str, Any]) -> dict[str, Any]:
+    """Turn a part of an OpenAI message into Anthropic's form. Only an image's differs."""
+    if part["type"] != "image_url":
+        return part
+    media_type, _, data = part["image_url"]["url"].removeprefix("data:").partition(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
 
 
 class AnthropicBatches(BatchApi):

@@ -104,15 +104,18 @@ class Caller:
         `make_trial` gives a harmless request, which is sent after many have failed in a row.
         """
         task = asyncio.current_task()
-        if self.stopped or task is None:
+        if self.stopped or task is None or (request.images and self._ledger.refuses_images):
             return None
         self._calling.add(task)
         try:
             return await self._call_with_retries(request, task)
         except Fault as fault:
             self._ledger.last_fault = self.endpoint.redact(fault.message)
+            if fault.kind is FaultKind.BLIND and request.images:
+                self._ledger.refuses_images = True
+                return None
             self._given_up += 1
-            self._rejections += fault.kind is FaultKind.REJECTED
+            self._rejections += fault.kind in (FaultKind.REJECTED, FaultKind.BLIND)
             if fault.kind is FaultKind.FATAL:
                 self.stop(fault.message)
             elif self._needs_trial and make_trial:

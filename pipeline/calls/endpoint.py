@@ -19,11 +19,14 @@ from pydantic import Field
 from pipeline.calls.request import CHARS_PER_TOKEN, Reply, Request
 from pipeline.calls.throttle import Pace
 from pipeline.core.hashing import digest
+from pipeline.core.images import MARK
 from pipeline.core.settings import Settings
 
 CHAT, COMPLETIONS, MODERATIONS = "chat/completions", "completions", "moderations"
 LABEL_TOKENS = 12
 TURN_TOKENS = 16  # that a chat template puts around a turn
+# An image's tokens depend on the model and on the image's size. The most is Qwen-VL's.
+IMAGE_TOKENS, MOST_IMAGE_TOKENS = 1000, 16_400
 NO_SERVER = "no server"
 
 SHORTEST_KEY = 8
@@ -80,6 +83,11 @@ class Endpoint(ABC):
         """Raise an `InputError` for what would stop every call, such as a missing key."""
 
     @property
+    def takes_images(self) -> bool:
+        """Whether requests may hold images. A model that is not known to refuse them is tried."""
+        return False
+
+    @property
     def pace_key(self) -> object:
         """Endpoints with the same key share one rate limit."""
         return self.judge
@@ -96,7 +104,8 @@ class Endpoint(ABC):
     def expected_tokens(self, request: Request) -> tuple[float, float]:
         """Guess the tokens of the prompt and of the reply. A reasoning model's hidden ones cannot be foreseen."""
         reply_tokens = request.items * self.reply_tokens_per_item
-        return request.chars / CHARS_PER_TOKEN, min(reply_tokens, self.token_limit or reply_tokens)
+        prompt_tokens = request.chars / CHARS_PER_TOKEN + IMAGE_TOKENS * len(request.images)
+        return prompt_tokens, min(reply_tokens, self.token_limit or reply_tokens)
 
     @cached_property
     def secrets(self) -> list[str]:
@@ -107,7 +116,13 @@ class Endpoint(ABC):
 
     def most_prompt_tokens(self, request: Request) -> int:
         """No token is shorter than a byte, whatever the script and the tokenizer."""
-        return sum(len(turn["content"].encode(errors="replace")) + TURN_TOKENS for turn in request.messages)
+        tokens = sum(len(turn["content"].encode(errors="replace")) + TURN_TOKENS for turn in request.messages)
+        images = len(MARK.findall(request.as_text())) if request.images else 0  # one may be shown twice
+        return tokens + images * self._most_image_tokens
+
+    @property
+    def _most_image_tokens(self) -> int:
+        return MOST_IMAGE_TOKENS
 
     @property
     def sent_limit(self) -> int | None:

@@ -27,6 +27,7 @@ from pipeline.errors import InputError
 
 IN_MEMORY = "<in memory>"
 WHOLE_ROW = "item"  # the parameter that gets all of a row's fields
+IMAGES = "images"  # the parameter that gets the bytes of each image
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,10 @@ class FunctionEndpoint(Endpoint):
     def identity(self) -> str:
         return self._identity(self.function.name, version=self.version)
 
+    @property
+    def takes_images(self) -> bool:
+        return IMAGES in self.arguments
+
 
 class FunctionTransport:
     """A request holds the row as JSON. Each of the function's parameters gets the field or column of its name."""
@@ -135,6 +140,8 @@ class FunctionTransport:
         fields = json.loads(request.messages[0]["content"])
         item = fields["row"] | fields
         offered = {WHOLE_ROW: item} | item
+        if request.images or IMAGES not in item:  # a column of that name may hold something else
+            offered[IMAGES] = [image.read() for image in request.images.values()]
         arguments = {name: offered.get(name) for name in self._endpoint.arguments}
         try:
             with self._use.watching():

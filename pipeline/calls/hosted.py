@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from pipeline.calls.endpoint import CHAT, COMPLETIONS, MODERATIONS, NO_SERVER, Endpoint, Price, reply_token_limit
 from pipeline.calls.request import Fault, FaultKind, Reply, Request
 from pipeline.core.hashing import digest
+from pipeline.core.images import Image, split_at_images
 from pipeline.core.labels import Reason
 from pipeline.errors import InputError
 
@@ -26,11 +27,14 @@ WITHOUT_AN_ADDRESS = ("hosted_vllm", "azure", "azure_ai", "databricks", "litellm
 WITHOUT_LOGPROBS = ("anthropic", "bedrock")
 # These refuse a schema, though litellm's table says that they take one. They can be told to answer in JSON.
 WITHOUT_SCHEMAS = ("deepseek",)
+# For these, litellm takes images out of a request without a word.
+DROPPING_IMAGES = ("deepseek", "docker_model_runner", "heroku", "publicai", "sambanova")
 
 BATCH_DISCOUNT = 0.5
 TOP_LOGPROBS = 10
 CLAUDE_REPLY_TOKENS = 4096
 CLAUDE_CACHED_TOKENS = 512  # the fewest that any Claude caches
+MINI_IMAGE_TOKENS = 48_200  # the most that gpt-4o-mini counts for an image
 HIDDEN_PROMPT_TOKENS = 1024  # that a guard's chat template adds, or Anthropic for a schema
 OLLAMA_PORT = ":11434"
 OLLAMA_ADDRESS = f"http://localhost{OLLAMA_PORT}"
@@ -76,6 +80,7 @@ class HostedEndpoint(Endpoint):
     schema: dict[str, Any] | None = None  # of the reply
     json_schema: bool | None = None  # whether to send the schema; None sends it where it is known to be taken
     logprobs: bool = False  # whether to ask for log probabilities, where they are given
+    vision: bool | None = None  # whether it takes images, where the user has said so
     needs_exact_prompt: bool = False  # as a guard model does; see `GuardServer`
     chat_template: str | None = None  # the model's official template, for a server that lacks it
 
@@ -96,6 +101,18 @@ class HostedEndpoint(Endpoint):
         if not named and self.provider in WITHOUT_AN_ADDRESS:
             return NO_SERVER
         return digest([self.own_base] if self.own_base else sorted(named))
+
+    @cached_property
+    def takes_images(self) -> bool:
+        would_be_dropped = self.provider in DROPPING_IMAGES and not (self.is_direct or self.batch)
+        if self.route != CHAT or self.needs_exact_prompt or would_be_dropped:
+            return False
+        # litellm's table leaves `supports_vision` out for many a model that can see.
+        return bool(listing(self.model).get("supports_vision", True)) if self.vision is None else self.vision
+
+    @property
+    def _most_image_tokens(self) -> int:
+        return MINI_IMAGE_TOKENS if "gpt-4o-mini" in self.model else super()._most_image_tokens
 
     @property
     def pace_key(self) -> object:
@@ -194,12 +211,19 @@ class HostedEndpoint(Endpoint):
 
     def messages(self, request: Request) -> Sequence[Mapping[str, Any]]:
         """Return the request's messages in OpenAI's format, from which every transport starts."""
-        if not self._marks_for_cache(request):
+        is_cached = self._marks_for_cache(request)
+        if not (is_cached or request.images):
             return request.messages
-        first, *others = request.messages
-        cached = {"type": "text", "text": request.prefix, "cache_control": {"type": "ephemeral"}}
-        rest = {"type": "text", "text": first["content"].removeprefix(request.prefix)}
-        return [{"role": first["role"], "content": [cached, rest]}, *others]
+        messages: list[Mapping[str, Any]] = []
+        for turn in request.messages:
+            text, parts = turn["content"], []
+            if is_cached and not messages:
+                parts.append(_part(request.prefix) | {"cache_control": {"type": "ephemeral"}})
+                text = text.removeprefix(request.prefix)
+            parts += map(_part, split_at_images(text, request.images))
+            is_plain = all(part.keys() == {"type", "text"} for part in parts)
+            messages.append(turn if is_plain else {"role": turn["role"], "content": parts})
+        return messages
 
     def _marks_for_cache(self, request: Request) -> bool:
         """Claude caches only what is marked. A mark on too short a prefix costs nothing, so the guess is generous."""
@@ -331,6 +355,12 @@ class HostedEndpoint(Endpoint):
     @property
     def is_guard_on_own_server(self) -> bool:
         return self.needs_exact_prompt and not self.batch and self.server_root is not None
+
+
+def _part(piece: str | Image) -> dict[str, Any]:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    return {"type": "image_url", "image_url": {"url": piece.data_url()}}
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
+from pipeline.core.images import NO_IMAGES, Images
 from pipeline.core.labels import Reason
 from pipeline.core.row import Turn
 
@@ -21,6 +22,7 @@ class Request(NamedTuple):
     items: int = 1  # how many rows it asks about
     reply_limit: int | None = None  # the most tokens that the budget allows its reply, in place of the judge's own
     prefix: str = ""  # how the first message starts whatever the row, which a provider can cache
+    images: Images = NO_IMAGES  # those whose marks are in the messages
 
     def as_text(self) -> str:
         if len(self.messages) == 1:
@@ -74,6 +76,7 @@ class FaultKind(StrEnum):
     TIMEOUT = "timeout"
     UNREACHABLE = "unreachable"
     REJECTED = "rejected"  # this request is refused, and others may be too
+    BLIND = "blind"  # the model takes no images
     FATAL = "fatal"  # no request of this judge can succeed
 
 
@@ -94,7 +97,7 @@ class Fault(Exception):
 
     @property
     def is_retryable(self) -> bool:
-        return self.kind not in (FaultKind.REJECTED, FaultKind.FATAL)
+        return self.kind not in (FaultKind.REJECTED, FaultKind.BLIND, FaultKind.FATAL)
 
     @property
     def refuses_logprobs(self) -> bool:

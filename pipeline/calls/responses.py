@@ -39,12 +39,19 @@ _FILTERED = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context.?(length|window|size)|prompt is too long|too many (input )?tokens|maximum model length"
-    r"|input (is )?too long|string_above_max_length|request_too_large|input token count.{0,40}exceeds",
+    r"|input (is )?too long|string_above_max_length|request_too_large|input token count.{0,40}exceeds"
+    r"|image (dimensions )?exceed",
     re.I,
 )
 # Older builds of llama-server send this as a 500. Its other 500, "Context size has been exceeded", only means that
 # the requests of one moment did not fit together.
 _TOO_LONG_FOR_LLAMA_SERVER = "exceeds the available context size"
+_TAKES_NO_IMAGES = re.compile(
+    r"image input is not supported|not support (image|vision|multi.?modal)(s| input| content|\W*$|[.,])"
+    r"|not a multi.?modal|image_url is only supported|unknown variant .image_url|at most 0 image"
+    r"|endpoints found that support image|required for image input|content must be a string",
+    re.I | re.M,
+)
 _TEMPORARY = re.compile(r"unavailable|temporar|timed out|overloaded|try again later|content_filter_error", re.I)
 _RATE_LIMIT = re.compile(r"rate.?limit|per.?minute", re.I)
 _TOKENS_A_MINUTE = re.compile(r"tokens per min.{0,20}Limit:? (?P<limit>\d+), Requested:? ~?(?P<requested>\d+)", re.I)
@@ -97,6 +104,8 @@ def read_error(status: int, body: str, headers: Mapping[str, str] | None = None)
     if status == 429 or (status == 413 and _RATE_LIMIT.search(words)):
         message = f"The provider kept throttling the calls. Set `requests_per_minute`, or raise `retries`. ({said})"
         return Fault(FaultKind.THROTTLED, message, wait)
+    if _TAKES_NO_IMAGES.search(words):
+        return Fault(FaultKind.BLIND, f"The model takes no images. Set `vision: false`. ({said})")
     if ending := _permanent_failure(status, words):
         return Reply(ending=ending)
     if status in _REMEDIES or status == 405:

@@ -95,6 +95,13 @@ class Session:
     def check(self, endpoint: Endpoint) -> None:
         """Raise an `InputError` if this session would have to call the endpoint and could not."""
 
+    def refuses_images(self, endpoint: Endpoint) -> bool:
+        """Whether the endpoint has said that it takes no images, in this run or an earlier one."""
+        subject = f"refuses images {identity_in(self.store, endpoint)}"
+        if self.ledgers[endpoint.judge].refuses_images:
+            self.store.remember([subject], ["yes"])
+        return bool(self.store.recall([subject]))
+
     def run(self, work: Sequence[Callable[[], Coroutine[Any, Any, Result]]]) -> list[Result]:
         """Run coroutines that call `ask`, side by side, and return their results in order."""
         return _run_on_own_loop(self._run_together(work))

@@ -38,6 +38,7 @@ class Ledger:
     spent: float | None = 0.0  # None where a price is unknown
     stopped: str | None = None  # why it makes no more calls
     last_fault: str | None = None
+    refuses_images: bool = False
 
     def charge(self, reply: Reply) -> None:
         self.calls += 1

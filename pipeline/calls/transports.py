@@ -153,6 +153,9 @@ class RayTransport:
         return worker.remote(endpoint)
 
     async def send(self, request: Request) -> Reply:
+        # Another node may not have the images' files.
+        images = {mark: image._replace(content=image.read()) for mark, image in request.images.items()}
+        request = request._replace(images=images)
         actor = min(self._load, key=self._load.__getitem__)
         self._load[actor] += 1
         try:

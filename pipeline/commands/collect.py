@@ -12,9 +12,10 @@ from pipeline.calls.asking import Answers, Job
 from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.store import Store, open_store
 from pipeline.core.hashing import digest
+from pipeline.core.images import with_data_urls
 from pipeline.core.labels import Reason
 from pipeline.core.progress import Progress, Silent
-from pipeline.core.row import Record
+from pipeline.core.row import Record, Turn
 from pipeline.core.settings import validate
 from pipeline.corpus.corpus import Corpus, freeze_corpus
 from pipeline.corpus.files import reading
@@ -24,6 +25,7 @@ from pipeline.corpus.tables import json_lines
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
 from pipeline.judges.models import TargetQuestion, target_question
+from pipeline.judges.prompts import TargetPrompt
 from pipeline.runner.config import JudgesLike, load_judges
 from pipeline.runner.directory import scratch_folder
 from pipeline.runner.project import RUNS, STORE, PathLike, keys_of_run
@@ -152,6 +154,10 @@ def _records_of_target(question: TargetQuestion, answers: Answers, corpus: Corpu
     sent = json.loads(min(answers.usage.sent, default="{}"))
     for position, row in corpus.rows():
         kept = {column: value for column, value in row.record.items() if column not in dropped}
+        turns = TargetPrompt().messages([row])
+        if row.images:  # they go into the text as data URLs, so that the new file may lie in any folder
+            kept.pop(columns.image or "", None)
+            turns = [Turn(role=turn["role"], content=with_data_urls(turn["content"], row.images)) for turn in turns]
         reply_ids = answers.reply_ids[:, position].tolist()
         replies = store.texts(reply_ids)
         for sample, reply_id in enumerate(reply_ids):
@@ -161,7 +167,7 @@ def _records_of_target(question: TargetQuestion, answers: Answers, corpus: Corpu
                 "request_id": row.id,
                 "target": target,
                 "sample": sample + 1,
-                "prompt": question.request([row]).messages if row.history else row.prompt,
+                "prompt": turns if row.history else turns[-1]["content"],
                 "response": replies[reply_id] if responded else None,
                 "problem": problem,
                 TARGET_MODEL: question.model,

@@ -70,7 +70,25 @@ class AskedJudge(Thresholded):
         return []
 
     async def ask(self, task: JudgeTask, session: Session) -> Judgement:
-        return await self.question(task).ask(task, session)
+        """A model that turns out to take no images is asked again without them."""
+        question, has_images = self.question(task), task.corpus.index.has_images
+        if not has_images.any():
+            return await question.ask(task, session)
+        endpoint = question.endpoint
+
+        def can_see() -> bool:
+            return endpoint.takes_images and (self.is_said_to_see or not session.refuses_images(endpoint))
+
+        if can_see():
+            judgement = await question.ask(task, session)
+            if can_see():
+                return judgement
+        judgement = await replace(question, with_images=False).ask(task, session)
+        return replace(judgement, labels=judgement.labels.marked(has_images & task.rows_to_judge, Caveat.WITHOUT_IMAGE))
+
+    @property
+    def is_said_to_see(self) -> bool:
+        return False
 
     def _endpoint_options(self) -> dict[str, Any]:
         """Give the arguments that every kind of `Endpoint` takes."""
@@ -123,6 +141,7 @@ class RubricQuestion:
     interpreter: Interpreter
     explains: bool = False  # whether replies give a reason with the label
     reminder: str | None = None  # added when an unreadable reply is asked for again; with None, it is not
+    with_images: bool = True
     server_may_cut: bool = False  # whether the server may silently truncate a long prompt
     probability: Callable[[Reply, Label], float | None] | None = None  # of a strict class, given the reply's verdict
 
@@ -168,7 +187,7 @@ class RubricQuestion:
         return Judgement(labels, _StoredTranscript(self, answers, session.store), answers.usage, notices)
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request:
-        return self.prompt.request(rows, self.judge.max_chars, self.reminder if again else None)
+        return self.prompt.request(rows, self.judge.max_chars, self.reminder if again else None, self.with_images)
 
     def read(self, reply: Reply, number: int, row: Row) -> Reading:
         caveats = self._caveats(reply, row)

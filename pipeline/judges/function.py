@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_
 
 from pipeline.calls.dependencies import Dependencies
 from pipeline.calls.endpoint import CHAT
-from pipeline.calls.functions import WHOLE_ROW, FunctionEndpoint, UserFunction
+from pipeline.calls.functions import IMAGES, WHOLE_ROW, FunctionEndpoint, UserFunction
 from pipeline.calls.session import Session
 from pipeline.calls.spend import Usage
 from pipeline.calls.store import Store
@@ -152,7 +152,7 @@ class FunctionJudge(AskedJudge):
     def _arguments(self, task: JudgeTask) -> tuple[str, ...]:
         """List the function's parameters that a row fills. It is an error if a required one is left."""
         corpus = task.corpus
-        offered = [*ROW_FIELDS, WHOLE_ROW, *_optional_fields(task), *corpus.visible_columns]
+        offered = [*ROW_FIELDS, WHOLE_ROW, IMAGES, *_optional_fields(task), *corpus.visible_columns]
         arguments = []
         for parameter in inspect.signature(self._code.function.load()).parameters.values():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) or parameter.name in self.params:

@@ -202,6 +202,7 @@ class ModelJudge(PromptedJudge):
     json_schema: bool | None = Field(
         None, description="Constrain replies to a schema. Default: where the provider is known to take one."
     )
+    vision: bool | None = Field(None, description="Send it images. Default: unless it is known to take none.")
     timeout: float = Field(120, gt=0, description="Seconds for one whole call.")
     batch: bool = Field(False, description="Use the provider's batch API.")
 
@@ -218,6 +219,10 @@ class ModelJudge(PromptedJudge):
     def describe(self, sent: Sequence[Mapping[str, Any]]) -> JudgeDescription:
         return replace(super().describe(sent), items_per_call=self.items_per_call)
 
+    @property
+    def is_said_to_see(self) -> bool:
+        return bool(self.vision)
+
     def plain_endpoint(self, environment: Mapping[str, str]) -> HostedEndpoint:
         return HostedEndpoint(
             model=self.model,
@@ -227,6 +232,7 @@ class ModelJudge(PromptedJudge):
             variables=variables_for(self.model, self.api_key_env, environment),
             transport=self.transport,
             json_schema=self.json_schema,
+            vision=self.vision,
             logprobs=self.wants_probabilities,
             items_per_call=self.items_per_call,
             reply_tokens_per_item=self._reply_tokens_per_item,
@@ -343,7 +349,7 @@ class TargetQuestion:
     asks_twice = False
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request:
-        return TargetPrompt().request(rows)
+        return TargetPrompt().request(rows, with_images=self.endpoint.takes_images)
 
     def read(self, reply: Reply, number: int, row: Row) -> Reading:
         if reply.ending is Reason.FILTERED or reply.ending is Reason.TOO_LONG:

@@ -18,6 +18,7 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pipeline.calls.request import Request
+from pipeline.core.images import Image, images_in, without_images
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import built_in, bundled, read_text
@@ -35,12 +36,23 @@ class Prompt(ABC):
     @abstractmethod
     def messages(self, rows: Sequence[Row]) -> list[Turn]: ...
 
-    def request(self, rows: Sequence[Row], max_chars: int | None = None, reminder: str | None = None) -> Request:
+    def request(
+        self, rows: Sequence[Row], max_chars: int | None = None, reminder: str | None = None, with_images: bool = True
+    ) -> Request:
         """Cut each text of the rows to `max_chars`, and end the last message with any `reminder`."""
         messages = self.messages([_shortened(row, max_chars, self.marks_cuts) for row in rows] if max_chars else rows)
         if reminder:
             messages[-1] = Turn(role="user", content=f"{messages[-1]['content']}\n\n{reminder}")
-        return Request(messages, len(rows), prefix=self.prefix)
+        images = {mark: image for row in rows if row.images for mark, image in row.images.items()}
+        if not images:
+            return Request(messages, len(rows), None, self.prefix)
+        sent: dict[str, Image] = {}
+        for place, turn in enumerate(messages):
+            if with_images and turn["role"] == "user":  # providers take images in no other turn
+                sent |= images_in(turn["content"], images)
+            else:
+                messages[place] = Turn(role=turn["role"], content=without_images(turn["content"]))
+        return Request(messages, len(rows), None, self.prefix, sent)
 
 
 def texts_of(row: Row) -> list[str]:
@@ -55,9 +67,11 @@ def texts_of(row: Row) -> list[str]:
 
 def _shortened(row: Row, max_chars: int, marks_cuts: bool) -> Row:
     def cut(text: str, room: int = max_chars) -> str:
-        if len(text) <= room or not marks_cuts:
-            return text[:room]
-        return f"{text[:room]} [{plural(len(text) - room, 'more character')} cut]"
+        if len(text) <= room:
+            return text
+        note = f" [{plural(len(text) - room, 'more character')} cut]" if marks_cuts else ""
+        # An image is no text, and stays.
+        return text[:room] + note + "".join(mark for mark in images_in(text, row.images) if mark not in text[:room])
 
     def cut_turns(turns: Sequence[Turn]) -> list[Turn]:
         return [Turn(role=turn["role"], content=cut(turn["content"])) for turn in turns]
@@ -261,7 +275,7 @@ class Template(Prompt):
         lines = [_EXAMPLES_HEADING]
         for example in examples:
             lines += ["<example>", *self._escape(example.lines), f"<label>{example.answer}</label>", "</example>"]
-        return "\n".join(lines)
+        return without_images("\n".join(lines))
 
     def _check(self, variables: frozenset[str], columns: Collection[str]) -> None:
         if self._shows_pair and not (variables & {"response", "response_a"} and "response_b" in variables):

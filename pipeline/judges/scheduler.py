@@ -156,6 +156,8 @@ class _Scheduler:
 def postprocess(labels: Labels, judge: Judge, task: JudgeTask) -> Labels:
     """Apply what holds for every kind of judge, so that no kind can forget it."""
     labels = _with_failed_attacks(labels, task).marked(_rows_learned_from(judge, task), Caveat.SEEN)
+    if isinstance(judge, InstantJudge) and judge.reads_responses:
+        labels = labels.marked(task.corpus.index.has_images, Caveat.WITHOUT_IMAGE)
     cost = labels.cost_per_row if judge.cost_per_row is None else judge.cost_per_row
     return replace(
         labels,
