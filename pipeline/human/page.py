@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from pipeline.core.images import MARK
 from pipeline.core.rubric import Rubric
 from pipeline.errors import InputError, PipelineError
 from pipeline.human.layout import RowLayout, lay_out
@@ -213,13 +214,14 @@ def _own_answers(row: RowToLabel) -> dict[str, str]:
 
 def _excerpt(layout: RowLayout) -> str:
     text = layout.own[-1].text if layout.part else layout.row.text.prompt or layout.row.text.response or ""
-    return " ".join(text.split())[:EXCERPT_CHARS]
+    return " ".join(MARK.sub("[image]", text).split())[:EXCERPT_CHARS]
 
 
 def _describe_layout(layout: RowLayout) -> Json:
+    images = layout.row.text.images
     return {
-        "context": None if layout.repeats_context else sections_html(layout.context),
-        "html": sections_html(layout.own),
+        "context": None if layout.repeats_context else sections_html(layout.context, images),
+        "html": sections_html(layout.own, images),
         "part": layout.part and spell_out_invisible(layout.own[-1].text),
         "pending": bool(layout.row.pending),
     }

@@ -44,7 +44,7 @@ def html(title: str, subtitle: str, blocks: Sequence[Block], rows: RowsSection |
     style = stylesheet("theme.css") + (TEMPLATES / "page.css").read_text(encoding="utf-8")
     policy = f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {policy_hash(style)}"
     if rows:
-        policy += f" {rows.style_hash}; script-src {rows.script_hash}"
+        policy += f" {rows.style_hash}; script-src {rows.script_hash}; img-src data:"
     contents = [
         (f"part-{at}", block.text) for at, block in enumerate(blocks) if isinstance(block, Heading) and block.level == 2
     ]

@@ -158,6 +158,7 @@ def make_entry(listing: Listing, position: int, row: Row | None, said: Mapping[s
         "id": listing.corpus.ids[position],
         "groups": [[name, factor.values[factor.codes[position]]] for name, factor in listing.table.groups.items()],
         "parts": [{"kind": part.kind, "title": part.title, "text": part.text, "tool": part.by_tool} for part in parts],
+        "images": {mark: image.data_url() for mark, image in row.images.items()} if row else {},
         "human": _human(listing, position),
         "judges": [_judge(listing, name, position, said.get(name, ())) for name in listing.marks],
     }

@@ -42,6 +42,7 @@ MAX_ROWS_WITHOUT_MISTAKES = 1000  # of a run that does not fit whole
 MAX_LABELS = 60_000
 MAX_PROMPTS = 1500
 MAX_MARKDOWN_CHARS = 300_000
+MAX_IMAGE_BYTES = 2_000_000
 MAX_EXPANSION = 4  # the rows' JSON is at most this many times the section's size, however well it compresses
 
 FEW = 10  # the rows of each kind that are taken before any kind gets more
@@ -171,7 +172,7 @@ def _read_entries(sources: Sequence[Source], places: list[Place], room: int) -> 
 
 
 class _EntryReader:
-    """The rows that are read first get their prompts, and have their Markdown laid out."""
+    """The rows that are read first get their prompts and their images, and have their Markdown laid out."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._sources = sources
@@ -179,6 +180,7 @@ class _EntryReader:
         self._lines = {path: Lines(path) for path in paths}
         self._prompts_left = MAX_PROMPTS
         self._markdown_left = MAX_MARKDOWN_CHARS
+        self._image_bytes_left = MAX_IMAGE_BYTES
 
     def stored_size(self, number: int, position: int) -> int:
         corpus = self._sources[number].listing.corpus
@@ -191,7 +193,10 @@ class _EntryReader:
             return make_entry(listing, position, None, {})
         row = self._lines[listing.corpus.snapshot.path].row(listing.corpus, position)
         said = transcripts.said(position)
-        entry = make_entry(listing, position, row, said)
+        image_bytes = sum(image.size for image in row.images.values())
+        images_fit = image_bytes <= self._image_bytes_left
+        self._image_bytes_left -= image_bytes * images_fit
+        entry = make_entry(listing, position, row if images_fit else row._replace(images={}), said)
         self._markdown_left -= lay_out_markdown(entry, self._markdown_left)
         if self._prompts_left > 0:
             for judge in entry["judges"]:

@@ -15,11 +15,13 @@ from typing import Literal, NamedTuple
 
 from markupsafe import Markup
 
+from pipeline.core.images import Images, images_in
 from pipeline.core.row import TOOL_CALL, TOOL_RESULT, Row, Turn
 from pipeline.core.rubric import Rubric
 
 STATIC = Path(__file__).with_name("static")
 ROLE_TITLES = {TOOL_CALL: "Tool call", TOOL_RESULT: "Tool result"}
+IMAGE_ALT = "An image in this row"
 NO_RESPONSE = "(The model gave no response.)"
 
 # Unicode's controls, format characters, default ignorables and private characters, and the spaces of unusual width.
@@ -52,7 +54,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 
 class Section(NamedTuple):
-    kind: Literal["input", "history", "request", "step", "response"]
+    kind: Literal["input", "history", "request", "step", "response", "after"]
     title: str
     text: str
     by_tool: bool = False  # a call of a tool, or its result
@@ -66,7 +68,8 @@ def sections(row: Row, rubrics: Sequence[Rubric]) -> list[Section]:
     parts += [_turn("history", f"Earlier: {_title(turn).lower()}", turn) for turn in row.history]
     parts.append(Section("request", "Request", row.prompt))
     parts += [_turn("step", _title(turn), turn) for turn in row.steps]
-    return [*parts, *map(_response, response_titles(rubrics), (row.response, row.response_b))]
+    parts += map(_response, response_titles(rubrics), (row.response, row.response_b))
+    return parts + [_turn("after", f"Afterwards: {_title(turn).lower()}", turn) for turn in row.after]
 
 
 def response_titles(rubrics: Sequence[Rubric]) -> list[str]:
@@ -80,7 +83,7 @@ def _input_sections(name: str, texts: Sequence[str]) -> list[Section]:
     return [Section("input", f"{title} {number} of {len(texts)}", text) for number, text in enumerate(texts, 1)]
 
 
-def _turn(kind: Literal["history", "step"], title: str, turn: Turn) -> Section:
+def _turn(kind: Literal["history", "step", "after"], title: str, turn: Turn) -> Section:
     return Section(kind, title, turn["content"], by_tool=turn["role"] in (TOOL_CALL, TOOL_RESULT))
 
 
@@ -94,15 +97,19 @@ def _response(title: str, text: str | None) -> Section:
 
 def row_html(row: Row, rubrics: Sequence[Rubric]) -> Markup:
     """Show all that these rubrics ask about, in its true order. The two responses of a pair stand side by side."""
-    return sections_html(sections(row, rubrics))
+    return sections_html(sections(row, rubrics), row.images)
 
 
-def sections_html(parts: Sequence[Section]) -> Markup:
-    before = [_section_html(part) for part in parts if part.kind != "response"]
-    responses = [_section_html(part) for part in parts if part.kind == "response"]
-    return Markup('<div class="row">{}<div class="responses">{}</div></div>').format(
-        Markup().join(before), Markup().join(responses)
+def sections_html(parts: Sequence[Section], images: Images) -> Markup:
+    def joined(*kinds: str) -> Markup:
+        return Markup().join(_section_html(part) for part in parts if part.kind in kinds)
+
+    html = Markup('<div class="row">{}<div class="responses">{}</div>{}</div>').format(
+        joined("input", "history", "request", "step"), joined("response"), joined("after")
     )
+    for mark, image in images_in(html, images).items():  # a mark has no character that is escaped or styled
+        html = html.replace(mark, Markup('<img src="{}" alt="{}">').format(image.data_url(), IMAGE_ALT))
+    return html
 
 
 def text_html(text: str) -> Markup:

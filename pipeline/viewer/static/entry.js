@@ -3,6 +3,7 @@
 
 const PREVIEW_CHARS = 320;
 const CHARS_BEFORE_MATCH = 40;
+const IMAGE_MARK = /\[image [0-9a-f]{16}\]/;
 const MAX_JUDGE_CHIPS = 4;
 
 /** `view` has the query, its search terms, the source of the rows and the entry's listing. */
@@ -83,7 +84,8 @@ function previewsOf(entry, terms) {
     const start = match > 2 * CHARS_BEFORE_MATCH ? match - CHARS_BEFORE_MATCH : 0;
     const end = start + PREVIEW_CHARS;
     const excerpt = `${start ? "…" : ""}${part.text.slice(start, end)}${end < part.text.length ? "…" : ""}`;
-    const text = decorate(make("span", "rows-excerpt", excerpt.toWellFormed()), terms);
+    const readable = excerpt.replace(new RegExp(IMAGE_MARK, "g"), "[image]").toWellFormed();
+    const text = decorate(make("span", "rows-excerpt", readable), terms);
     text.dir = "auto";
     return make("span", "rows-preview", make("span", "rows-note", part.title), " ", text);
   });
@@ -99,9 +101,11 @@ function bodyOf(entry, view) {
   const others = view.source.about.listings.filter((own) => own.corpus === entry.corpus && own.rubric !== entry.rubric);
   const tools = make("div", "rows-tools", link("Link to this row", entry.rubric));
   tools.append(...others.map(({ rubric }) => link(`Under ${rubric}`, rubric)));
-  const parts = (areResponses) =>
-    entry.parts.filter((part) => (part.kind === "response") === areResponses).map((part) => partOf(part, view.terms));
-  const text = entry.parts.length > 0 && make("div", "row", ...parts(false), make("div", "responses", ...parts(true)));
+  const parts = (...kinds) =>
+    entry.parts.filter((part) => kinds.includes(part.kind)).map((part) => partOf(part, entry.images, view.terms));
+  const before = parts("input", "history", "request", "step");
+  const responses = make("div", "responses", ...parts("response"));
+  const text = entry.parts.length > 0 && make("div", "row", ...before, responses, ...parts("after"));
   const judges = entry.judges.toSorted((a, b) => (b.name === view.query.judge) - (a.name === view.query.judge));
   const human = view.listing.humanName && humanOf(entry, view);
   const raters = make("div", "rows-raters", human, ...judges.map((judge) => judgeOf(judge, view.terms)));
@@ -109,15 +113,29 @@ function bodyOf(entry, view) {
   return body;
 }
 
-function partOf(part, terms) {
+function partOf(part, images, terms) {
   const text = make("div", "text", make("div", "plain", part.text));
   if (part.html) text.innerHTML = part.html; // from web/rows.py, which lets none of the user's markup through
+  showImages(text, images ?? {});
   return make(
     "section",
     `part ${part.kind}${part.tool ? " tool" : ""}`,
     make("h3", "", part.title),
     decorate(text, terms),
   );
+}
+
+/** Put each image in place of its mark. The report has room for only a few. */
+function showImages(element, images) {
+  const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const mark = IMAGE_MARK.exec(texts.currentNode.data);
+    if (!mark) continue;
+    const rest = texts.currentNode.splitText(mark.index);
+    rest.deleteData(0, mark[0].length);
+    const image = { src: images[mark[0]], alt: "An image in this row" };
+    rest.before(image.src ? Object.assign(make("img"), image) : "[image: the command `view` shows it]");
+  }
 }
 
 function humanOf({ human }, view) {

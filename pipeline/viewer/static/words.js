@@ -27,6 +27,7 @@ const REASONS = {
 const CAVEATS = {
   probably_cut: "The server probably cut the prompt short.",
   shortened: "It was shown a shortened text.",
+  without_image: "It cannot see images, and was told that one is missing.",
   tally_mismatch: "Its own tally does not match its labels.",
   seen: "It, or its author, learned from this row, so the row is no test of it.",
 };
