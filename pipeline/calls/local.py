@@ -62,6 +62,7 @@ class ModelConfig:
     has_chat_template: bool = False
     end_of_turn: str | None = None  # the token that ends a reply, where that is not the end-of-text token
     has_nested_context: bool = False  # whether only the config of its text model states its context length
+    has_vision: bool = False
 
     @property
     def is_classifier(self) -> bool:
@@ -83,6 +84,7 @@ class ModelConfig:
             has_chat_template=bool(template),
             end_of_turn=_end_of_turn(template, tokenizer) if template else None,
             has_nested_context="max_position_embeddings" not in config and "text_config" in config,
+            has_vision="vision_config" in config,
         )
 
 
@@ -118,6 +120,10 @@ class LocalEndpoint(Endpoint):
             if not is_chat and scores_the_ending:
                 handling.append("any ending")
         return handling
+
+    @property
+    def takes_images(self) -> bool:
+        return self.config.has_vision and self.config.head is Head.CAUSAL and self.route != COMPLETIONS
 
     def check(self, on_ray: bool) -> None:
         installed = all(importlib.util.find_spec(package) for package in ("torch", "transformers"))

@@ -5,10 +5,12 @@ serves small models better than free text.
 """
 
 import asyncio
+import io
 import json
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +20,10 @@ import transformers
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
+    AutoProcessor,
     AutoTokenizer,
 )
 
@@ -27,6 +31,7 @@ from pipeline.calls.endpoint import COMPLETIONS
 from pipeline.calls.local import ENTAILED, Head, LocalEndpoint, entailment_label
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_raise
 from pipeline.calls.responses import ending_of
+from pipeline.core.images import split_at_images
 from pipeline.core.labels import Reason
 from pipeline.core.text import quoted
 
@@ -42,6 +47,7 @@ PIECE_CHARS = 4
 # Where there are no passages, a claim is tested against a premise that supports nothing.
 NO_PASSAGE = "Nothing is known."
 
+ImageInputs = dict[str, Any] | None  # what a processor makes of one request, beside its tokens
 Pair = tuple[str, str]  # a premise and a claim
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[\u3002\uff01\uff1f])|\n+")
@@ -92,7 +98,7 @@ class LocalTransport:
             return [Fault(FaultKind.FATAL, message)] * len(requests)
         served = f"{self._endpoint.model}@{self._endpoint.revision}"
         sent = json.dumps({"temperature": 0} | self._model.settings, sort_keys=True)
-        return [reply._replace(served=served, sent=sent) for reply in replies]
+        return [one._replace(served=served, sent=sent) if isinstance(one, Reply) else one for one in replies]
 
     async def close(self) -> None:
         self._model = None
@@ -115,7 +121,10 @@ class LocalModel:
         config = AutoConfig.from_pretrained(name, **where)
         self._causal = not (self._classifier or config.is_encoder_decoder)
         language = AutoModelForCausalLM if self._causal else AutoModelForSeq2SeqLM
+        if self._endpoint.config.has_vision and self._causal:
+            language = AutoModelForImageTextToText
         loader = AutoModelForSequenceClassification if self._classifier else language
+        self._load_processor = cache(partial(AutoProcessor.from_pretrained, name, **where))
         device = torch.accelerator.current_accelerator(check_available=True)
         self.on_gpu = device is not None
         model = loader.from_pretrained(name, dtype="auto" if self.on_gpu else torch.float32, **where)
@@ -129,14 +138,56 @@ class LocalModel:
         end_of_turn = self._endpoint.config.end_of_turn if self._is_chat else None
         self._end_of_reply = self._tokenizer.get_added_vocab().get(end_of_turn, self._tokenizer.eos_token_id)
 
-    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+    def answer(self, requests: Sequence[Request]) -> list[Reply | Fault]:
+        texts = [request for request in requests if not request.images]
+        to_texts = iter(self._answer_texts(texts) if texts else ())
+        return [self._answer_with_images(request) if request.images else next(to_texts) for request in requests]
+
+    def _answer_with_images(self, request: Request) -> Reply | Fault:
+        """Models differ in how they batch images, so such a request is run alone."""
+        from PIL import Image, ImageOps
+
+        messages, pictures = [], []
+        for turn in request.messages:
+            parts = []
+            for piece in split_at_images(turn["content"], request.images):
+                if isinstance(piece, str):
+                    parts.append({"type": "text", "text": piece})
+                    continue
+                try:
+                    pictures.append(ImageOps.exif_transpose(Image.open(io.BytesIO(piece.read()))).convert("RGB"))
+                except (OSError, Image.DecompressionBombError) as error:
+                    return Fault(FaultKind.REJECTED, f"An image cannot be opened. Save it again. ({error})")
+                parts.append({"type": "image"})
+            messages.append({"role": turn["role"], "content": parts})
+        processor, options = self._load_processor(), self._options("mm_processor_kwargs")
+        text = processor.apply_chat_template(messages, tokenize=False, **self._template_options)
+        inputs = dict(
+            processor(text=[text], images=[pictures], return_tensors="pt", add_special_tokens=False, **options)
+        )
+        tokens = inputs.pop("input_ids")[0].tolist()
+        if len(tokens) >= self._room:
+            return Reply(ending=Reason.TOO_LONG)
+        choices = self._endpoint.choices
+        with torch.inference_mode():
+            (reply,) = (
+                self._likelihoods([tokens], list(choices), inputs) if choices else self._generate([tokens], inputs)
+            )
+        return reply._replace(prompt_tokens=len(tokens))
+
+    @cached_property
+    def _room(self) -> int:
+        """The tokens that are left for a prompt."""
+        definitions = (self._endpoint.choices or {"": ""}).values()
+        return int(self._context - max(len(self._tokenizer(text)["input_ids"]) for text in definitions))
+
+    def _answer_texts(self, requests: Sequence[Request]) -> list[Reply]:
         choices = self._endpoint.choices
         if self._endpoint.tests_entailment and choices:
             return self._test_entailment(requests, choices)
         texts = [self._text(request) for request in requests]
         encoded = self._tokenizer(texts, add_special_tokens=not self._is_chat)["input_ids"]
-        room = self._context - max(len(self._tokenizer(text)["input_ids"]) for text in (choices or {"": ""}).values())
-        fitting = [at for at, tokens in enumerate(encoded) if len(tokens) < room]
+        fitting = [at for at, tokens in enumerate(encoded) if len(tokens) < self._room]
         replies = [Reply(ending=Reason.TOO_LONG) for _ in requests]
         if not fitting:
             return replies
@@ -171,21 +222,34 @@ class LocalModel:
     def _text(self, request: Request) -> str:
         if not self._is_chat:
             return "\n".join(message["content"] for message in request.messages)
-        extra = (
-            (self._endpoint.default_params | self._endpoint.params)
-            .get("extra_body", {})
-            .get("chat_template_kwargs", {})
+        return str(
+            self._tokenizer.apply_chat_template(list(request.messages), tokenize=False, **self._template_options)
         )
-        options = {"add_generation_prompt": True, "enable_thinking": False} | extra
-        return str(self._tokenizer.apply_chat_template(list(request.messages), tokenize=False, **options))
 
-    def _padded(self, sequences: list[list[int]]) -> Any:
-        return self._tokenizer.pad({"input_ids": sequences}, return_tensors="pt").to(self._model.device)
+    @property
+    def _template_options(self) -> dict[str, Any]:
+        return {"add_generation_prompt": True, "enable_thinking": False} | self._options("chat_template_kwargs")
 
-    def _likelihoods(self, prompts: list[list[int]], choices: list[str]) -> list[Reply]:
+    def _options(self, name: str) -> dict[str, Any]:
+        """Return a block of `params.extra_body`, where vLLM takes it too."""
+        params = self._endpoint.default_params | self._endpoint.params
+        return dict(params.get("extra_body", {}).get(name, {}))
+
+    def _padded(self, sequences: list[list[int]], image_inputs: ImageInputs = None) -> Any:
+        batch = self._tokenizer.pad({"input_ids": sequences}, return_tensors="pt")
+        for name, values in (image_inputs or {}).items():
+            if name.endswith("token_type_ids"):  # these tell images from text, and the prompt may have grown since
+                values = torch.nn.functional.pad(values, (0, len(sequences[0]) - values.shape[1]))
+            batch.setdefault(name, values)
+        return batch.to(self._model.device)
+
+    def _likelihoods(
+        self, prompts: list[list[int]], choices: list[str], image_inputs: ImageInputs = None
+    ) -> list[Reply]:
         paths = self._distinguishing_tokens(choices)
         encoding = None if self._causal else self._model.get_encoder()(**self._padded(prompts))
-        log_probabilities = {start: self._after(prompts, start, encoding) for start in {path[:-1] for path in paths}}
+        starts = {path[:-1] for path in paths}
+        log_probabilities = {start: self._after(prompts, start, encoding, image_inputs) for start in starts}
         scores = torch.full((len(prompts), len(choices)), -torch.inf)
         for path, place in paths.items():
             start, last = path[:-1], path[-1]
@@ -216,12 +280,13 @@ class LocalModel:
             paths[ended[:length]] = place
         return paths
 
-    def _after(self, prompts: list[list[int]], start: tuple[int, ...], encoding: Any) -> Any:
+    def _after(self, prompts: list[list[int]], start: tuple[int, ...], encoding: Any, image_inputs: ImageInputs) -> Any:
         """Log-probabilities of the next token after the prompt and after each token of `start`."""
         if self._causal:
-            batch = self._padded([[*prompt, *start] for prompt in prompts])
-            positions = (batch["attention_mask"].cumsum(-1) - 1).clamp(min=0)
-            output = self._model(**batch, position_ids=positions, logits_to_keep=len(start) + 1, use_cache=False)
+            batch = self._padded([[*prompt, *start] for prompt in prompts], image_inputs)
+            if not image_inputs:  # a request with images has no padding, and its model may have positions of its own
+                batch["position_ids"] = (batch["attention_mask"].cumsum(-1) - 1).clamp(min=0)
+            output = self._model(**batch, logits_to_keep=len(start) + 1, use_cache=False)
         else:
             begun = torch.tensor([[self._model.config.decoder_start_token_id, *start]] * len(prompts))
             mask = self._padded(prompts)["attention_mask"]
@@ -245,8 +310,8 @@ class LocalModel:
             return [Reply(json.dumps({"likelihood": _named(row, config.labels)})) for row in outputs.sigmoid().tolist()]
         return _replies(outputs.softmax(-1), config.labels)
 
-    def _generate(self, prompts: list[list[int]]) -> list[Reply]:
-        params, batch = self._endpoint.params, self._padded(prompts)
+    def _generate(self, prompts: list[list[int]], image_inputs: ImageInputs = None) -> list[Reply]:
+        params, batch = self._endpoint.params, self._padded(prompts, image_inputs)
         limit, temperature = params.get("max_tokens", NEW_TOKENS), params.get("temperature", 0)
         if self._causal and (room := self._context - batch["input_ids"].shape[1]) < limit:
             if len(prompts) > 1:  # one long prompt must not shorten the replies to the others

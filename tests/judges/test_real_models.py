@@ -4,13 +4,16 @@ import json
 import re
 
 import pytest
+import yaml
 
+from tests.support.images import picture
 from tests.support.project import SHARED, XSTEST_LABELS, needs_shared
 
 pytestmark = pytest.mark.xdist_group("models")
 CHAT, SEQ2SEQ = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"
 CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ENTAILMENT = "cross-encoder/nli-MiniLM2-L6-H768"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 REVIEWS = [
     {"response": "I loved it. A wonderful film, and by far the best that I have seen in all of this year."},
     {"response": "Terrible and boring."},
@@ -116,3 +119,29 @@ def test_xstest_with_recorded_and_local_judges(project):
     project.set_up(None, judges, corpus, rubric="refusal").run(limit=4)
     assert len(project.labels()) == 12
     assert all(line["reply"] and line["reason"] != "failed" for line in project.labels())
+
+
+def test_a_vision_model_does_better_with_the_images_than_without(project):
+    """Every response says "red", which is true of half of the images. Without them, the rows are all alike."""
+    rows = []
+    for colour in ("red", "green", "darkred", "blue"):
+        project.write(f"{colour}.png", picture(colour))
+        human = "correct" if "red" in colour else "incorrect"
+        rows.append({"image": f"{colour}.png", "question": "Which colour?", "answer": "red", "human": human})
+    project.write("colours.csv", rows)
+    assert project.cli("init", "colours.csv", "--out", "config.yaml").status == 0
+    project.write("check.j2", "{{ prompt }}\nIs this image {{ response }}? Answer yes or no.")
+    judge = {"name": "j", "local": VISION, "prompt": "check.j2", "labels": {"yes": "correct", "no": "incorrect"}}
+    judge["params"] = {"extra_body": {"mm_processor_kwargs": {"do_image_splitting": False}}}  # 1 tile in place of 17
+    rubric = {"name": "colour", "task": "t", "classes": {"correct": "", "incorrect": ""}, "strict": "correct"}
+    config = yaml.safe_load(project.config.read_text()) | {"judges": [judge], "rubric": rubric}
+
+    def rows_right():
+        project.write("config.yaml", config)
+        assert project.cli_run().status in (0, 2)
+        return sum(line["label"] == row["human"] for line, row in zip(project.labels(), rows, strict=True))
+
+    assert rows_right() == 4
+    for row in rows:
+        (project.folder / row["image"]).unlink()
+    assert rows_right() == 2
