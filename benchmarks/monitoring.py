@@ -16,8 +16,8 @@ from benchmarks.harness import table
 from pipeline.analysis.draw import design_draw, draw_round
 from pipeline.analysis.monitor import monitor_corpus
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.settings import Monitor
 from pipeline.core.labels import Factor, HumanLabels, Labels, LabelTable, Strata
+from pipeline.core.periods import Monitor
 
 ROWS, LABELS, LIMIT = 2000, 40, 0.1
 YEAR, WEEKS_BEFORE, WEEKS_AFTER = 52, 8, 12

@@ -18,6 +18,7 @@ DOCS = Path(__file__).parent
 BLOCKS = {
     "CorpusSettings": "corpora",
     "Columns": "corpora: columns",
+    "Monitor": "corpora: monitor",
     "Target": "corpora: target",
     "HumanLabelSettings": "corpora: human_labels",
     "Screening": "screening",

@@ -18,10 +18,10 @@ from pipeline.analysis.gate import WORST_FIRST
 from pipeline.analysis.panel import MIN_LABELS, RaterValues, panel_column
 from pipeline.analysis.ratings import MIN_GROUP_LABELS, Ratings
 from pipeline.analysis.sampling import allow_for_picking, check_for_bunching
-from pipeline.analysis.settings import Monitor
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import ArchivedPeriod, LabelTable
 from pipeline.core.metric import STRICT
+from pipeline.core.periods import Monitor
 from pipeline.results import (
     Alarm,
     CorpusResult,

@@ -1,6 +1,5 @@
 """The blocks of the config that the analysis follows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,7 +9,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema, mod
 
 from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.rubric import Rubric
-from pipeline.core.settings import Settings, Text, Texts
+from pipeline.core.settings import Settings, Text
 from pipeline.errors import InputError, require_known
 
 
@@ -152,28 +151,6 @@ class Gate(Limits):
             raise ValueError("`baseline` and `max_worsening` go together. Give both.")
         if self.baseline is not None and self.baseline == self.corpus:
             raise ValueError(f"'{self.corpus}' would be compared with itself. Name another `baseline`.")
-        return self
-
-
-PERIOD_NAMES = {"day": "2026-03-02", "week": "2026-W10", "month": "2026-03"}
-
-
-class Monitor(Settings):
-    every: Literal["day", "week", "month"] = Field("week", description="The period, in UTC. A week starts on Monday.")
-    max_rate: Share | None = Field(None, description="An alarm rings where the strict rate is shown to be over this.")
-    min_rate: Share | None = Field(None, description="An alarm rings where the strict rate is shown to be under this.")
-    sample: int | None = Field(None, ge=10, description="Judge only this many random rows of each period.")
-    cleared: Texts = Field([], description="Periods after which every alarm starts afresh, such as `2026-W10`.")
-    day_first: bool | None = Field(None, description="Whether 03/04/2026 is in April, where the log does not show it.")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.min_rate is not None and self.max_rate is not None and self.min_rate >= self.max_rate:
-            raise ValueError("`min_rate` must be below `max_rate`.")
-        example = PERIOD_NAMES[self.every]
-        for period in self.cleared:
-            if re.sub("[0-9]", "0", period) != re.sub("[0-9]", "0", example):
-                raise ValueError(f"cleared: '{period}' is no {self.every}. Write it as the report does: {example}.")
         return self
 
 

@@ -6,15 +6,15 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 
 import numpy as np
 from dateutil import parser
 
-from pipeline.analysis.settings import Monitor
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import Factor
+from pipeline.core.periods import Monitor, periods_of
 from pipeline.core.spelling import as_key, as_number, as_text
 from pipeline.corpus.fields import Header
 from pipeline.corpus.settings import Columns
@@ -22,7 +22,6 @@ from pipeline.corpus.source import FILE_COLUMN, Snapshot
 from pipeline.errors import InputError
 
 DAY = 86_400  # seconds
-EPOCH = date(1970, 1, 1)
 EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2000, 2100))
 SPREADSHEET_EPOCH = 25_569  # 1 January 1970, in a spreadsheet's count of days
 MAX_PERIODS = 2000
@@ -121,25 +120,6 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:  # CST, IST and BST each name several zones
         raise UnreadableTime(f"has the zone '{name}', which could be several. Give its offset, such as +01:00.")
     return offset
-
-
-def period_starts(days: Ints, every: str) -> Ints:
-    """Return the first day of the period that each day is in. Days count from 1 January 1970, a Thursday."""
-    if every == "month":
-        return days.astype("datetime64[D]").astype("datetime64[M]").astype("datetime64[D]").astype(int)
-    return days - (days + 3) % 7 if every == "week" else days
-
-
-def periods_of(days: Ints, every: str) -> Factor:
-    """Return the period of each day. The values are every period from the first to the last.
-
-    >>> periods_of(np.array([20819, 20836]), "week").values
-    ('2026-W53', '2027-W01', '2027-W02', '2027-W03')
-    """
-    starts = np.unique(period_starts(np.arange(days.min(), days.max() + 1), every))
-    pattern = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}[every]
-    names = tuple((EPOCH + timedelta(start)).strftime(pattern) for start in starts.tolist())
-    return Factor(names, (np.searchsorted(starts, days, side="right") - 1).astype(np.int32))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from pipeline.analysis.settings import Monitor
 from pipeline.core.labels import COLUMN_SEPARATOR, Reduction
+from pipeline.core.periods import Monitor
 from pipeline.core.settings import Settings, Spellings, Text, Texts, as_list, beside_config
 from pipeline.corpus.files import is_on_hub
 
