@@ -12,7 +12,7 @@ from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.core.hashing import file_stem
+from pipeline.core.hashing import digest, file_stem
 from pipeline.core.labels import Labels, LabelTable
 from pipeline.core.row import Record
 from pipeline.core.spelling import as_text
@@ -67,7 +67,13 @@ def _grid(name: str, sheet: Worksheet) -> _Grid:
         for record, *labels in zip(sheet.records, *raters.values(), strict=True)
     )
     height = 1 + max(len(table.ids) for table in sheet.tables.values())
-    return _Grid(file_stem(name)[-MAX_SHEET_NAME:], titles, rows, f"A1:{_column_letters(len(titles) - 1)}{height}")
+    return _Grid(_sheet_name(name), titles, rows, f"A1:{_column_letters(len(titles) - 1)}{height}")
+
+
+def _sheet_name(corpus: str) -> str:
+    """Excel cannot open a workbook in which two names were cut to the same text."""
+    stem = file_stem(corpus)
+    return stem if len(stem) <= MAX_SHEET_NAME else f"{stem[: MAX_SHEET_NAME - 7]}-{digest(corpus)[:6]}"
 
 
 def _raters(table: LabelTable) -> dict[str, list[str]]:
