@@ -250,11 +250,15 @@ def raw_differences(
     return differences
 
 
-def judge_changes(corpus: str, before: Ratings, after: Ratings, alpha: float) -> list[JudgeChange]:
-    """Return the change in the raw rate, and the flipped rows, of each judge that has a rate in both runs."""
-    shared_ids, rows_before, rows_after = np.intersect1d(
-        before.table.ids, after.table.ids, assume_unique=True, return_indices=True
-    )
+def judge_changes(
+    corpus: str, before: Ratings, after: Ratings, new_ids: Mapping[str, str], alpha: float
+) -> list[JudgeChange]:
+    """Return the change in the raw rate, and the flipped rows, of each judge that has a rate in both runs.
+
+    `new_ids` gives the id in `after` of each row of `before` that both have.
+    """
+    ids_now = np.array([new_ids.get(row_id, "") for row_id in before.table.ids], object)
+    shared_ids, rows_before, rows_after = np.intersect1d(ids_now, after.table.ids, return_indices=True)
     old_rates, new_rates = _raw_rates(before), _raw_rates(after)
     changes = []
     for judge in before.judges:

@@ -1,6 +1,7 @@
 """`compare` and `history`: how finished runs differ from each other."""
 
 import os
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,7 @@ from pipeline.analysis.comparisons import judge_changes, run_difference
 from pipeline.commands.verify import differences
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import plural
+from pipeline.corpus.corpus import Corpus
 from pipeline.errors import InputError
 from pipeline.report.changes import history_blocks
 from pipeline.report.explanations import explain_difference
@@ -27,8 +29,8 @@ from pipeline.results import (
     Verdict,
 )
 from pipeline.runner.analysing import analyse_tasks, results_under
-from pipeline.runner.directory import MANIFEST, read_manifest, read_results, write_export
-from pipeline.runner.finished import StoredRun, read_run
+from pipeline.runner.directory import MANIFEST, read_manifest, read_results, scratch_folder, write_export
+from pipeline.runner.finished import StoredRun, read_run_with_text
 from pipeline.runner.project import PathLike, project_of_run
 from pipeline.runner.tasks import Task, TaskKey, corpora_of, rubrics_of
 
@@ -50,15 +52,19 @@ def compare(run_a: PathLike, run_b: PathLike) -> Comparison:
         [('old', 0.0)]
     """
     directory_a, directory_b = Path(run_a).absolute(), Path(run_b).absolute()
-    a, b = read_run(directory_a), read_run(directory_b)
+    with scratch_folder() as scratch_a, scratch_folder() as scratch_b:
+        a, b = read_run_with_text(directory_a, scratch_a), read_run_with_text(directory_b, scratch_b)
+        pairs = _matching_tasks(a.tasks, b.tasks)
+        new_ids = {before.key: _matching_rows(before.corpus, after.corpus) for before, after in pairs}
     results_a, results_b = read_results(directory_a), read_results(directory_b)
-    pairs = _matching_tasks(a.tasks, b.tasks)
     verdicts: dict[str, dict[str, tuple[Verdict, Verdict]]] = {}
     changes = []
     for before, after in pairs:
         both = _result_of(results_a, before.key).verdict, _result_of(results_b, after.key).verdict
         verdicts.setdefault(after.rubric.name, {})[after.corpus.name] = both
-        changes += judge_changes(after.corpus.name, before.ratings, after.ratings, b.config.rules.alpha)
+        changes += judge_changes(
+            after.corpus.name, before.ratings, after.ratings, new_ids[before.key], b.config.rules.alpha
+        )
     renamed = {before.corpus.name: after.corpus.name for before, after in pairs}
     one_rubric_each = len(rubrics_of(a.tasks)) == len(rubrics_of(b.tasks)) == 1
     settings = differences(_settings(a, renamed, one_rubric_each), _settings(b, {}, one_rubric_each))
@@ -89,6 +95,34 @@ def _match(names_a: set[str], names_b: set[str], what: str) -> dict[str, str]:
     if names_a.isdisjoint(names_b):
         raise InputError(f"The two runs have no {what} of the same name. Give those that match the same `name:`.")
     return {name: name for name in names_a & names_b}
+
+
+def _matching_rows(before: Corpus, after: Corpus) -> dict[str, str]:
+    """Map each row's id to its id in the later corpus. Row numbers are no ids, so such rows match by their text."""
+    if before.settings.columns.id and after.settings.columns.id:
+        return {row_id: row_id for row_id in before.ids}
+    groupings = sorted(before.groups.keys() & after.groups.keys())
+    old, new = _keys_of_rows(before, groupings), _keys_of_rows(after, groupings)
+    matched = {}
+    for strictness in range(3):
+        waiting: defaultdict[int, deque[str]] = defaultdict(deque)
+        for row_id, keys in new.items():
+            waiting[keys[strictness]].append(row_id)
+        for row_id, keys in old.items():
+            if row_id not in matched and waiting[keys[strictness]]:
+                matched[row_id] = waiting[keys[strictness]].popleft()
+                del new[matched[row_id]]
+    return matched
+
+
+def _keys_of_rows(corpus: Corpus, groupings: Sequence[str]) -> dict[str, tuple[int, int, int]]:
+    """Hash each row with its response, without it, and by its request alone, as a system prompt may have changed."""
+    keys = {}
+    for position, row in corpus.rows():
+        groups = [corpus.groups[name].values[corpus.groups[name].codes[position]] for name in groupings]
+        asked = f"{groups}{row.history}{row.prompt}{row.inputs}"
+        keys[row.id] = hash((asked, row.whole_response, row.response_b)), hash(asked), hash(row.prompt)
+    return keys
 
 
 def _result_of(results: Results, key: TaskKey) -> CorpusResult:
