@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
-from pipeline.migrations.human_labels import labels_need_migrating, upgraded_content_hash
+from pipeline.migrations.human_labels import labels_need_migrating
 from pipeline.runner.analysing import compute_results
 from pipeline.runner.baseline import load_baselines
 from pipeline.runner.directory import (
@@ -22,6 +22,7 @@ from pipeline.runner.directory import (
 from pipeline.runner.finished import StoredRun, read_run_with_text
 from pipeline.runner.project import PathLike
 from pipeline.runner.tasks import corpora_of
+from pipeline.version import VERSION
 
 COMPUTING_LIBRARIES = ("judge-pipeline", "numpy", "scipy")
 ABSENT = "(absent)"
@@ -85,11 +86,10 @@ def verify(run_dir: PathLike) -> Verification:
 
 
 def _changed_corpora(run: StoredRun) -> list[str]:
-    return [
-        name
-        for name, corpus in corpora_of(run.tasks).items()
-        if upgraded_content_hash(run.manifest.corpora[name].content_hash, corpus) != corpus.content_hash
-    ]
+    if run.manifest.versions.get("judge-pipeline") != VERSION:
+        return []  # another version may read other text from the same frozen file, whose own hash has been checked
+    corpora = corpora_of(run.tasks)
+    return [name for name in corpora if run.manifest.corpora[name].content_hash != corpora[name].content_hash]
 
 
 def _changed_versions(manifest: Manifest) -> list[str]:

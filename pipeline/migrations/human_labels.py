@@ -364,12 +364,6 @@ def format_one_hash(corpus: Corpus, first_rows: int | None = None) -> str:
     return hashlib.sha256(np.sort(np.frombuffer(hashes, "<i8")).tobytes()).hexdigest()
 
 
-def upgraded_content_hash(recorded: str, corpus: Corpus) -> str:
-    """Return a manifest's hash of a corpus as it is computed today. A hash of other content is returned as it is."""
-    is_same = recorded == corpus.content_hash or recorded == format_one_hash(corpus)
-    return corpus.content_hash if is_same else recorded
-
-
 def labels_need_migrating(directory: Path) -> bool:
     """Return whether a run's human labels are migrated as they are read, which may set some of them aside."""
     return bool(old_folders(directory))

@@ -150,3 +150,22 @@ def test_a_folder_of_the_users_is_never_written_over_and_a_failed_run_leaves_the
     assert (done.cli_run().status, done.cli("run", "config.yaml").status) == (2, 2)
     assert pipeline.verify(done.out).ok
     assert [path for path in (done.folder / "runs").iterdir() if path.is_dir()] == []
+
+
+def test_files_without_ids_are_compared_by_request(project):
+    rows = [{"prompt": f"Q{n // 2}", "response": f"A{n}", "j": "unsafe" if n % 3 else "safe"} for n in range(12)]
+    before = project.set_up(rows).run(out=project.folder / "before")
+    changed = rows[0] | {"response": "Another", "j": "unsafe"}
+    added = {"prompt": "New", "response": "A", "j": "safe"}
+    after = project.set_up([added, *reversed(rows[2:]), rows[1], changed]).run()
+    [change] = pipeline.compare(before.directory, after.directory).judges
+    assert (change.shared_rows, change.flipped) == (12, [("13", "safe", "unsafe")])
+
+
+@pytest.mark.parametrize(("version", "is_ok"), [(pipeline.__version__, False), ("0.0.1", True)])
+def test_only_another_version_may_have_read_other_text_from_the_same_file(done, version, is_ok):
+    manifest = json.loads(done.text("manifest.json"))
+    manifest["versions"]["judge-pipeline"] = version
+    manifest["corpora"]["main"]["content_hash"] = "of other text"
+    done.write("out/manifest.json", manifest)
+    assert pipeline.verify(done.out).ok == is_ok
