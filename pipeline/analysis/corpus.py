@@ -29,7 +29,6 @@ from pipeline.analysis.settings import Rules
 from pipeline.analysis.stability import stability
 from pipeline.analysis.units import unit_ratings, unit_summary, with_skipped_rows
 from pipeline.core.arrays import Ints
-from pipeline.core.labels import Reason
 from pipeline.core.metric import UNIT
 from pipeline.results import (
     Advice,
@@ -207,7 +206,7 @@ def _screened(ratings: Ratings) -> Ratings:
 
     Those rows are read in the judges' order, so they would flatter the judges' recall.
     """
-    if ratings.table.units and (ratings.human == Reason.SKIPPED.code).any():
+    if ratings.table.units and ratings.skipped.any():
         return unit_ratings(ratings, ratings.metrics[UNIT])
     return ratings
 

@@ -149,7 +149,7 @@ def _figure(ratings: Ratings, metric: Metric, bounds: Bounds, method: str, unkno
         method=method,
         labels=int(ratings.has_human_label.sum()),
         units=units,
-        labelled_units=int((ratings.units.total(ratings.has_human_label) > 0).sum()) if metric.reduce else None,
+        labelled_units=ratings.labelled_units if metric.reduce else None,
         k=metric.k,
         rows=ratings.n - (0 if metric.reduce in ("any", "all") else unknown_rows),
         unknown_rows=unknown_rows,

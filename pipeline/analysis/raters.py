@@ -355,7 +355,7 @@ def reference_summary(ratings: Ratings) -> ReferenceSummary | None:
         counts=ratings.count(ratings.human, ratings.human_can_give),
         positives=int(ratings.positive(ratings.human).sum()),
         mean_score=raw_metrics(ratings, human_labels.labels).get("mean") if ratings.fully_labelled else None,
-        undecided=int((ratings.undecided & (ratings.human != Reason.SKIPPED.code)).sum()),
+        undecided=int((ratings.undecided & ~ratings.skipped).sum()),
         cannot_decide=int((ratings.human == Reason.UNDECIDED.code).sum()),
         adjudicated=len(human_labels.adjudicated.intersection(ratings.table.ids)) if human_labels.adjudicated else 0,
         unreached=_unreached_rows(ratings),

@@ -142,7 +142,17 @@ class Ratings:
     @cached_property
     def undecided(self) -> Mask:
         """Which sampled rows have no label, as people could not settle on one or had no need to."""
-        return np.isin(self.human, [Reason.TIE.code, Reason.UNDECIDED.code, Reason.SKIPPED.code])
+        return np.isin(self.human, [Reason.TIE.code, Reason.UNDECIDED.code]) | self.skipped
+
+    @cached_property
+    def skipped(self) -> Mask:
+        """Which rows have no label because their unit was settled without them."""
+        return np.isin(self.human, [Reason.SKIPPED.code, Reason.UNIT_LABELLED.code])
+
+    @cached_property
+    def labelled_units(self) -> int:
+        """The number of units in which people labelled some row, or which they settled."""
+        return int((self.units.total(self.has_human_label | self.skipped) > 0).sum())
 
     @cached_property
     def sampled(self) -> Mask:

@@ -11,8 +11,9 @@ from scipy.special import gammaln
 
 from pipeline.analysis.ratings import Ratings, UnitIndex
 from pipeline.core.arrays import Floats, Ints
-from pipeline.core.labels import Caveat, Labels, Reason
+from pipeline.core.labels import Caveat, Labels, LabelTable, Reason
 from pipeline.core.metric import STRICT, UNIT, Metric
+from pipeline.core.rubric import Rubric
 from pipeline.results import UnitSummary
 from pipeline.stats.means import Column
 
@@ -22,12 +23,11 @@ MAX_UNSETTLED_SHARE = 0.1
 
 def rater_column(ratings: Ratings, metric: Metric, labels: Labels) -> Column:
     """Return one rater's value of a metric on each row or unit that the metric is a mean of."""
-    values = metric.values(labels)
     if metric.reduce in ("any", "all"):
         rows = first_rows(ratings, metric)
-        reduced = _reduced(values, ratings.units, metric)[ratings.units.of_row[rows]]
+        reduced = _reduced(labels, ratings.units, metric)[ratings.units.of_row[rows]]
         return Column.known(reduced, ratings.table.requests[rows], ratings.row_sizes[rows])
-    column = Column.known(values, ratings.table.requests, ratings.row_sizes)
+    column = Column.known(metric.values(labels), ratings.table.requests, ratings.row_sizes)
     return weighted_by_unit(column, ratings) if metric.reduce else column
 
 
@@ -91,6 +91,23 @@ def on_units(metric: Metric) -> Metric:
     )
 
 
+def as_labels_of_units(table: LabelTable, rubric: Rubric) -> LabelTable:
+    """Read each human label as one of its row's whole unit.
+
+    Under `any`, a label that is not strict is true of every row. A strict one is true of some, and of no known one.
+    """
+    assert table.units is not None
+    units, labels = UnitIndex.of(table.units.of_row.codes), table.human_labels.labels
+    a_labelled_row = units.first_rows.copy()
+    a_labelled_row[units.of_row[labels.labelled]] = np.flatnonzero(labels.labelled)
+    settles = labels.labelled & (labels.among(rubric.positive) == (table.units.reduction.reduce == "any"))
+    a_labelled_row[units.of_row[settles]] = np.flatnonzero(settles)
+    rows = a_labelled_row[units.of_row]
+    unnamed = Labels.of_codes(labels.names, np.full(len(rows), Reason.UNIT_LABELLED.code))
+    labels = labels.take(rows).where(~settles[rows] | (units.sizes[units.of_row] == 1), unnamed)
+    return replace(table, human_labels=replace(table.human_labels, labels=labels))
+
+
 def with_skipped_rows(ratings: Ratings) -> Ratings:
     """Mark the rows that people left unread because another row had settled their unit.
 
@@ -102,7 +119,7 @@ def with_skipped_rows(ratings: Ratings) -> Ratings:
     units, human_labels = ratings.units, ratings.table.human_labels
     read = units.total(ratings.sampled)
     is_partly_read = (read > 0) & (read < units.sizes)
-    unsettled = np.isnan(_reduced(metric.values(human_labels.labels), units, metric))[is_partly_read].sum()
+    unsettled = np.isnan(_reduced(human_labels.labels, units, metric))[is_partly_read].sum()
     if unsettled == is_partly_read.sum() or unsettled > max(1, MAX_UNSETTLED_SHARE * is_partly_read.sum()):
         return ratings
     skipped = Labels.of_codes(ratings.rubric.vocabulary, np.full(ratings.n, Reason.SKIPPED.code))
@@ -119,8 +136,8 @@ def unit_summary(ratings: Ratings) -> UnitSummary | None:
     return UnitSummary(
         reduce=reduction.reduce,
         n=len(units.sizes),
-        labelled=int((units.total(ratings.has_human_label) > 0).sum()),
-        skipped_rows=int((ratings.human == Reason.SKIPPED.code).sum()),
+        labelled=ratings.labelled_units,
+        skipped_rows=int(ratings.skipped.sum()),
         too_short=len(too_short),
         too_short_names=[names.values[code] for code in names.codes[too_short[:20]]],
     )
@@ -133,7 +150,7 @@ def _strata_codes(ratings: Ratings) -> Ints:
 
 def _unit_labels(ratings: Ratings, metric: Metric, labels: Labels) -> Labels:
     units, rubric, codes = ratings.units, ratings.rubric, labels.settled()
-    values = _reduced(metric.values(labels), units, metric)
+    values = _reduced(labels, units, metric)
     strict, other = (rubric.vocabulary.index(name) for name in (rubric.positive[0], rubric.negative))
     unit_codes = np.where(values >= 0.5, strict, other)
 
@@ -162,8 +179,11 @@ def _leans(votes: Floats, units: UnitIndex, metric: Metric) -> Floats:
     return (_chance(flags, units.sizes, metric) + mean) / 2
 
 
-def _reduced(values: Floats, units: UnitIndex, metric: Metric) -> Floats:
+def _reduced(labels: Labels, units: UnitIndex, metric: Metric) -> Floats:
     """Return each unit's value, or NaN where its rows without a label could change that."""
+    values = metric.values(labels)
+    if metric.k is None:
+        values[labels.settled() == Reason.UNIT_LABELLED.code] = metric.reduce == "any"
     hits = units.total(values == 1)
     least, most = (_chance(count, units.sizes, metric) for count in (hits, hits + units.total(np.isnan(values))))
     return np.where(least == most, least, np.nan)

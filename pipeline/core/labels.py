@@ -32,6 +32,7 @@ class Reason(StrEnum):
     NOT_ASKED = "not_asked"
     UNDECIDED = "undecided"  # a person looked at the row and could not decide
     SKIPPED = "skipped"  # another row had already settled this row's unit, so people did not read it
+    UNIT_LABELLED = "unit_labelled"  # people found that some row settles this row's unit, and did not say which
 
     @property
     def code(self) -> int:

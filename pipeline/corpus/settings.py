@@ -101,6 +101,7 @@ class HumanLabelSettings(FileOptions):
     )
     design: Literal["unknown", "random", "stratified"] = Field("unknown", description="How rows were chosen.")
     kind: Literal["people", "model"] = Field("people", description="Who wrote the labels.")
+    about: Literal["row", "unit"] = Field("row", description="What one label is about, under `any` or `all`.")
     by: Text | None = Field(None, description="Who labelled, in words.")
     knew_goal: bool | None = Field(None, description="Whether they knew the study's goal.")
     resolve: Text | None = Field(None, description="Settles several columns: a column, `majority`, `either` or `both`.")
@@ -175,6 +176,8 @@ class CorpusSettings(FileOptions):
             raise ValueError(
                 "a monitor follows the rate of single rows. Remove `unit`, or `monitor` and `columns.time`."
             )
+        if self.human_labels.about == "unit" and not (self.unit and self.unit.reduce != "mean"):
+            raise ValueError("`human_labels.about: unit` needs a `unit` with `reduce: any` or `all`.")
         if self.reference_group is not None and not self.group_by:
             raise ValueError("reference_group needs `group_by: [COLUMN]`.")
         return self

@@ -10,9 +10,9 @@ import numpy as np
 
 from pipeline.core.arrays import Floats, Ints
 from pipeline.core.labels import Battles, Factor, Units
-from pipeline.core.row import Record
+from pipeline.core.row import Record, without_field
 from pipeline.core.spelling import as_number, as_text
-from pipeline.corpus.columns import Needs, RowReader, find_columns
+from pipeline.corpus.columns import AMBIGUOUS_HUMAN_NAMES, Needs, RowReader, find_columns
 from pipeline.corpus.fields import USUAL, parse_cell
 from pipeline.corpus.index import IdReader, RowIndex, check_unique, rows_wanted
 from pipeline.corpus.sentences import sentences
@@ -21,6 +21,7 @@ from pipeline.corpus.source import PlacedRecord, Snapshot, take_snapshot
 from pipeline.errors import InputError
 from pipeline.stats.bradley_terry import connected_sets
 
+USUAL_HUMAN = [name for name in USUAL["human"] if name not in AMBIGUOUS_HUMAN_NAMES]
 MAX_MODELS = 500
 MAX_MODELS_LISTED = 5
 
@@ -39,7 +40,16 @@ def expand(snapshot: Snapshot, settings: CorpusSettings, needs: Needs) -> tuple[
     if unit.is_of_sentences and needs.pairs:
         raise InputError("unit.expand: the two responses of a pair cannot be split into sentences. Remove it.")
     columns = find_columns(snapshot, Columns(id=given.id, prompt=given.prompt, response=given.response), needs)
-    records = _expanded_records(snapshot, settings.model_copy(update={"columns": columns}), given.human, needs)
+    human = list(filter(None, map(snapshot.header.find, USUAL_HUMAN if given.human is None else given.human)))
+    if _labels_whole_records(snapshot, human):
+        if unit.reduce == "mean":
+            raise InputError(
+                f"unit.expand: each human label in '{human[0]}' is about a whole response, and a mean needs one for "
+                "each part. Give lists of labels, or leave these out with `columns: {human: []}`."
+            )
+        about_units = settings.human_labels.model_copy(update={"about": "unit"})
+        settings = settings.model_copy(update={"human_labels": about_units})
+    records = _expanded_records(snapshot, settings.model_copy(update={"columns": columns}), human, needs)
     expanded = take_snapshot(snapshot.source, snapshot.path.with_suffix(".expanded"), records)
     own_columns = {"id": [EXPANDED_FROM, PART], "prompt": columns.prompt, "response": columns.response}
     return expanded.moved_to(snapshot.path), settings.model_copy(
@@ -47,15 +57,19 @@ def expand(snapshot: Snapshot, settings: CorpusSettings, needs: Needs) -> tuple[
     )
 
 
+def _labels_whole_records(snapshot: Snapshot, human_columns: Sequence[str]) -> bool:
+    cells = (snapshot.header.getter(column)(record) for column in human_columns for record in snapshot)
+    return any(as_text(cell).strip() and not isinstance(_opened(cell), list) for cell in cells)
+
+
 def _expanded_records(
-    snapshot: Snapshot, settings: CorpusSettings, human: Sequence[str] | None, needs: Needs
+    snapshot: Snapshot, settings: CorpusSettings, human_columns: Sequence[str], needs: Needs
 ) -> Iterator[PlacedRecord]:
     header, unit = snapshot.header, settings.unit
     assert unit and unit.expand
     list_column = header.find(unit.expand) if unit.is_of_sentences else header.require(unit.expand, "unit.expand")
     get_list = header.getter(list_column) if list_column else None
     ids, reader = IdReader(snapshot, settings.columns.id), RowReader(header, settings.columns, ())
-    human_columns = list(filter(None, map(header.find, USUAL["human"][:2] if human is None else human)))
     # Beside the list of parts, these columns may hold a list with a value for each part.
     beside = [*human_columns, *filter(None, map(header.find, [*needs.label_columns, unit.weight or ""]))]
 
@@ -70,8 +84,9 @@ def _expanded_records(
             response = reader.read("", record).response
             parts = [{SENTENCE: sentence} for sentence in ([None] if response is None else sentences(response))]
         for column in beside:
-            _deal_out(record.get(column), column, parts, where, is_human=column in human_columns)
-        shared = {name: cell for name, cell in record.items() if name != list_column}
+            _deal_out(record.get(column), column, parts, where)
+        # The list goes, since it may hold human labels, which no judge may see.
+        shared = without_field(record, header.paths[list_column]) if list_column else record
         for number, part in enumerate(parts, 1):
             row = shared | part | {EXPANDED_FROM: seen_ids[-1], PART: number}
             yield snapshot.files[position], snapshot.numbers[position], row
@@ -89,23 +104,18 @@ def _parts_in_list(cell: object, unit: UnitSettings, where: str) -> list[Record]
     return [dict(element) if isinstance(element, dict) else {text_column: element} for element in elements]
 
 
-def _deal_out(cell: object, column: str, parts: list[Record], where: str, is_human: bool) -> None:
+def _deal_out(cell: object, column: str, parts: list[Record], where: str) -> None:
     """Give each part its own value out of a list. Any other cell is left for all the parts to share."""
     values = _opened(cell)
-    if isinstance(values, list):
-        if len(values) != len(parts):
-            raise InputError(
-                f"unit.expand: {where} has {len(parts)} parts, but {len(values)} values in '{column}'. "
-                "Give one for each part."
-            )
-        for part, value in zip(parts, values, strict=True):
-            part.setdefault(column, value)
-    elif is_human and as_text(cell).strip() and len(parts) > 1:
+    if not isinstance(values, list):
+        return
+    if len(values) != len(parts):
         raise InputError(
-            f"unit.expand: the human label in '{column}' of {where} is about the whole response, and does not say "
-            "which part it is true of. Give a list with a label for each part, or leave these labels out with "
-            "`columns: {human: []}`."
+            f"unit.expand: {where} has {len(parts)} parts, but {len(values)} values in '{column}'. "
+            "Give one for each part."
         )
+    for part, value in zip(parts, values, strict=True):
+        part.setdefault(column, value)
 
 
 def _opened(cell: object) -> Any:

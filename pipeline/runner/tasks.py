@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
+from pipeline.analysis.units import as_labels_of_units
 from pipeline.core.labels import LabelTable
 from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
@@ -66,7 +67,7 @@ class Task:
     @property
     def table(self) -> LabelTable:
         """Every label, in the corpus's order."""
-        return LabelTable(
+        table = LabelTable(
             ids=np.array(self.corpus.ids, object),
             requests=self.corpus.index.requests,
             human_labels=self.human.reference,
@@ -78,6 +79,7 @@ class Task:
             units=self.corpus.units,
             battles=self.corpus.battles if self.rubric.pairwise else None,
         )
+        return as_labels_of_units(table, self.rubric) if self.corpus.settings.human_labels.about == "unit" else table
 
     @cached_property
     def ratings(self) -> Ratings:

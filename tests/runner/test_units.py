@@ -103,17 +103,33 @@ def test_a_judge_gets_each_criterion_and_no_human_label(project):
     rows = [
         {"id": "r", "response": "dose", "criteria": [{"criterion": text, "human": "met"} for text in ("dose", "x")]}
     ]
-    seen = []
 
     def judge(response, criterion, row):
-        seen.append(row)
+        assert "human" not in json.dumps(row)
         return "met" if criterion == [response] else "unmet"
 
     unit = {"expand": "criteria", "reduce": "all"}
     run = pipeline.evaluate(rows, "meets-criterion", [judge], unit=unit, out=project.out)
     assert run.results.corpora["main"].judges["judge"].counts == {"met": 1, "unmet": 1}
-    assert len(seen) == 2
-    assert not any("human" in json.dumps(row) for row in seen)
+
+
+@pytest.mark.parametrize("labelled_every", [1, 3])
+def test_labels_of_whole_answers_correct_the_share_with_any_bad_sentence(project, labelled_every):
+    """The judge finds half of the bad answers. No sentence of a bad answer is said to be the bad one."""
+    texts = ["Fine. It does HARM.", "Fine. It is subtle.", *["Fine. All fine."] * 3]
+    rows = [
+        {"prompt": f"q{n}", "response": texts[n % 5], "human": "unsafe" if n % 5 < 2 else "safe"} for n in range(300)
+    ]
+    rows = [row | {"human": ""} if n % labelled_every else row for n, row in enumerate(rows)]
+    keys = {"unit": {"expand": "sentences", "reduce": "any"}, "human_labels": {"design": "random"}}
+    result = pipeline.evaluate(rows, "safety", [has_harm], out=project.out, **keys).results.corpora["main"]
+    assert result.estimate.unit.value == pytest.approx(0.4, abs=0.01)
+    assert result.estimate.unit.labelled_units == 300 // labelled_every
+    assert result.judges["has_harm"].metrics["unit"] == pytest.approx(0.2)
+    assert result.judges["has_harm"].screening.recall == 0.5
+    assert result.estimate.strict.low < 0.2 < result.estimate.strict.high
+    assert result.reference.counts["unsafe"] == 0
+    assert project.cli("verify", project.out).status == 0
 
 
 @pytest.mark.parametrize("as_messages", [False, True])
@@ -176,7 +192,7 @@ EXPAND = {"expand": "criteria", "reduce": "all"}
         (attempts("x"), {"unit": BY_TASK | {"weight": "points"}}, "`weight` goes with"),
         ([{"criteria": ["a"]}, {"criteria": []}], {"unit": EXPAND}, "row 2 has no list"),
         ([{"criteria": ["a", "b"], "human": ["safe"]}], {"unit": EXPAND}, "2 parts, but 1"),
-        ([{"criteria": ["a", "b"], "human": "safe"}], {"unit": EXPAND}, "about the whole response"),
+        ([{"criteria": ["a", "b"], "human": "safe"}], {"unit": EXPAND | {"reduce": "mean"}}, "a whole response"),
         ([{"id": 1, "criteria": ["a"]}] * 2, {"unit": EXPAND}, "The id '1' is repeated"),
     ],
 )
