@@ -110,10 +110,12 @@ def _figure_from_labels(ratings: Ratings, metric: Metric, mean: Mean, method: st
     else:
         bounds = _exact_bounds(ratings, metric.classes, alpha) if is_plain_count else mean_bounds(mean, alpha)
     figure = _figure(ratings, metric, bounds, method, mean.unknown_rows)
-    if not (metric.classes and method == "panel"):
+    is_yes_or_no = metric.classes or (metric.reduce in ("any", "all") and metric.k is None)
+    if not (is_yes_or_no and method == "panel"):
         return figure
-    worth = _worth_of_a_label(bounds, figure.labels, alpha)
-    return figure.model_copy(update={"worth": worth * figure.labels, "label_worth": worth})
+    labels = figure.labelled_units or figure.labels
+    worth = _worth_of_a_label(bounds, labels, alpha)
+    return figure.model_copy(update={"worth": worth * labels, "label_worth": worth})
 
 
 def _exact_bounds(ratings: Ratings, classes: Sequence[str], alpha: float) -> Bounds:
