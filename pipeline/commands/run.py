@@ -29,6 +29,7 @@ from pipeline.results import Claim, Results
 from pipeline.runner.analysing import compute_results
 from pipeline.runner.baseline import check_baseline_is_kept, load_baselines
 from pipeline.runner.config import Config, JudgeLike, JudgesLike, load_judges
+from pipeline.runner.criteria import failing_criteria
 from pipeline.runner.directory import (
     CORPORA,
     changed_files,
@@ -123,6 +124,7 @@ def _run(
         judged = judge_tasks(project, inputs, store, options)
         results = compute_results(inputs.config, judged.tasks, judged.facts, baselines)
 
+        include_text = inputs.config.report.include_text
         done = Run(
             results=results.model_copy(update={"claims": list(claims)}),
             config=config_as_used(judged, baselines),
@@ -130,6 +132,7 @@ def _run(
             manifest=make_manifest(project, directory, judged),
             directory=directory,
             config_file=project.config_file,
+            criteria={task.key: failing_criteria(task, include_text) for task in judged.tasks if results.complete},
         )
         save_data(stage.folder, done, judged.tasks, baselines)
         if preface:

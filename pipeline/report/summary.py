@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
+from pipeline.analysis.criteria import CriterionFailures
 from pipeline.analysis.settings import Gate, Rules
 from pipeline.core.hashing import file_stem
 from pipeline.core.manifest import JudgeDescription, Manifest
@@ -19,7 +21,7 @@ from pipeline.core.text import command_line, plural_of
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.report.blocks import Block
 from pipeline.report.explanations import labels_name
-from pipeline.report.units import Nouns, nouns_of, worded_metrics
+from pipeline.report.units import BATTLES, Nouns, nouns_of, worded_metrics
 from pipeline.report.wording import as_set
 from pipeline.results import CorpusResult, Figure, Results, RubricResults
 from pipeline.viewer.listing import Query, Show
@@ -29,6 +31,12 @@ class Report(Settings):
     include_text: bool = Field(
         True, description="`false` keeps the text of rows, replies and providers' errors out of every report."
     )
+
+
+class FailingCriterion(NamedTuple):
+    row_id: str  # of one row that has it
+    text: str | None  # None where the report leaves text out
+    counts: CriterionFailures
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class RunSummary:
     judges: Mapping[str, JudgeDescription]
     config_file: Path  # this and `directory` are for the commands that the report suggests
     directory: Path
+    criteria: Mapping[tuple[str, str], Sequence[FailingCriterion]]  # by rubric and corpus
     preface: Sequence[Block] = ()  # the blocks that a study adds
 
     @cached_property
@@ -90,9 +99,22 @@ class TaskSummary:
         """The shortest name that tells this task from the run's other tasks."""
         return ", on ".join(self._distinguishing.values()) or self.corpus
 
+    @property
+    def settings(self) -> CorpusSettings:
+        return self.run.corpora[self.corpus]
+
+    @property
+    def has_battles(self) -> bool:
+        return self.nouns == BATTLES
+
+    @property
+    def criteria(self) -> Sequence[FailingCriterion]:
+        """The criteria that fail most, the worst first."""
+        return self.run.criteria.get((self.rubric.name, self.corpus), ())
+
     @cached_property
     def metrics(self) -> Metrics:
-        return worded_metrics(self.rubric, self.run.corpora[self.corpus])
+        return worded_metrics(self.rubric, self.settings)
 
     @property
     def metric(self) -> Metric:
@@ -106,7 +128,7 @@ class TaskSummary:
 
     @property
     def nouns(self) -> Nouns:
-        return nouns_of(self.rubric, self.run.corpora[self.corpus])
+        return nouns_of(self.rubric, self.settings)
 
     @property
     def positives(self) -> str:

@@ -17,9 +17,14 @@ class Nouns(NamedTuple):
     row: str = "row"
 
 
+BATTLES = Nouns("battle", "battle")
+
+
 def nouns_of(rubric: Rubric, corpus: CorpusSettings) -> Nouns:
     """Name the units after their column, where its name is a word."""
     unit = corpus.unit
+    if corpus.columns.model_a and corpus.columns.model_b and rubric.answer.responses == 2:
+        return BATTLES
     if unit is None:
         return Nouns()
     own_columns = [column for column in unit.by or [EXPANDED_FROM] if column not in corpus.groupings]
@@ -63,3 +68,12 @@ def _worded(metric: Metric, rubric: Rubric, nouns: Nouns, is_weighted: bool) -> 
         title=f"Share of {units} with {which} {answer.counted}",
         phrase=("in ", f" of the {units}, {how_many} {among} {answer.are_counted}"),
     )
+
+
+def short_title(metric: Metric) -> str:
+    """Name a metric at the head of a column, beside the headline's."""
+    if metric.k is None:
+        return metric.title
+    if metric.higher_is_better:
+        return f"pass{'@' if metric.reduce == 'any' else '^'}{metric.k}"
+    return f"{str(metric.reduce).capitalize()} of {metric.k}"

@@ -1,7 +1,7 @@
 """A finished run: as the Python API returns it, and as it is read back from its directory."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from pipeline.report.answer import answer_of
 from pipeline.report.blocks import Answer, Block
 from pipeline.report.outline import first_evidence
 from pipeline.report.pages import notebook_html
-from pipeline.report.summary import RunSummary
+from pipeline.report.summary import FailingCriterion, RunSummary
 from pipeline.results import JudgeResult, Results
 from pipeline.runner.analysing import is_complete
 from pipeline.runner.config import Config
@@ -38,6 +38,7 @@ class Run:
         manifest: Calls, spend, versions and hashes.
         directory: The run directory, which holds `report.html`.
         config_file: The config file that the run was started from, if there was one.
+        criteria: By rubric and corpus, the criteria that fail most.
         preface: The blocks that a study adds to the report.
     """
 
@@ -47,6 +48,7 @@ class Run:
     manifest: Manifest
     directory: Path
     config_file: Path | None = None
+    criteria: Mapping[tuple[str, str], Sequence[FailingCriterion]] = field(default_factory=dict)
     preface: Sequence[Block] = ()
 
     @property
@@ -103,6 +105,7 @@ class Run:
             judges={judge.name: judge.describe(facts[judge.name].sent) for judge in self.config.judges},
             config_file=self.config_file or as_typed(self.directory / CONFIG),
             directory=as_typed(self.directory),
+            criteria=self.criteria,
             preface=self.preface,
         )
 
