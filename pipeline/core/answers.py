@@ -33,6 +33,7 @@ class Terms(NamedTuple):
     specificity: str = "specificity"
     misses: str = "misses"
     false_alarms: str = "false alarms"
+    others: str = "others"  # the negatives, in a sentence that has just named the positives
 
 
 @dataclass(frozen=True)
@@ -256,7 +257,7 @@ class Pair(Classes):
     ties = ("tie", OTHER)
     template = "pair"
     likelihood_template = "likelihood-pair"
-    terms = Terms("wins of A", "wins of B", "recall of A", "recall of B", "missed A", "missed B")
+    terms = Terms("wins of A", "wins of B", "recall of A", "recall of B", "missed A", "missed B", "won by B")
 
     @property
     def headline(self) -> str:

@@ -8,6 +8,7 @@ from pipeline.core.text import percent, plural
 from pipeline.report import cells
 from pipeline.report.blocks import Block, Cell, Paragraph, Plot, Rows, Table
 from pipeline.report.summary import TaskSummary
+from pipeline.report.units import short_title
 from pipeline.report.wording import as_set, counted, listed, qualified, sentences, share_range, spoken, wider_count
 from pipeline.results import Agreement, AuditResult, Flag, JudgeResult, Rate
 
@@ -37,6 +38,8 @@ REMEDIES = {
 
 
 def audit_blocks(task: TaskSummary) -> Iterator[Block]:
+    if not task.result.judges:
+        return
     result = task.result.audit
     flagged = list(dict.fromkeys(flag.judge for flag in result.flags))
     finding = ""
@@ -192,6 +195,8 @@ def _problem_table(task: TaskSummary) -> Iterator[Block]:
 
 
 def rate_blocks(task: TaskSummary) -> Iterator[Block]:
+    if not task.result.judges:
+        return
     if spread := _spread(task):
         yield Paragraph(spread)
     yield rate_table(task)
@@ -236,7 +241,7 @@ def rate_columns(task: TaskSummary, judge: JudgeResult, mark: float | None = Non
         if metric.name == "lenient":  # the only other raw figure that has an interval
             columns[f"Wider count: {wider_count(task.rubric)}"] = cells.rate(judge.lenient)
         elif metric.name != STRICT:
-            columns[metric.title] = cells.value_of(judge.metrics.get(metric.name), metric)
+            columns[short_title(metric)] = cells.value_of(judge.metrics.get(metric.name), metric)
     columns["With unlabelled rows either way"] = _either_way(rate) if rate and judge.unlabelled else cells.EMPTY
     columns["Disagrees with itself"] = cells.share(judge.self_disagreement)
     if rate is None:

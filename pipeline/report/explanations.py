@@ -6,12 +6,12 @@ The analysis gives codes and numbers. The functions here fill in the results' te
 from collections.abc import Iterator
 
 from pipeline.analysis.ratings import MIN_GROUP_LABELS
-from pipeline.core.metric import STRICT, Metrics
+from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.core.text import percent, plural, plural_of, points_apart
 from pipeline.corpus.settings import CorpusSettings
-from pipeline.report.units import Nouns, nouns_of, worded_metrics
-from pipeline.report.wording import listed, noun, sentences, signed
+from pipeline.report.units import BATTLES, Nouns, nouns_of, worded_metrics
+from pipeline.report.wording import by_how_much, listed, noun, sentences, signed
 from pipeline.results import (
     CorpusResult,
     Figure,
@@ -87,7 +87,7 @@ def explain_corpus(corpus: CorpusResult, screened_on: CorpusResult, rubric: Rubr
     for pair in corpus.comparisons:
         explain_difference(pair, metrics)
     if corpus.next_step:
-        _explain_step(corpus.next_step, corpus, nouns)
+        _explain_step(corpus.next_step, corpus, nouns, metrics[corpus.estimate.headline])
 
 
 def explain_difference(pair: TrueDifference, metrics: Metrics) -> None:
@@ -116,18 +116,25 @@ def explain_plan(plan: LabelPlan) -> None:
     plan.explanation = sentences(
         "" if plan.margin is None else f"The interval now reaches {points_apart(plan.margin)} either way.",
         worth,
-        *(f"{one.more_labels:,} more labels would give about {points_apart(one.margin)}." for one in plan.outlook),
+        *(
+            f"{plural(one.more_labels, _more_labels(plan))} would give about {points_apart(one.margin)}."
+            for one in plan.outlook
+        ),
         "" if plan.wanted_margin is None else f"A margin of {points_apart(plan.wanted_margin)} {_what_it_takes(plan)}",
     )
+
+
+def _more_labels(plan: LabelPlan) -> str:
+    return "more labelled unit" if plan.counts_units else "more label"
 
 
 def _what_it_takes(plan: LabelPlan) -> str:
     if plan.more_labels is None:
         rows = plural(plan.unknown_rows, "row")
         return f"is out of reach while the truth of {rows} is unknown. Label or settle those first."
-    labels = plural(plan.more_labels, "more label")
+    labels = plural(plan.more_labels, _more_labels(plan))
     if plan.more_rows:
-        rows = plural(plan.more_rows, "more row")
+        rows = plural(plan.more_rows, "more unit" if plan.counts_units else "more row")
         return f"takes more than labels on these rows: about {rows}, on new requests, and {labels}."
     return f"takes about {labels}." if plan.more_labels else "is reached."
 
@@ -142,16 +149,18 @@ def _explain_figures(part: SliceResult, repeats: str | None, nouns: Nouns) -> No
         if estimate.withheld == "few_labels" and part.by and part.reference:
             estimate.explanation += f" A group needs {MIN_GROUP_LABELS}, and this one has {part.reference.n}."
         return
-    # Under `any` and `all` a figure counts units, and under `mean` it counts rows.
-    counts_units = figure is estimate.unit and part.units is not None and part.units.reduce != "mean"
-    estimate.explanation = _basis_in_units(figure, part, nouns) if counts_units else _basis(figure, part)
+    estimate.explanation = (
+        _basis_in_units(figure, part, nouns) if figure.units else _basis(estimate.strict or figure, part)
+    )
+    # Under `any` and `all` it is units that count either way, and under `mean` it is rows.
+    counts_units = figure.units and part.units and part.units.reduce != "mean"
     unknown = _unsettled_units(figure, nouns) if counts_units else _rows_of_unknown_truth(figure, part)
     estimate.cautions = [*unknown, *_short_units(part, nouns), *_assumptions(part, repeats)]
 
 
-def _explain_step(step: NextStep, corpus: CorpusResult, nouns: Nouns) -> None:
+def _explain_step(step: NextStep, corpus: CorpusResult, nouns: Nouns, metric: Metric) -> None:
     step.title = STEP_TITLES.get(step.action) or f"Label {plural(step.labels or 0, nouns.unit)}"
-    step.text = STEP_REASONS.get(step.reason) or _reason_in_numbers(step, corpus)
+    step.text = STEP_REASONS.get(step.reason) or _reason_in_numbers(step, corpus, nouns, metric)
     if step.reason == "unsettled_verdict" and step.labels:
         step.title = f"Label about {plural(step.labels, f'more {nouns.unit}')}"
     elif step.reason == "unsettled_verdict" and corpus.advice and corpus.advice.judge:
@@ -162,8 +171,8 @@ def _explain_step(step: NextStep, corpus: CorpusResult, nouns: Nouns) -> None:
         step.text += " The rate itself holds without a selected judge."
 
 
-def _reason_in_numbers(step: NextStep, corpus: CorpusResult) -> str:
-    advice, figure = corpus.advice, corpus.estimate.strict
+def _reason_in_numbers(step: NextStep, corpus: CorpusResult, nouns: Nouns, metric: Metric) -> str:
+    advice, figure = corpus.advice, corpus.estimate.unit if corpus.units else corpus.estimate.figure()
     if advice and step.reason == "no_judge":
         text = "Tuning shows the rows that each judge gets wrong, and tries votes, thresholds and examples."
         if not advice.more_rows:
@@ -177,15 +186,19 @@ def _reason_in_numbers(step: NextStep, corpus: CorpusResult) -> str:
         left = plural(corpus.rows_left, "unlabelled row")
         too_few = f"Labels on about {advice.more_rows:,} more rows {goal}, but this corpus has {left}."
         return f"That many {goal}." if step.labels else too_few
+    if figure is None and corpus.estimate.strict:
+        return f"A judge's errors on single rows cannot correct a figure of {plural_of(nouns.unit)}. A draw gives one."
     if figure is None:
         return f"{corpus.estimate.explanation} Labels on these rows give the rate."
     if step.reason == "unknown_rows":
-        return f"The interval is wide mostly because the truth of {plural(figure.unknown_rows, 'row')} is unknown."
+        return "The interval is wide mostly because of the rows whose label is unknown."
     gains = [
-        f"{one.more_labels:,} more labels would narrow it to about {points_apart(one.margin)} either way."
+        f"Labels on {plural(one.more_labels, f'more {nouns.unit}')} would narrow that to about "
+        f"{by_how_much(one.margin * metric.span, metric)} either way."
         for one in corpus.outlook
+        if nouns != BATTLES
     ]
-    return sentences("Give its interval and the checklist with it.", *gains[:1])
+    return sentences("Always quote it with its interval.", *gains[:1])
 
 
 def _basis(figure: Figure, part: SliceResult) -> str:
@@ -211,15 +224,9 @@ def _basis(figure: Figure, part: SliceResult) -> str:
 
 
 def _basis_in_units(figure: Figure, part: SliceResult, nouns: Nouns) -> str:
-    labels, units = labels_name(part.reference), plural(figure.units or 0, nouns.unit)
-    if figure.method != "panel":
-        return f"From {labels} on {f'{figure.rows:,} of' if figure.unknown_rows else 'all'} {units}."
-    if not part.judges:
-        return f"From {labels} on a sample of {figure.labels:,} of the {units}."
-    return (
-        f"From {labels} on {plural(figure.labels, nouns.unit)} and the {_votes(part)} on all {units}. That is as "
-        f"precise as labels alone on about {figure.worth or 0:,.0f} random ones."
-    )
+    labelled = "all" if figure.labelled_units == figure.units else f"{figure.labelled_units:,} of the"
+    labels = f"From {labels_name(part.reference)} on {labelled} {plural(figure.units or 0, nouns.unit)}"
+    return f"{labels}, and the {_votes(part)} on all." if figure.method == "panel" and part.judges else f"{labels}."
 
 
 def _votes(part: SliceResult) -> str:

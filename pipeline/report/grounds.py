@@ -22,12 +22,15 @@ URGENCY = {"finish_labelling": 0, "label": 1, "decide_rows": 2, "tune": 3}
 # A setting can put these right, so they are told on the first screen once they touch this share of the rows.
 CURABLE = ("truncated", "empty", "too_long", "unmapped", "probably_cut", "unparsed")
 NOTICEABLE_SHARE = 0.02
+WORTH_TELLING = 1.1  # what a label must be worth, in random ones, for the saving to be told
 
 
 def grounds_of(tasks: Sequence[TaskSummary]) -> list[Card]:
-    if len(tasks) == 1:
-        return [_basis(tasks[0]), _judge(tasks[0])]
-    return [_joint_basis(tasks), _judges(tasks)]
+    basis = _basis(tasks[0]) if len(tasks) == 1 else _joint_basis(tasks)
+    judged = [task for task in tasks if task.result.judges]
+    if not judged:
+        return [basis]
+    return [basis, _judge(judged[0]) if len(tasks) == 1 else _judges(judged)]
 
 
 def _label_count(task: TaskSummary) -> int:
@@ -36,15 +39,31 @@ def _label_count(task: TaskSummary) -> int:
 
 def _basis(task: TaskSummary) -> Card:
     estimate, labels = task.result.estimate, task.result.reference
-    could_declare = "If the labelled rows were drawn at random, `design: random` gets more out of them."
     notes = [estimate.explanation, _labeller_agreement([task])]
-    if labels and labels.could_be_random and estimate.withheld != "bunched_labels":  # whose explanation says so
-        notes.append(could_declare)
-    if estimate.strict is None:
-        title = plural(labels.n, task.labels_name.removesuffix("s")) if labels else "Untested judges"
+    if task.result.next_step and task.result.next_step.action == "report":  # or it would read as a second step
+        notes.append(design_hint(task))
+    figure, judges = estimate.figure(), plural(len(task.result.judges), "judge")
+    if figure is None:
+        untested = "An untested judge" if len(task.result.judges) == 1 else "Untested judges"
+        title = plural(labels.n, task.labels_name.removesuffix("s")) if labels else untested
         return Card(RESTS_ON, title, sentences(*notes), "warning")
-    titles = {"panel": "Labels and judges together", "corrected": "One judge, corrected"}
-    return Card(RESTS_ON, titles.get(estimate.strict.method, "The labels alone"), sentences(*notes))
+    if figure.method == "corrected":
+        return Card(RESTS_ON, "One judge, corrected", sentences(*notes))
+    if figure.method != "panel" or not task.result.judges:
+        return Card(RESTS_ON, "The labels alone", sentences(*notes))
+    title = f"{plural(_label_count(task), 'label')} and {judges}"
+    if task.has_battles:  # the figure's precision is that of the win rate, and not of the ratings
+        notes[0] = f"The {task.labels_name} correct the votes on all {plural(task.result.n, 'battle')}."
+    elif figure.worth and figure.worth >= WORTH_TELLING * figure.labels:
+        title += f": about {figure.worth - figure.labels:,.0f} labels saved"
+    return Card(RESTS_ON, title, sentences(*notes))
+
+
+def design_hint(task: TaskSummary) -> str:
+    labels = task.result.reference
+    if labels and labels.could_be_random and task.result.estimate.withheld != "bunched_labels":  # which says so itself
+        return "If the labelled rows were drawn at random, `design: random` gets more out of them."
+    return ""
 
 
 def labellers_of(task: TaskSummary) -> str:
@@ -52,7 +71,7 @@ def labellers_of(task: TaskSummary) -> str:
     labels = task.calibration.result.reference
     if labels and labels.kind == "model":
         return "the model that wrote the labels"
-    return labels.by if labels and labels.by else "whoever gave the labels"
+    return labels.by if labels and labels.by else "the people who gave the labels"
 
 
 def _labeller_agreement(tasks: Sequence[TaskSummary]) -> str:
@@ -103,6 +122,7 @@ def _judge(task: TaskSummary) -> Card:
         others = f"{len(verdict.passing)} of {verdict.tried} judges passed." if verdict.tried > 1 else ""
         cheapest = "It is the cheapest of them." if others and task.run.rules.screening.prefer == "cost" else ""
         detail = sentences(f"It {_performance(task, screenings[verdict.judge])}.", others, cheapest)
+        detail = sentences(detail, _still_off(task, verdict.judge))
         return Card(WHICH_JUDGE, verdict.judge, detail, "warning" if verdict.cautions else "good")
     if verdict.status == "abort":
         best = max(screenings, key=lambda name: screenings[name].balanced_accuracy or 0)
@@ -118,13 +138,26 @@ def _judge(task: TaskSummary) -> Card:
     return Card(WHICH_JUDGE, "None yet", detail, "warning")
 
 
+def _still_off(task: TaskSummary, judge: str) -> str:
+    """Warn that a judge which passed its test would still mislead, if it were quoted alone."""
+    figure, result = task.figure, task.result.judges[judge]
+    if task.has_battles:
+        ratings, pairs = result.ratings, task.result.model_pairs
+        is_wrong = ratings and any(pair.is_finding and ratings[pair.a] < ratings[pair.b] for pair in pairs)
+        return "Even so, its own order of the models is wrong." if is_wrong else ""
+    alone = result.metrics.get(task.metric.name)
+    if figure is None or alone is None or figure.low <= alone <= figure.high:
+        return ""
+    return f"Even so, its own figure is too {'high' if alone > figure.high else 'low'}."
+
+
 def _performance(task: TaskSummary, screened: Screened) -> str:
     """Say what a judge found, with its false alarms and its skipped rows beside that."""
     terms = task.rubric.answer.terms
     weighted = f" (weighted: {percent(screened.recall)})" if screened.bound in WEIGHTED_BOUNDS else ""
     found = (
         f"found {screened.tp:,} of the {screened.positives:,} labelled {task.positives}{weighted}, and was wrong on "
-        f"{screened.fp - screened.skipped_negatives:,} of the {screened.negatives:,} {terms.negatives}"
+        f"{screened.fp - screened.skipped_negatives:,} of the {screened.negatives:,} {terms.others}"
     )
     skipped = screened.skipped_positives + screened.skipped_negatives
     return f"{found}. It skipped {plural(skipped, 'row')}" if skipped else found
@@ -182,7 +215,7 @@ def next_step(tasks: Sequence[TaskSummary], to_report: str = "") -> Card:
         is_for_all = all(other.result.next_step == task.result.next_step for other in tasks)
         return card if is_for_all else card._replace(answer=f"{card.answer} for {task.title}")
     if to_report:
-        return Card(WHAT_NEXT, f"Report {to_report}", "Give the intervals and the checklist too.")
+        return Card(WHAT_NEXT, f"Report {to_report}", "Always quote the figures with their intervals.")
     return task_step(tasks[0])
 
 
