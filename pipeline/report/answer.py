@@ -8,6 +8,7 @@ from pipeline.report.blocks import Answer, Card
 from pipeline.report.gate import gate_answer
 from pipeline.report.grounds import WHAT_NEXT
 from pipeline.report.headlines import ranking_answer, rate_answer, rates_answer
+from pipeline.report.leaderboard import leaderboard_answer
 from pipeline.report.monitor import monitor_answer
 from pipeline.report.summary import RunSummary
 from pipeline.report.wording import listed, sentences
@@ -26,6 +27,7 @@ def answer_of(run: RunSummary) -> Answer:
         _unfinished_answer,
         monitor_answer,
         gate_answer,
+        leaderboard_answer,
         ranking_answer,
         rate_answer,
         rates_answer,
