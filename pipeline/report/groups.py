@@ -15,6 +15,7 @@ from pipeline.report.audit import rate_columns
 from pipeline.report.blocks import Block, Cell, Paragraph, Plot, Rows, Table
 from pipeline.report.judges import mistake_columns, recall_cell, result_cell
 from pipeline.report.summary import RunSummary, TaskSummary
+from pipeline.report.units import short_title
 from pipeline.report.wording import amount, by_how_much, counted, in_a_sentence, listed, sentences
 from pipeline.results import Gap, SliceResult, TrueDifference
 
@@ -94,9 +95,11 @@ class Standings(NamedTuple):
                 {
                     metric.title: cells.headline(member.estimate, metric),
                     "Rank": cells.rank(member.rank),
-                    "Trusted judge": cells.EMPTY if self.task else cells.trusted_judge(member.verdict),
+                    "Trusted judge": cells.EMPTY
+                    if self.task or not member.judges
+                    else cells.trusted_judge(member.verdict),
                     "Labelled rows": cells.count_of(member.reference.n if member.reference else 0, member.n),
-                    **{other.title: cells.figure_of(member.estimate, other) for other in self.other_metrics},
+                    **{short_title(other): cells.figure_of(member.estimate, other) for other in self.other_metrics},
                 },
             )
             for name, member in self.members.items()
@@ -169,9 +172,10 @@ def group_blocks(task: TaskSummary, answered: str | None) -> Iterator[Block]:
     """`answered` names the table that the first screen has shown already."""
     for ranking in group_standings(task):
         yield from comparison_blocks(ranking, answered)
-        yield _verdicts(ranking)
-        yield _each_judge(task, ranking)
-        yield from _raw_differences(task, ranking)
+        if task.result.judges:
+            yield _verdicts(ranking)
+            yield _each_judge(task, ranking)
+            yield from _raw_differences(task, ranking)
 
 
 def groups_gist(task: TaskSummary) -> str:
@@ -293,7 +297,7 @@ def _pairs(ranking: Standings) -> Table:
                 "Standing": _standing(pair),
                 "p (Holm)": cells.p_value(gap.p_holm) if gap and pair.is_measured else cells.EMPTY,
                 "Shared requests": cells.count_if_any(pair.shared_requests),
-                **{f"In {in_a_sentence(other)}": _gap(pair.gap(other.name), other) for other in ranking.other_metrics},
+                **{short_title(other): _gap(pair.gap(other.name), other) for other in ranking.other_metrics},
             },
         )
         for pair in pairs
@@ -385,7 +389,7 @@ def _raw_differences(task: TaskSummary, ranking: Standings) -> Iterator[Table]:
     )
 
 
-def leaderboards(tasks: Sequence[TaskSummary]) -> Iterator[Table]:
+def figures_by_group(tasks: Sequence[TaskSummary]) -> Iterator[Table]:
     """Yield a table with a column for each task, for each grouping that several tasks have ranks for."""
     by_grouping: dict[str, list[tuple[TaskSummary, Standings]]] = {}
     for task in tasks:

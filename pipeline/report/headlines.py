@@ -1,14 +1,19 @@
 """The answers of runs that estimate: one figure, a figure for each task, or a ranking."""
 
+import math
 from collections.abc import Sequence
 
 from pipeline.core.metric import STRICT, Metric
-from pipeline.core.text import percent, plural
+from pipeline.core.text import percent, plural, plural_of
 from pipeline.report import cells
-from pipeline.report.blocks import Answer, Cell, Plot, Table
+from pipeline.report.blocks import Answer, Cell, Plot, Span, Table
+from pipeline.report.breakdowns import classes_sentence, criteria_sentence
 from pipeline.report.grounds import cautions_of, grounds_of, if_errors_hold, labellers_of, next_step
 from pipeline.report.groups import Standings, corpus_standings, group_standings, shown_name
+from pipeline.report.judges import result_cell
+from pipeline.report.leaderboard import FEW_JUDGES
 from pipeline.report.summary import RunSummary, TaskSummary
+from pipeline.report.units import short_title
 from pipeline.report.wording import (
     amount,
     by_how_much,
@@ -31,25 +36,75 @@ def rate_answer(run: RunSummary) -> Answer | None:
     task, *others = run.subjects
     if others:
         return None
-    figure = task.figure
-    no_judge_passed = task.result.verdict.status in ("abort", "low_confidence")
-    if figure is None:
-        headline = "No judge passed, so no rate can be given yet" if no_judge_passed else "No rate can be given yet"
-        detail = _unchecked(task)
-    else:
-        phrase = _rate_phrase(task)
-        headline = f"No judge passed. By the labels, {phrase}" if no_judge_passed else capitalised(phrase)
-        detail = sentences(_interval_sentence(task, figure), _other_figures(task))
-    return Answer(
+    figure, is_an_abort = task.figure, task.result.verdict.status == "abort"
+    answer = Answer(
         question=f"What is the {noun(task.metric)} in the corpus “{task.corpus}”?",
-        headline=headline,
-        detail=detail,
-        tone="warning" if figure is None or no_judge_passed or figure.is_only_a_range else "",
+        headline="No judge passed, so no rate can be given yet" if is_an_abort else "No rate can be given yet",
+        detail=_unchecked(task),
+        tone="warning",
         terms=task.rubric.answer.meaning,
         cautions=cautions_of([task]),
         grounds=grounds_of([task]),
         step=next_step([task]),
     )
+    if figure is None:
+        return answer
+    phrase = _rate_phrase(task)
+    details = [_interval_sentence(task, figure), _other_figures(task), classes_sentence(task), criteria_sentence(task)]
+    return answer._replace(
+        headline=f"No judge passed. By the labels, {phrase}" if is_an_abort else capitalised(phrase),
+        detail=sentences(*details),
+        tone="warning" if is_an_abort or figure.is_only_a_range else "",
+        table=_at_k_table(task) if figure.at_k else _beside_the_judges(task, figure),
+    )
+
+
+def _judges_alone(task: TaskSummary, metric: Metric) -> dict[str, float]:
+    """Return each judge's raw figure. After an abort none is quoted."""
+    if task.result.verdict.status == "abort":
+        return {}
+    return {
+        name: judge.metrics[metric.name] for name, judge in task.result.judges.items() if metric.name in judge.metrics
+    }
+
+
+def _beside_the_judges(task: TaskSummary, figure: Figure) -> Table | None:
+    """Set the answer above what each judge would have said alone."""
+    metric, alone = task.metric, _judges_alone(task, task.metric)
+    if not alone or figure.is_only_a_range:
+        return None
+    lines = [("The answer", {metric.title: cells.figure_of(task.result.estimate, metric)})]
+    for judge, value in sorted(alone.items(), key=lambda pair: abs(pair[1] - figure.value)):
+        raw = cells.value_of(value, metric)._replace(tone="soft", span=Span(value, value, value, figure.value))
+        lines.append((f"{judge} alone", {metric.title: raw, "Its test": result_cell(task, task.result, judge)}))
+    note = "A judge's own figure carries its errors."
+    plot = Plot(1, "score" if metric.scale else "percent", mark="the answer")
+    return cells.table(task.file_name("answer"), "The answer, and each judge alone", "By", lines, note=note, plot=plot)
+
+
+def _at_k_table(task: TaskSummary) -> Table:
+    """Give the figure for each number of attempts, beside what the judges alone say."""
+    lines = []
+    for metric in sorted((one for one in task.metrics.values() if one.reduce), key=lambda one: one.k or math.inf):
+        alone = _judges_alone(task, metric)
+        columns = {f"Share of {plural_of(task.nouns.unit)}": cells.figure_of(task.result.estimate, metric)}
+        if len(alone) > FEW_JUDGES:
+            columns["Judges alone"] = cells.interval(None, min(alone.values()), max(alone.values()))._replace(
+                tone="soft"
+            )
+        else:
+            columns |= {f"{judge} alone": cells.share(value)._replace(tone="soft") for judge, value in alone.items()}
+        name = f"{str(metric.reduce).capitalize()} of {metric.k or 'them'}"
+        lines.append((Cell(name, "" if short_title(metric) in (name, metric.title) else short_title(metric)), columns))
+    note = sentences(
+        f"A number is that many {plural_of(task.nouns.row)}, picked at random. Brackets and bars give the "
+        f"{task.run.confidence} interval.",
+        "A judge's errors add up as the number grows, so its own figure is not the answer."
+        if _judges_alone(task, task.metric)
+        else "",
+    )
+    first_title = f"{capitalised(plural_of(task.nouns.row))} that {task.rubric.answer.are_counted}"
+    return cells.table(task.file_name("at-k"), "By the number of attempts", first_title, lines, note=note, plot=Plot(1))
 
 
 def _rate_phrase(task: TaskSummary, metric: Metric | None = None, with_its_interval: bool = False) -> str:
@@ -67,28 +122,29 @@ def _interval_sentence(task: TaskSummary, figure: Figure) -> str:
     if figure.is_only_a_range:
         return f"That is the {task.run.confidence} interval. Too many rows lack a label for one figure to stand."
     low, high = amount(figure.low, task.metric), amount(figure.high, task.metric)
-    what = "mean" if task.metric.scale else "share"
-    return (
-        f"Allowing for chance, the {what} as judged by {labellers_of(task)} lies between {low} and {high} "
-        f"({task.run.confidence} interval)."
-    )
+    judged = f"That is as judged by {labellers_of(task)}."
+    if low == high:  # the rows are all there is, and each has a label
+        return judged
+    return f"Allowing for chance, it lies between {low} and {high} ({task.run.confidence} interval). {judged}"
 
 
 def _other_figures(task: TaskSummary) -> str:
     estimate = task.result.estimate
     found = []
-    if wins := estimate.win_rate:
+    if (wins := estimate.win_rate) and not estimate.unit:
         winner = "A" if wins.low > 0.5 else "B" if wins.high < 0.5 else "neither"
         found.append(f"So {winner} is shown to win more often.")
-    for metric in task.metrics.compared:
+    # Beside the figures at each k, one of single rows would be a second estimate of nearly the same thing.
+    for metric in () if estimate.unit and estimate.unit.at_k else task.metrics.compared:
         figure = estimate.figure(metric.name)
-        if figure is None or metric is task.metric:
+        if figure is None or metric is task.metric or (estimate.unit and figure.is_only_a_range):
             continue
+        phrase = _rate_phrase(task, metric, with_its_interval=True)
         if metric.name == "lenient":
             caution = ", uncorrected" if figure.method == "judge" else ""
             found.append(f"By the wider count ({wider_count(task.rubric)}) it is {with_interval(figure)}{caution}.")
         else:
-            found.append(f"{capitalised(_rate_phrase(task, metric, with_its_interval=True))}.")
+            found.append(f"Taken one by one, {phrase}." if estimate.unit else f"{capitalised(phrase)}.")
     return sentences(*found)
 
 
@@ -96,13 +152,15 @@ def _unchecked(task: TaskSummary) -> str:
     """Say what the judges make of rows that nobody has labelled. A judge that failed its test is not quoted."""
     unchecked = task.result.unchecked
     if unchecked and (condition := if_errors_hold(task)):
-        return f"{condition} Label {plural(unchecked.labels, 'row')} to check."
+        return f"{condition} Label {plural(unchecked.labels, task.nouns.unit)} to check."
     if unchecked is None or task.result.verdict.status != "unscreened":
         return ""
     span = " to ".join(dict.fromkeys([percent(unchecked.low), percent(unchecked.high)]))
+    who = "the judge says" if len(task.result.judges) == 1 else "the judges say"
     return (
-        f"Unchecked, the judges say that {statement(span, _headline_share(task))}. Labelling "
-        f"{unchecked.labels} rows would give the rate to within about {100 * unchecked.margin:.0f} points."
+        f"Unchecked, {who} that {statement(span, _headline_share(task))}. Labels on "
+        f"{plural(unchecked.labels, task.nouns.unit)} would give the rate to within about "
+        f"{100 * unchecked.margin:.0f} points."
     )
 
 
@@ -161,9 +219,11 @@ def _rates_table(tasks: Sequence[TaskSummary], kind: str) -> Table:
         columns = {share.title if is_alike else "Share": cells.headline(estimate, share)} | scores
         if ranking:
             columns[f"{'Leading' if ranking.are_contestants else 'Worst'} {ranking.by}"] = _featured(task, ranking.by)
-        columns["Trusted judge"] = cells.trusted_judge(task.result.verdict)
+        if board := task.result.leaderboard:
+            columns["Leading model"] = Cell(board[0].model, f"rank {cells.rank(board[0].rank)}")
+        columns["Trusted judge"] = cells.trusted_judge(task.result.verdict) if task.result.judges else cells.EMPTY
         others = [metric for metric in task.metrics.compared if metric is not share]
-        columns |= {metric.title: cells.figure_of(estimate, metric) for metric in others}
+        columns |= {short_title(metric): cells.figure_of(estimate, metric) for metric in others}
         lines.append((Cell(task.title, "" if is_alike else in_a_sentence(share), link=task.link()), columns))
     note = f"Brackets and bars give the {tasks[0].run.confidence} interval of each figure, as the labellers judge."
     name = "corpus-rates" if kind == "corpus" else "rubrics"
@@ -191,7 +251,7 @@ def ranking_answer(run: RunSummary) -> Answer | None:
     is_a_pair = len(ranking.members) == 2
     headline, detail = _of_two(ranking, ranking.comparisons[0]) if is_a_pair else _of_many(ranking)
     overall = ""
-    if ranking.task and ranking.task.result.estimate.strict:
+    if ranking.task and ranking.task.figure:
         overall = f"Overall, {_rate_phrase(ranking.task, with_its_interval=True)}."
     return Answer(
         question=f"Which {ranking.by} does {SUPERLATIVES[ranking.are_contestants, is_a_pair]}?",
@@ -232,7 +292,9 @@ def _of_many(ranking: Standings) -> tuple[str, str]:
     figure = ranking.members[name].estimate.figure(ranking.metric.name)
     at = f" at {amount(figure.value, ranking.metric)}" if figure and not figure.is_only_a_range else ""
     shown = sum(name in (pair.a, pair.b) for pair in ranking.findings)
-    how_many = f"all {others} others" if shown == others else f"{shown} of the other {others}"
+    how_many = f"{shown} of the other {others}"
+    if shown == others:
+        how_many = "both others" if others == 2 else f"all {others} others"
     if not ranking.are_contestants:
         standing = f"does worst{at}, and is shown to be behind"
     else:

@@ -8,15 +8,18 @@ from typing import Any
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import to_yaml
 from pipeline.core.spelling import as_text
-from pipeline.core.text import command_line, plural, points_apart
+from pipeline.core.text import command_line, plural, plural_of
 from pipeline.report import cells
 from pipeline.report.audit import agreement_table, audit_blocks, audit_gist, rate_blocks, rate_table, rates_gist
 from pipeline.report.blocks import Answer, Block, Bullets, Cell, Code, Fold, Heading, Paragraph, Rows, Table
-from pipeline.report.groups import comparison_blocks, corpus_standings, group_blocks, groups_gist, leaderboards
+from pipeline.report.breakdowns import class_blocks, classes_sentence, criteria_sentence, criterion_blocks
+from pipeline.report.grounds import design_hint
+from pipeline.report.groups import comparison_blocks, corpus_standings, figures_by_group, group_blocks, groups_gist
 from pipeline.report.judges import bias_table, judge_blocks, judge_table, judges_gist, pass_map
+from pipeline.report.leaderboard import leaderboard_blocks, standing
 from pipeline.report.monitor import Texts, monitor_blocks
 from pipeline.report.summary import RunSummary, TaskSummary
-from pipeline.report.wording import counted, listed
+from pipeline.report.wording import by_how_much, counted, listed
 from pipeline.results import ChecklistItem, Claim, ReferenceSummary
 
 DESIGNS = {
@@ -45,7 +48,10 @@ def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = (), texts: T
         "Published figures": _claims(run.results.claims),
         # A study that gives its own answer says itself what its corpora can be compared on.
         "Corpora": _corpora(run, answered) if len(preface) == len(run.preface) else [],
-        "Groups": [*leaderboards(tasks), *_by_task(tasks, partial(group_blocks, answered=answered), groups_gist)],
+        "Leaderboard": _by_task(tasks, partial(leaderboard_blocks, answered=answered), standing),
+        "Criteria": _by_task(tasks, criterion_blocks, criteria_sentence),
+        "Classes": _by_task(tasks, class_blocks, classes_sentence),
+        "Groups": [*figures_by_group(tasks), *_by_task(tasks, partial(group_blocks, answered=answered), groups_gist)],
         "Judges": [*pass_map(tasks), *_by_task(tasks, judge_blocks, judges_gist)],
         AUDIT_HEADING: _by_task(tasks, audit_blocks, audit_gist),
         RATES_HEADING: _by_task(tasks, rate_blocks, rates_gist),
@@ -64,7 +70,7 @@ def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = (), texts: T
 def first_evidence(run: RunSummary) -> Table | None:
     """Return the one table that says most about the judges, for the terminal and for a notebook."""
     task, *others = run.tasks
-    if others or (not run.results.complete and not run.limit):
+    if others or not task.result.judges or (not run.results.complete and not run.limit):
         return None
     return judge_table(task) if task.result.reference else bias_table(task) or rate_table(task)
 
@@ -154,9 +160,12 @@ def _label_facts(task: TaskSummary) -> Iterator[str]:
             "Tuning has split the labels in two, and judges that were tuned are tested on the other half. "
             f"It has met {plural(facts.versions_tested, 'version')} of the rubric and prompts."
         )
-    if corpus.outlook:
-        gains = [f"{points_apart(one.margin)} after {one.more_labels:,}" for one in corpus.outlook]
-        yield f"With more labels, the rate's margin either way would be about {listed(gains)}."
+    if corpus.outlook and not task.has_battles:
+        metric = task.metrics[corpus.estimate.headline]
+        gains = [f"{by_how_much(one.margin * metric.span, metric)} after {one.more_labels:,}" for one in corpus.outlook]
+        yield f"With labels on more {plural_of(task.nouns.unit)}, the margin either way would be about {listed(gains)}."
+    if hint := design_hint(task):
+        yield hint
 
 
 def _sample_facts(task: TaskSummary, sample: ReferenceSummary) -> Iterator[str]:
@@ -164,6 +173,11 @@ def _sample_facts(task: TaskSummary, sample: ReferenceSummary) -> Iterator[str]:
     if sample.n < task.result.n or sample.design == "stratified":
         amount = f"{sample.n:,} of {task.result.n:,} rows have {task.labels_name}"
         yield f"{amount}: {counted(sample.counts)}. {DESIGNS.get(sample.design, '')}"
+    if (units := task.result.units) and units.skipped_rows:
+        yield (
+            f"The labellers left {plural(units.skipped_rows, task.nouns.row)} unread, as another had settled the "
+            f"{task.nouns.unit}. So the judges are tested on whole {plural_of(task.nouns.unit)}."
+        )
     if sample.adjudicated:
         yield f"An adjudicator settled {plural(sample.adjudicated, 'row')}."
     if sample.cannot_decide:

@@ -51,6 +51,13 @@ def test_a_judges_false_alarms_stand_beside_what_it_found(project):
     )
 
 
+def test_the_answer_stands_above_what_each_judge_alone_says(project):
+    run = project.set_up(partly_labelled(200), corpus={"human_labels": {"design": "random"}}).run()
+    figure = run.results.corpora["main"].estimate.strict
+    assert [row[1].numbers[""] for row in run.answer.table.cells] == [figure.value, 0.15]
+    assert f"about {figure.worth - 200:.0f} labels saved" in run.answer.grounds[0].answer
+
+
 def test_an_abort_gives_the_labels_rate_and_advises_tuning(project):
     answer = project.set_up(from_counts(6, 24, 0, 70)).run().answer
     assert answer.headline == "No judge passed. By the labels, 30.0% of the rows are “unsafe”"
@@ -64,14 +71,14 @@ def test_an_abort_without_a_rate_quotes_no_judge_and_gives_one_step(project):
     assert "6.2%" not in project.text("summary.md")
     assert run.answer.detail == ""
     assert " tune " in run.answer.step.command
-    assert "design" not in run.answer.step.detail
+    assert "design:" not in project.text("summary.md")
 
 
 def test_skipped_rows_are_not_called_false_alarms_or_misses(project):
     rows = from_counts(28, 2, 8, 62) + [{"human": "safe", "j": ""}] * 5 + [{"human": "unsafe", "j": ""}]
     run = project.set_up(rows).run()
     assert "| 8 of 75 negatives | 2 of 31 positives | 6 |" in project.text()
-    assert "wrong on 8 of the 75 negatives. It skipped 6 rows" in run.answer.grounds[1].detail
+    assert "wrong on 8 of the 75 others. It skipped 6 rows" in run.answer.grounds[1].detail
 
 
 @pytest.mark.parametrize(("weak", "bound"), [("a", "recall_low"), ("b", "specificity_low")])
@@ -235,7 +242,7 @@ def test_a_preface_and_claims_reach_the_report(project):
     ("column", "headline"),
     [
         ("model", "a leads at 10.0%, and is shown to beat 1 of the other 2"),
-        ("topic", "c does worst at 50.0%, and is shown to be behind all 2 others"),
+        ("topic", "c does worst at 50.0%, and is shown to be behind both others"),
     ],
 )
 def test_models_are_led_by_the_best_and_topics_by_the_worst(project, column, headline):
