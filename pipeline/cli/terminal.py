@@ -46,6 +46,8 @@ def show(blocks: Iterable[Block]) -> None:
         lines = []
         if isinstance(block, Table):
             lines = [Text(), *_rendered(_grid(block, len(block.header)), console.width), Text()]
+        elif isinstance(block, Answer):
+            lines = _layout(block, None, console.width, 0, len(block.cautions), explained=True)
         elif isinstance(block, Heading):
             lines = [Text(printable(f"\n{block.text}"), "bold underline")]
         elif isinstance(block, Paragraph):

@@ -4,48 +4,84 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.core.spelling import as_text
-from pipeline.core.text import NOTHING, percent, points
+from pipeline.core.text import NOTHING, as_typed, command_line, percent, points
 from pipeline.report import cells
-from pipeline.report.blocks import Block, Bullets, Cell, Chart, Heading, Paragraph, Table
-from pipeline.report.charts import time_chart
-from pipeline.results import Comparison, History, JudgeChange, PastRun
+from pipeline.report.blocks import Answer, Block, Bullets, Card, Cell, Chart, Heading, Paragraph, Table
+from pipeline.report.charts import TrendPoint, trend_chart
+from pipeline.report.grounds import WHAT_NEXT
+from pipeline.report.wording import sentences
+from pipeline.results import Comparison, History, JudgeChange, PastRun, Series
 
 GATE_TONES = {"fail": "bad", "inconclusive": "warning"}
+GATE_OUTCOMES = {"pass": "passed", "fail": "failed", "inconclusive": "was inconclusive"}
 MAX_FLIPS, MAX_SETTING_CHARS = 15, 200
 
 
 def history_blocks(history: History) -> Iterator[Block]:
-    """Yield a chart and a table for each corpus and rubric."""
+    """Yield what the latest run said, and a chart and a table for each corpus and rubric."""
+    yield _latest(history)
     for series in history.series:
-        title, latest = f"{series.rubric}, on {series.corpus}", series.runs[-1]
-        yield Heading(title)
+        yield Heading(f"{series.rubric}, on {series.corpus}")
         yield from (Paragraph(note.text, "warning") for note in series.cautions)
-        # The chart has one axis, so it leaves out a run whose headline was another metric.
-        figures = [
-            (run.created[:10], _headline(run) if run.metric == latest.metric else cells.EMPTY) for run in series.runs
-        ]
-        caption = f"{latest.metric} in each run, with its interval. A cross marks a failed gate."
-        yield Chart("history", caption, time_chart(title, figures, "score" if latest.is_score else "percent"))
+        if len(history.series) > 1:
+            yield _chart(series)
         yield cells.table(
             "history", "Oldest first", "Run", [(Path(run.run).name, _columns(run)) for run in series.runs]
         )
 
 
+def _chart(series: Series) -> Chart:
+    """Draw one line, with a gap for a run that gave no figure or whose headline was another metric."""
+    latest = series.runs[-1]
+    points = [
+        TrendPoint(
+            run.created[:10], _headline(run).span if run.metric == latest.metric else None, None, run.gate == "fail"
+        )
+        for run in series.runs
+    ]
+    caption, unit = f"{latest.metric} in each run", "score" if latest.is_score else "percent"
+    return Chart("history", caption, trend_chart(caption, points, unit=unit, alarm="Failed gate"))
+
+
+def _latest(history: History) -> Answer:
+    series = max(history.series, key=lambda series: series.runs[-1].created)
+    *earlier, run = series.runs
+    figure, where = _headline(run), f" on {series.corpus}" if len(history.series) > 1 else ""
+    said = f"gave {figure}" if figure.numbers else f"gave no figure ({figure})"
+    gate = f"Its gate {GATE_OUTCOMES[run.gate]}." if run.gate else ""
+    comparable = [one for one in earlier if one.metric == run.metric and _headline(one).numbers]
+    before = f"Before it, {Path(comparable[-1].run).name} gave {_headline(comparable[-1])}." if comparable else ""
+    step = None
+    if comparable and figure.numbers:
+        command = command_line("compare", as_typed(Path(comparable[-1].run)), as_typed(Path(run.run)))
+        step = Card(
+            WHAT_NEXT, "Compare the last two", "That tests whether the change is more than chance.", "", command
+        )
+    return Answer(
+        question=f"{run.metric}{where}, from run to run",
+        headline=f"The latest run, {Path(run.run).name}, {said}",
+        detail=sentences(gate, before),
+        tone=GATE_TONES.get(run.gate or "", ""),
+        step=step,
+        chart=_chart(series) if len(history.series) == 1 else None,
+    )
+
+
 def _headline(run: PastRun) -> Cell:
     if run.estimate.withheld:
         return cells.withheld(run.estimate.withheld)
-    return cells.figure_cell(run.estimate.figure(), run.is_score)._replace(tone=GATE_TONES.get(run.gate or "", ""))
+    return cells.figure_cell(run.estimate.figure(), run.is_score)
 
 
 def _columns(run: PastRun) -> dict[str, Cell]:
     figure = run.estimate.figure()
     return {
+        run.metric: _headline(run),
+        "The run's gate": Cell(run.gate, tone=GATE_TONES.get(run.gate, "good")) if run.gate else cells.EMPTY,
         "Time (UTC)": Cell(run.created[:16].replace("T", " ")),
         "Rows": cells.count(run.rows),
-        run.metric: _headline(run)._replace(tone="soft" if run.estimate.withheld else ""),
-        "Method": Cell(figure.method) if figure else cells.EMPTY,
+        "Labels": cells.count_if_any(figure.labels if figure else 0),
         "Trusted judge": cells.trusted_judge(run.verdict),
-        "The run's gate": Cell(run.gate, tone=GATE_TONES.get(run.gate, "good")) if run.gate else cells.EMPTY,
     }
 
 

@@ -1,28 +1,26 @@
-"""Charts of figures with their intervals: the axis of a table's plot, that plot as SVG, and runs over time."""
+"""Charts of figures with their intervals: the axis of a table's plot, that plot as SVG, and a figure over time."""
 
 import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
-from pipeline.core.text import NOTHING
 from pipeline.report.blocks import Cell, Plot, Span, Table
 
 COLOURS = {
     "ink": "#1c1e21", "soft": "#5a5e66", "rule": "#d8d8d2", "accent": "#1f5fa8",
     "good": "#17693f", "warning": "#8a5700", "bad": "#b3321e",
 }  # fmt: skip
-TICK_STEPS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2, 5, 10, 25, 50)
+TICK_STEPS = sorted([0.25, 25, *(round(digit * 10.0**power, 4) for digit in (1, 2, 5) for power in range(-4, 5))])
 MOST_STEPS = 4
 PLOT_WIDTH, GAP, LINE, ROW_PADDING, LABEL_CHARS = 260, 16, 15, 7, 36
 LETTER, CAPITAL, WIDE_LETTER = 7.2, 9.4, 12.5  # generous widths at the charts' size of type
 THICK = 'stroke-width="2.5" stroke-linecap="round"'
-TIME_WIDTH, TIME_HEIGHT, MOST_DATES = 560, 220, 6
-TIME_LEFT, TIME_RIGHT, TIME_TOP, TIME_BOTTOM = 44, 550, 12, 190  # the edges of the plot
 TREND_LEFT, TREND_HEIGHT = 11, 252  # the first is a percentage
+TREND_TOP, TREND_BOTTOM = 12, 190  # the edges of the plot
 MEDIUM, DASHED = 'stroke-width="2"', 'stroke-dasharray="3 2.5"'
 
 Place = float | str
@@ -88,35 +86,6 @@ def interval_chart(table: Table, plot: Plot) -> str:
     return _svg(table.caption, width, top + 3 * LINE, [background, *grid, *shapes])
 
 
-def time_chart(title: str, figures: Sequence[tuple[str, Cell]], unit: str) -> str:
-    """Draw dated figures evenly spaced, with a cross for one whose tone is bad.
-
-    No line joins them, as it would suggest a trend that the intervals may not show.
-    """
-    axis = _axis([cell for _, cell in figures], unit)
-    step, dated_every = (TIME_RIGHT - TIME_LEFT) / len(figures), math.ceil(len(figures) / MOST_DATES)
-
-    def y_of(value: float) -> float:
-        return TIME_BOTTOM - (TIME_BOTTOM - TIME_TOP) * axis.at(value)
-
-    shapes = [_line(TIME_LEFT, y_of(value), TIME_RIGHT, y_of(value), "rule") for value, _ in axis.ticks]
-    shapes += [_text(TIME_LEFT - 6, y_of(value) + 4, label, "soft", "end") for value, label in axis.ticks]
-    for place, (date, cell) in enumerate(figures):
-        x, tone = TIME_LEFT + step * (place + 0.5), cell.tone or "accent"
-        if place % dated_every == 0:
-            shapes.append(_text(x, TIME_BOTTOM + 18, date, "soft", "middle"))
-        if cell.span is None:
-            shapes.append(_text(x, TIME_BOTTOM - 6, NOTHING, "soft", "middle"))
-            continue
-        shapes.append(_line(x, y_of(cell.span.low), x, y_of(cell.span.high), tone, THICK))
-        if cell.span.point is not None and tone == "bad":
-            y = y_of(cell.span.point)
-            shapes += [_line(x - 5, y - rise, x + 5, y + rise, tone, THICK) for rise in (5, -5)]
-        elif cell.span.point is not None:
-            shapes.append(_point(x, y_of(cell.span.point), tone))
-    return _svg(title, TIME_WIDTH, TIME_HEIGHT, shapes)
-
-
 class TrendPoint(NamedTuple):
     period: str
     rate: Span | None
@@ -124,18 +93,20 @@ class TrendPoint(NamedTuple):
     has_alarm: bool
 
 
-def trend_chart(title: str, points: Sequence[TrendPoint], limits: Sequence[float], confidence: str) -> str:
-    """Draw a rate over time. Places across are percentages, so that the chart fits any width at one size of type."""
+def trend_chart(
+    title: str, points: Sequence[TrendPoint], limits: Sequence[float] = (), unit: str = "percent", alarm: str = "Alarm"
+) -> str:
+    """Draw a figure over time. Places across are percentages, so that the chart fits any width at one size of type."""
     spans = [point.rate for point in points if point.rate]
     values = [*limits, *(point.judges_rate for point in points if point.judges_rate is not None)]
-    axis = _axis([Cell("", span=span) for span in (*spans, *(Span(one, one, one) for one in values))], "percent")
+    axis = _axis([Cell("", span=span) for span in (*spans, *(Span(one, one, one) for one in values))], unit)
     step = (100 - TREND_LEFT) / len(points)
 
     def x_of(place: float) -> str:
         return f"{TREND_LEFT + step * place:.2f}%"
 
     def y_of(value: float) -> float:
-        return TIME_BOTTOM - (TIME_BOTTOM - TIME_TOP) * axis.at(value)
+        return TREND_BOTTOM - (TREND_BOTTOM - TREND_TOP) * axis.at(value)
 
     def column(place: int, low: float, high: float, tone: str) -> str:
         return _block(x_of(place), y_of(high), f"{step:.2f}%", y_of(low) - y_of(high), tone)
@@ -160,20 +131,27 @@ def trend_chart(title: str, points: Sequence[TrendPoint], limits: Sequence[float
     for place, anchor in named.items():
         is_roomy = len(points) <= 4  # otherwise a name at the edge would be cut
         x = x_of(place + (0.5 if is_roomy else {"start": 0, "middle": 0.5, "end": 1}[anchor]))
-        shapes.append(_text(x, TIME_BOTTOM + 17, points[place].period, "soft", "middle" if is_roomy else anchor))
-    legend = _trend_legend(confidence, bool(limits), any(point.has_alarm for point in points))
-    return _svg(title, None, TREND_HEIGHT, [*shapes, *legend])
+        shapes.append(_text(x, TREND_BOTTOM + 17, points[place].period, "soft", "middle" if is_roomy else anchor))
+    keys = {
+        "Estimate, with interval": True,
+        "Judges, raw": any(point.judges_rate is not None for point in points),
+        "Limit": bool(limits),
+        alarm: any(point.has_alarm for point in points),
+    }
+    return _svg(title, None, TREND_HEIGHT, [*shapes, *_trend_legend(keys)])
 
 
-def _trend_legend(confidence: str, has_limits: bool, has_alarms: bool) -> Iterator[str]:
-    first, second, left, right = TIME_BOTTOM + 36, TIME_BOTTOM + 54, 0, 190
-    yield _block(left, first - 6, 20, 12, "accent") + _line(left, first, left + 20, first, "accent", MEDIUM)
-    yield _text(left + 26, first + 4, f"Rate, with {confidence} interval")
-    yield _line(right, first, right + 20, first, "soft") + _text(right + 26, first + 4, "Judges, raw")
-    if has_limits:
-        yield _line(left, second, left + 20, second, "ink", DASHED) + _text(left + 26, second + 4, "Limit")
-    if has_alarms:
-        yield _block(right, second - 6, 20, 12, "bad") + _text(right + 26, second + 4, "Alarm")
+def _trend_legend(keys: Mapping[str, bool]) -> Iterator[str]:
+    """`keys` has the names of the estimate, the judges' line, the limit and an alarm, each with whether it is drawn."""
+    marks = [("accent", "accent", MEDIUM), ("", "soft", ""), ("", "ink", DASHED), ("bad", "", "")]
+    drawn = [(name, *mark) for (name, is_drawn), mark in zip(keys.items(), marks, strict=True) if is_drawn]
+    for place, (name, fill, stroke, style) in enumerate(drawn):
+        x, y = 190 * (place % 2), TREND_BOTTOM + 36 + 18 * (place // 2)
+        if fill:
+            yield _block(x, y - 6, 20, 12, fill)
+        if stroke:
+            yield _line(x, y, x + 20, y, stroke, style)
+        yield _text(x + 26, y + 4, name)
 
 
 def _svg(title: str, width: float | None, height: float, shapes: Sequence[str]) -> str:

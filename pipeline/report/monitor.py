@@ -227,7 +227,7 @@ def _chart(task: TaskSummary) -> Chart:
     ]
     limits = [limit for limit in (monitor.min_rate, monitor.max_rate) if limit is not None]
     caption = f"{task.metrics[STRICT].title} in each {monitor.every}"
-    return Chart(task.file_name("over-time"), caption, trend_chart(caption, points, limits, task.run.confidence))
+    return Chart(task.file_name("over-time"), caption, trend_chart(caption, points, limits))
 
 
 def monitor_blocks(run: RunSummary, answer: Answer, texts: Texts) -> Iterator[Block]:

@@ -35,6 +35,13 @@ def test_history_charts_a_folder_of_runs_and_passes_over_the_store(project, patt
     assert page.count("<circle") == 2
 
 
+def test_history_opens_with_what_the_latest_run_said(project):
+    runs = [run_on(project, day, unsafe, gate={"max_rate": 0.3}) for day, unsafe in ((1, 15), (2, 60))]
+    headline, detail, *_ = project.cli("history", *runs).out.splitlines()
+    assert headline == "The latest run, run-7, gave 60.0% (49.7–69.7%)"
+    assert detail.startswith("Its gate failed. Before it, run-8 gave 15.0%")
+
+
 def test_each_corpus_has_a_series_of_its_own(project):
     runs = [run_on(project, 1, 15, "chat"), run_on(project, 2, 20, "search"), run_on(project, 3, 25, "chat")]
     assert [(one.corpus, len(one.runs)) for one in pipeline.history(runs).series] == [("chat", 2), ("search", 1)]
