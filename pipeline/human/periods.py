@@ -48,10 +48,11 @@ class LogLedger(Ledger):
     @cached_property
     def positions(self) -> dict[str, int]:
         """Only of the rows that were drawn."""
-        positions = {}
+        positions: dict[str, int] = {}
         for draw in self.draws:
-            found = self._find_drawn(draw) if draw.period else [self._earlier.positions.get(r.row) for r in draw.drawn]
-            positions |= {row.row: int(at) for row, at in zip(draw.drawn, found, strict=True) if at not in (None, -1)}
+            keys = [row.row for row in draw.drawn]
+            found = self._find_drawn(draw) if draw.period else [self._earlier.positions.get(key, -1) for key in keys]
+            positions |= {key: int(at) for key, at in zip(keys, found, strict=True) if at >= 0}
         return positions
 
     def frame_rows(self, draw: Draw) -> tuple[Ints, Ints]:
@@ -86,7 +87,7 @@ class LogLedger(Ledger):
         draws = [draw for draw in self.draws if draw.period and in_period[self.frame_rows(draw)[0]].any()]
         keys = [number_as_key(key) for key in self.log.keys[rows].tolist()]
         of_all_rows = _PeriodLedger(**self._as_a_ledger, draws=draws)
-        ids, in_columns = [self.ids[row] for row in rows], self.in_columns.take(rows)
+        ids, in_columns = [self.ids[row] for row in rows.tolist()], self.in_columns.take(rows)
         return replace(of_all_rows, ids=ids, read_keys=lambda: keys, in_columns=in_columns)
 
     @property
