@@ -36,7 +36,6 @@ from pipeline.human.workload import (
     with_earlier_role,
     workload,
 )
-from pipeline.judges.function import FunctionJudge
 from pipeline.runner.directory import CONFIG, scratch_folder
 from pipeline.runner.finished import Run, read_run
 from pipeline.runner.judging import CallOptions, NoJudgeReady, judge_tasks
@@ -386,7 +385,7 @@ def _open(config: ConfigLike | Run, cache: PathLike | None) -> Project:
         return open_project(config, cache)
     project = open_project(config.directory / CONFIG, cache)
     # After a trial run with `limit`, the draw needs more votes, and a callable cannot be loaded from that config.
-    callables = {judge.name: judge for judge in config.config.judges if isinstance(judge, FunctionJudge)}
+    callables = {judge.name: judge for judge in config.config.judges if judge.KEY == "function"}
     return project.with_config(judges=[callables.get(judge.name, judge) for judge in project.config.judges])
 
 
