@@ -265,33 +265,34 @@ class Cases:
     # A metric on each case
 
     def by_people(self, metric: Metric) -> Values:
-        return self._values(metric, self.after.labels, self.before.labels)
+        columns = [rater_column(side.ratings, metric, side.labels) for side in self.sides]
+        floors = [np.zeros(len(column.sizes)) if column.floors is None else column.floors for column in columns]
+        rows = self._first_rows(metric)
+        return Values(
+            rows=rows[~self._is_left_out[rows]],
+            values=self._of_both(metric, [column.observed for column in columns]),
+            sizes=self._of_both(metric, [column.sizes for column in columns]),
+            floors=self._of_both(metric, floors),
+        )
 
     def by_judge(self, metric: Metric, judge: str) -> Floats:
-        return self._values(
-            metric, self.after.ratings.table.judges[judge], self.before.ratings.table.judges[judge]
-        ).values
-
-    def _values(self, metric: Metric, after: Labels, before: Labels) -> Values:
-        parts = []
-        for side, labels, start in ((self.after, after, 0), (self.before, before, self.after.ratings.n)):
-            column = rater_column(side.ratings, metric, labels)
-            rows = first_rows(side.ratings, metric) if metric.reduce in ("any", "all") else np.arange(side.ratings.n)
-            floors = np.zeros(len(rows)) if column.floors is None else column.floors
-            parts.append((start + rows, column.observed, column.sizes, floors))
-        values = Values._make(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        return Values._make(array[~self._is_left_out[values.rows]] for array in values)
+        return self._of_both(metric, [_judges_mean(side, metric, [judge]) for side in self.sides])
 
     def votes(self, metric: Metric) -> Floats:
         """Return the judges' mean on each row or unit, with their probabilities where they gave any."""
         if metric.predictor and metric.reduce not in ("any", "all"):
             metric = replace(metric, values=metric.predictor)
-        after, before = (Labels.blank(side.labels.names, side.ratings.n) for side in self.sides)
-        pairs = [(after, before)]
-        pairs += [(self.after.ratings.table.judges[name], before) for name in self.after.ratings.asked_throughout]
-        pairs += [(after, self.before.ratings.table.judges[name]) for name in self.before.ratings.asked_throughout]
-        votes = np.array([self._values(metric, *pair).values for pair in pairs])
-        return np.nan_to_num(mean_where_given(votes), nan=0.5)
+        means = [_judges_mean(side, metric, side.ratings.asked_throughout) for side in self.sides]
+        return np.nan_to_num(self._of_both(metric, means), nan=0.5)
+
+    def _first_rows(self, metric: Metric) -> Ints:
+        if metric.reduce not in ("any", "all"):
+            return np.arange(len(self.is_after))
+        after, before = (first_rows(side.ratings, metric) for side in self.sides)
+        return np.concatenate([after, before + self.after.ratings.n])
+
+    def _of_both(self, metric: Metric, of_sides: Sequence[Floats]) -> Floats:
+        return np.asarray(np.concatenate(of_sides)[~self._is_left_out[self._first_rows(metric)]])
 
     def means(self, of: Values, values: Floats) -> tuple[Floats, Floats]:
         """Return each changed case's mean in the release and in the baseline. It is NaN where a side lacks the case."""
@@ -342,6 +343,12 @@ class Cases:
         kinds = np.select([move > MOVED, move < -MOVED, in_doubt], [1, 2, 3], 0)
         sides = np.isnan(after) + 2 * np.isnan(before)
         return 4 * sides + kinds, np.where(kinds == 0, WRONG_IF_STILL, WRONG_OTHERWISE)
+
+
+def _judges_mean(side: Side, metric: Metric, judges: Iterable[str]) -> Floats:
+    # A blank rater stands in where there is no judge.
+    raters = [side.ratings.table.judges[judge] for judge in judges] or [Labels.blank(side.labels.names, side.ratings.n)]
+    return mean_where_given(np.array([rater_column(side.ratings, metric, labels).observed for labels in raters]))
 
 
 def unit_names(ratings: Ratings) -> NDArray[np.object_]:
