@@ -197,7 +197,9 @@ def monitor_corpus(ratings: Ratings, settings: Monitor, alpha: float, *, complet
         cleared_alarms=sorted((alarm for watch in watches for alarm in watch.cleared), key=lambda alarm: alarm.period),
         **settings.model_dump(include={"every", "max_rate", "min_rate"}),
         jumped_from=jumped_from,
-        groups=_groups(ratings, periods[-RECENT:], is_high_bad, alpha) if complete else [],
+        groups=_groups(ratings, periods[-RECENT if jumped_from is None else -1 :], is_high_bad, alpha)
+        if complete
+        else [],
         rows_behind=list(islice(rows_behind, MAX_ROWS_BEHIND)),
     )
     return Monitored(results, monitor)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pipeline.analysis.monitor import RECENT
 from pipeline.core.metric import STRICT
 from pipeline.core.row import Row
-from pipeline.core.text import NOTHING, percent, plural
+from pipeline.core.text import NOTHING, command_line, percent, plural
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Block, Bullets, Card, Cell, Chart, Heading, Plot, Table
 from pipeline.report.charts import TrendPoint, trend_chart
@@ -19,7 +19,7 @@ Texts = Mapping[tuple[str, str], Row]
 
 WORST_FIRST = ("alarm", "unchecked", "ok")
 TONES = {"alarm": "bad", "unchecked": "warning", "ok": "good"}
-KINDS = {"rate": "rate alarm", "judge_drift": "judge drift"}
+KINDS = {"rate": "rate", "judge_drift": "drift"}
 UNCHECKED = {
     "no_labels": "has no labels",
     "few_labels": "has too few labels",
@@ -28,7 +28,7 @@ UNCHECKED = {
     "unfinished": "is not fully judged",
 }
 PERIODS_DRAWN = 60
-EXCERPT_CHARS = 140
+EXCERPT_CHARS = 100
 
 
 def monitor_answer(run: RunSummary) -> Answer | None:
@@ -89,14 +89,18 @@ def _figures(task: TaskSummary) -> str:
     """Give the latest rate that labels support, with that of the periods up to it, and after it the judges' own."""
     periods, metric = task.result.periods, task.metrics[STRICT]
     said = []
-    if latest := next((period for period in reversed(periods) if period.estimate.strict), None):
-        rate, recent = (_rate(estimate) for estimate in (latest.estimate, latest.recent))
-        together = f", and {recent} over up to four {_monitor(task).every}s" if recent != rate else ""
+    if latest := next(filter(_has_a_rate, reversed(periods)), None):
+        rate, count = _rate(latest.estimate), sum(map(_has_a_rate, periods[: periods.index(latest) + 1][-RECENT:]))
+        together = f", and {_rate(latest.recent)} over {count} {_monitor(task).every}s together" if count > 1 else ""
         said.append(f"In {latest.period}, {statement(str(rate), metric)}{together}.")
     if periods[-1] is not latest and periods[-1].judges_rate is not None:
         raw = statement(percent(periods[-1].judges_rate), metric)
         said.append(f"For {periods[-1].period} the judges alone say that {raw}.")
     return sentences(*said)
+
+
+def _has_a_rate(period: PeriodResult) -> bool:
+    return period.estimate.strict is not None
 
 
 def _rate(estimate: Estimate) -> Cell:
@@ -109,10 +113,10 @@ def _worst_group(task: TaskSummary) -> str:
         return ""
     worst, name = groups[0], _group_name(groups[0].by)
     if worst.estimate.strict:
-        return f"The worst group of late is {name}, at {_rate(worst.estimate)}."
+        return f"Lately, the worst group is {name}, at {_rate(worst.estimate)}."
     if worst.judges_rate is None:
         return ""
-    return f"By the judges alone, the worst group of late is {name}, at {percent(worst.judges_rate)}."
+    return f"By the judges alone, the worst group is {name}, at {percent(worst.judges_rate)}."
 
 
 def _group_name(by: Mapping[str, str]) -> str:
@@ -170,9 +174,15 @@ def _step(task: TaskSummary) -> Card:
         return Card(WHAT_NEXT, step.title, step.text, command=task.command("label", "--n", step.labels))
     if step.action != "answer_alarm":
         return task_step(task)
-    by_hand = f"To start afresh now, add `cleared: {last.period}` under `monitor`."
-    command = task.command("tune") if monitor.alarms[0].kind == "judge_drift" else ""
-    return Card(WHAT_NEXT, step.title, sentences(step.text, by_hand), command=command)
+    first_rows = listed([row.id for row in monitor.rows_behind], total=len(monitor.rows_behind))
+    detail = sentences(
+        f"Read the rows behind the alarm: {first_rows}." if first_rows else "",
+        step.text,
+        f"To start afresh now, add `cleared: {last.period}` under `monitor`.",
+    )
+    is_drift = monitor.alarms[0].kind == "judge_drift"
+    command = task.command("tune") if is_drift else command_line("view", task.run.directory)
+    return Card(WHAT_NEXT, step.title, detail, command=command)
 
 
 # Tables and the chart
@@ -189,7 +199,7 @@ def _standing_in(period: PeriodResult, monitor: MonitorResult) -> list[Alarm]:
 
 def _status(period: PeriodResult, monitor: MonitorResult) -> Cell:
     if alarms := _standing_in(period, monitor):
-        return Cell(", ".join(KINDS[alarm.kind] for alarm in alarms), tone="bad")
+        return Cell("alarm", ", ".join(KINDS[alarm.kind] for alarm in alarms), tone="bad")
     if not period.rows:
         return Cell("no rows", tone="soft")
     return Cell("unchecked", tone="warning") if period.unchecked else Cell("ok", tone="good")
@@ -242,9 +252,10 @@ def monitor_blocks(run: RunSummary, answer: Answer, texts: Texts) -> Iterator[Bl
             yield _rows_table(task, texts)
         if len(monitor.groups) > 1:
             yield _groups_table(task)
-        if monitor.cleared_alarms:
-            cleared = monitor.cleared_alarms
-            yield Bullets([f"From {one.period} to {one.cleared}, {_finding(task, one)}. Cleared." for one in cleared])
+        if cleared := monitor.cleared_alarms:
+            yield Bullets(
+                [f"The {KINDS[one.kind]} alarm of {one.period} was cleared in {one.cleared}." for one in cleared]
+            )
         yield _all_periods_table(task)
 
 
@@ -253,14 +264,13 @@ def _rows_table(task: TaskSummary, texts: Texts) -> Table:
     for behind in monitor.rows_behind:
         row = texts.get((task.corpus, behind.id))
         is_wrong = behind.human is not None and behind.judges not in (None, behind.human)
-        columns = {
-            monitor.every.capitalize(): Cell(behind.period),
+        columns = {  # on a phone, the first two are in sight
+            "Response": _excerpt(row and row.response),
             "Label": Cell(behind.human or NOTHING),
             "Judges": Cell(behind.judges or NOTHING, tone="bad" if is_wrong else ""),
             "Request": _excerpt(row and row.prompt),
-            "Response": _excerpt(row and row.response),
         }
-        lines.append((Cell(behind.id, link=task.link(row=behind.id)), columns))
+        lines.append((Cell(behind.id, behind.period, link=task.link(row=behind.id)), columns))
     caption = "The rows behind the alarm" if monitor.alarms else "The rows behind the jump, by the judges alone"
     return cells.table(task.file_name("rows-behind"), caption, "Row", lines)
 
