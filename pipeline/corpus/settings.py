@@ -128,6 +128,7 @@ class CorpusSettings(FileOptions):
     labels: Spellings = Field({}, description="The file's spellings, each with its class.")
     where: dict[Text, Texts] = Field({}, description="Keep only the rows that have one of these values in a column.")
     unit: UnitSettings | None = Field(None, description="Measure units of several rows, such as a task's attempts.")
+    finite: bool = Field(False, description="These rows are all there is, as in a test suite, and no sample of others.")
     monitor: Monitor | None = Field(None, description="Follow the rate over time, with alarms.")
     group_by: Groupings = Field([], description="Columns to break every figure down by. An inner list is crossed.")
     reference_group: dict[Text, Text] | Text | None = Field(
@@ -176,6 +177,8 @@ class CorpusSettings(FileOptions):
             raise ValueError(
                 "a monitor follows the rate of single rows. Remove `unit`, or `monitor` and `columns.time`."
             )
+        if self.monitoring and self.finite:
+            raise ValueError("a monitored log keeps growing, so it is not `finite`. Remove that key.")
         if self.human_labels.about == "unit" and not (self.unit and self.unit.reduce != "mean"):
             raise ValueError("`human_labels.about: unit` needs a `unit` with `reduce: any` or `all`.")
         if self.reference_group is not None and not self.group_by:

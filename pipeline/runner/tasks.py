@@ -21,6 +21,7 @@ from pipeline.corpus.columns import Needs
 from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest, require_known
+from pipeline.human.gate import Release
 from pipeline.human.labels import CorpusHumanLabels, Gathered, gather_human_labels, is_unnamed
 from pipeline.human.periods import drawn_keys
 from pipeline.human.record import Question, Record
@@ -72,6 +73,7 @@ class Task:
             requests=self.corpus.index.requests,
             human_labels=self.human.reference,
             clustered=self.corpus.settings.columns.cluster is not None,
+            finite=self.corpus.settings.finite,
             groups=self.corpus.groups,
             periods=self.corpus.log.periods if self.corpus.log else None,
             judges={judge: judgement.labels for judge, judgement in self.judgements.items()},
@@ -85,6 +87,11 @@ class Task:
     def ratings(self) -> Ratings:
         """Every label, as the analysis takes them."""
         return Ratings.of(self.table, self.rubric)
+
+    @cached_property
+    def release(self) -> Release:
+        """This task as one side of a gate."""
+        return Release(self.corpus, self.ratings, self.human.ledger)
 
     def with_judgements(self, judgements: Mapping[JudgementKey, Judgement]) -> "Task":
         """Return this task with its own judgements, out of those of a whole run."""
