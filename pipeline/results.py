@@ -534,6 +534,7 @@ class GateCheck(Result):
     # `sample` for labels of unknown design that are taken for a random sample.
     method: str | None = None
     judge: str | None = None  # whose raw labels those are; null for the judges' mean
+    by_cases: bool = False  # whether it rests on the cases that changed, the others being identical on both sides
     # Why it is inconclusive: too_wide | near_limit | unknown_rows | no_figure | needs_labels | unsettled, or with every
     # changed row labelled, few_rows | other_rows
     reason: str | None = None
@@ -553,7 +554,8 @@ class CaseCounts(Result):
     added: int
     removed: int  # rows that only the baseline has
     left_out: int  # those of them that do not count, which is all or none
-    unlabelled: int  # rows of either side that differ and have no label
+    labelled: int  # rows of either side that differ and have been read
+    unlabelled: int  # the other rows that differ
     unlabelled_ids: list[str]
     worse: int  # cases; `regressions` lists the first 1,000
 

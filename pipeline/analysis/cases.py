@@ -257,6 +257,7 @@ class Cases:
             added=int((~paired & self.is_after).sum()),
             removed=int((~paired & ~self.is_after).sum()),
             left_out=int(self._is_left_out.sum()),
+            labelled=len(self.rows_of(read=True)),
             unlabelled=len(unread),
             unlabelled_ids=list(dict.fromkeys(map(str, ids[unread])))[:MAX_LISTED_IDS],
             worse=worse,

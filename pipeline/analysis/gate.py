@@ -136,7 +136,7 @@ def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
     by_cases = _by_cases(cases, limit, by_labels, alpha) if cases else None
     evidence = by_cases or by_labels
     if evidence and (status := _status(evidence.bounds, limit)) != "inconclusive":
-        return _limit_result(corpus, limit, Outcome(status), evidence)
+        return _limit_result(corpus, limit, Outcome(status), evidence, by_cases=by_cases is not None)
 
     labels_overrule = cases and by_cases and (cases.is_settled.all() or len(cases.rows_of(read=True)) >= FEW_LABELS)
     weaker = None if labels_overrule else _by_weaker_evidence(list(arms.values()), cases, limit, alpha)
@@ -144,7 +144,7 @@ def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
         return _limit_result(corpus, limit, Outcome("fail"), weaker)
 
     if cases and by_cases:
-        return _limit_result(corpus, limit, _to_decide_by_cases(cases, by_cases, limit, alpha), by_cases)
+        return _limit_result(corpus, limit, _to_decide_by_cases(cases, by_cases, limit, alpha), by_cases, by_cases=True)
     if by_labels:
         outcome = _to_decide_by_labels(by_labels, limit, arms, alpha)
     else:
@@ -317,7 +317,7 @@ def _to_decide_by_labels(evidence: Change, limit: Limit, arms: dict[str, Compari
     figures = {name: arm.strict for name, arm in arms.items() if arm.strict}
     could_grow = [name for name in figures if figures[name].method not in ("human", "reference")] or list(figures)
     largest = max(could_grow, key=lambda name: figures[name].labels)
-    size = SampleSize(len(arms[largest].requests), figures[largest].labels, evidence.method)
+    size = SampleSize.of(figures[largest], len(arms[largest].requests))._replace(method=evidence.method)
     return _needed(evidence.bounds, limit, size, alpha)._replace(more_in=_side(could_grow))
 
 
@@ -325,7 +325,9 @@ def _side(arms: Sequence[str]) -> str:
     return arms[0] if len(arms) == 1 else "both"
 
 
-def _limit_result(corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence: Change | None) -> GateCheck:
+def _limit_result(
+    corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence: Change | None, *, by_cases: bool = False
+) -> GateCheck:
     fields = {"metric": limit.metric.name, "limit": limit.value, "side": "lower" if limit.kind == "min" else "upper"}
     if evidence:
         bounds = evidence.bounds
@@ -337,6 +339,7 @@ def _limit_result(corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence:
             "is_only_a_range": 2 * (bounds.at_most - bounds.at_least) > bounds.high - bounds.low,
             "method": evidence.method,
             "judge": evidence.judge,
+            "by_cases": by_cases,
         }
     return _check(corpus, "worsening" if limit.kind == "max_worsening" else "rate", outcome, **fields)
 

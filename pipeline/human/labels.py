@@ -323,9 +323,10 @@ def _unmatched_labels(ledgers: Sequence[Ledger]) -> Iterator[tuple[str, Unused]]
         for annotation in chain(ledger.recorded(), *ledger.under_other_wordings().values())
     }
     corpus_of = {draw.name: draw.corpus for draw in record.all(Draw)}
+    for_a_gate = {draw.name for draw in record.all(Draw) if draw.cases}  # their responses come and go with each release
     ids = defaultdict(list)
     for annotation in finished(record.current()):
-        if annotation.slot not in matched:
+        if annotation.slot not in matched and annotation.on.draw not in for_a_gate:
             ids[corpus_of.get(annotation.on.draw), annotation.question.rubric].append(annotation.on.id)
     for corpus, rubric in sorted(ids, key=str):
         if corpus is None:

@@ -66,7 +66,7 @@ class Ledger:
         """The draws from this corpus, under its present name or another, oldest first."""
         by_corpus: dict[str, dict[str, Draw]] = defaultdict(dict)
         for draw in self._entries(Draw):
-            if draw.period is None:
+            if draw.period is None and draw.cases is None:
                 by_corpus[draw.corpus].setdefault(draw.name, draw)  # two people may have made the very same draw
         draws = [
             draw

@@ -87,7 +87,7 @@ class LabellingSession:
     def introduction(self) -> Json:
         """Describe the rubrics. The command's `--by` is offered only to the first person who opens the page."""
         expected = Labeller(by="") if self._has_begun else self._labeller
-        rubrics = [_describe(ledger.rubric) for ledger in self._ledgers]
+        rubrics = list({ledger.rubric.name: _describe(ledger.rubric) for ledger in self._ledgers}.values())
         return {"role": self._labeller.role, "by": expected.by, "knew_goal": expected.knew_goal, "rubrics": rubrics}
 
     def show_row(self, request: RowRequest) -> Json:

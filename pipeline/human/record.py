@@ -95,6 +95,7 @@ class Draw(_Entry):
     expected: list[float]  # the judges' mean in each stratum
     frame: PackedFrame
     period: str | None = None  # of a monitored corpus. The draw then knows rows by their keys in the log.
+    cases: list[str] | None = None  # those picked for a gate. The frame is then of changed cases, and of no corpus.
 
 
 class Annotation(_Entry):
