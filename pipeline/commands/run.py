@@ -27,11 +27,11 @@ from pipeline.report.blocks import Block
 from pipeline.report.gate import junit_xml
 from pipeline.results import Claim, Results
 from pipeline.runner.analysing import compute_results
-from pipeline.runner.baseline import check_baseline_is_kept, load_baselines
+from pipeline.runner.baseline import check_baseline_is_kept, is_the_baseline, keep_baseline, open_baselines
 from pipeline.runner.config import Config, JudgeLike, JudgesLike, load_judges
-from pipeline.runner.criteria import failing_criteria
 from pipeline.runner.directory import (
     CORPORA,
+    MANIFEST,
     changed_files,
     new_directory,
     read_manifest,
@@ -40,9 +40,10 @@ from pipeline.runner.directory import (
     write_export,
     write_manifest,
 )
+from pipeline.runner.excerpts import excerpts_of
 from pipeline.runner.finished import Run
 from pipeline.runner.judging import CallOptions, assign_tasks, judge_tasks, live_session
-from pipeline.runner.outputs import config_as_used, copy_human_labels, make_manifest, save_data, save_report
+from pipeline.runner.outputs import copy_human_labels, make_manifest, save_data, save_report
 from pipeline.runner.project import RUNS, ConfigLike, PathLike, Project, open_project, project_of_run
 from pipeline.runner.tasks import prepare_inputs, rubrics_of
 
@@ -98,11 +99,11 @@ def run(
     if (gate or junit) and project.config.gate is None:
         project = project.with_config(gate=Gate())
     directory = Path(out).absolute() if out else new_directory(project.home / RUNS, project.config.name)
+    if is_the_baseline(project, directory) and not (gate or junit or (directory / MANIFEST).exists()):
+        project = project.with_config(gate=None)  # this run is to be the baseline, and has none itself
     done = _run(project, directory, options, claims, preface)
-    if junit and done.results.gate and done.config.gate:
-        write_export(
-            Path(junit), junit_xml(done.config.name, done.results.gate, done.config.gate.inconclusive == "fail")
-        )
+    if junit:
+        write_export(Path(junit), junit_xml(done.config.name, done.summary))
     return done
 
 
@@ -117,24 +118,25 @@ def _run(
     check_baseline_is_kept(project, directory)
     with disk_errors(), staged(directory, project.home) as stage, open_store(project.store) as store:
         inputs = prepare_inputs(project, stage.folder)
-        baselines = load_baselines(inputs.config, inputs.tasks, project.folder)
-        copy_human_labels(inputs, stage)
-        stage.check_nothing_is_overwritten()
+        with open_baselines(inputs.config, inputs.tasks, project.folder) as baselines:
+            gate = keep_baseline(inputs.config, project.folder, stage.folder)
+            copy_human_labels(inputs, stage)
+            stage.check_nothing_is_overwritten()
 
-        judged = judge_tasks(project, inputs, store, options)
-        results = compute_results(inputs.config, judged.tasks, judged.facts, baselines)
+            judged = judge_tasks(project, inputs, store, options)
+            results = compute_results(inputs.config, judged.tasks, judged.facts, baselines)
+            excerpts = excerpts_of(inputs.config, judged.tasks, baselines, results)
 
-        include_text = inputs.config.report.include_text
         done = Run(
             results=results.model_copy(update={"claims": list(claims)}),
-            config=config_as_used(judged, baselines),
+            config=judged.config.model_copy(update={"gate": gate}),
             rubrics=rubrics_of(judged.tasks),
             manifest=make_manifest(project, directory, judged),
             directory=directory,
             config_file=project.config_file,
-            criteria={task.key: failing_criteria(task, include_text) for task in judged.tasks if results.complete},
+            excerpts=excerpts,
         )
-        save_data(stage.folder, done, judged.tasks, baselines)
+        save_data(stage.folder, done, judged.tasks)
         if preface:
             done = replace(done, preface=list(preface(done.results)))
         save_report(stage.folder, done, judged.tasks)
@@ -202,9 +204,9 @@ def analyse(config: ConfigLike, *, cache: PathLike | None = None, offline: bool 
     project = open_project(config, cache)
     with scratch_folder() as folder, open_store(project.store) as store:
         inputs = prepare_inputs(project, folder)
-        baselines = load_baselines(inputs.config, inputs.tasks, project.folder)
-        judged = judge_tasks(project, inputs, store, CallOptions(offline))
-    return compute_results(inputs.config, judged.tasks, judged.facts, baselines)
+        with open_baselines(inputs.config, inputs.tasks, project.folder) as baselines:
+            judged = judge_tasks(project, inputs, store, CallOptions(offline))
+            return compute_results(inputs.config, judged.tasks, judged.facts, baselines)
 
 
 @dataclass

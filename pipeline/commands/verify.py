@@ -11,7 +11,7 @@ from pipeline.core.manifest import Manifest
 from pipeline.errors import PipelineError
 from pipeline.migrations.human_labels import labels_need_migrating
 from pipeline.runner.analysing import compute_results
-from pipeline.runner.baseline import load_baselines
+from pipeline.runner.baseline import open_baselines
 from pipeline.runner.directory import (
     changed_files,
     read_manifest,
@@ -65,8 +65,8 @@ def verify(run_dir: PathLike) -> Verification:
         with scratch_folder() as scratch:
             run = read_run_with_text(directory, scratch)
             changed_corpora = _changed_corpora(run)
-        baselines = load_baselines(run.config, run.tasks, directory)
-        recomputed = json.loads(compute_results(run.config, run.tasks, manifest.judges, baselines).to_json())
+            with open_baselines(run.config, run.tasks, directory) as baselines:
+                recomputed = json.loads(compute_results(run.config, run.tasks, manifest.judges, baselines).to_json())
     except (PipelineError, LookupError, ValueError, TypeError, OSError) as error:
         return Verification(len(manifest.files), [*problems, f"the figures cannot be recomputed: {error}"])
     problems += [f"the text of corpus {name} has changed" for name in changed_corpora]

@@ -9,10 +9,17 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pipeline.analysis.comparisons import ComparisonArm
+from pipeline.analysis.panel import Means
+from pipeline.core.metric import STRICT, Metrics
 from pipeline.core.rubric import RubricLike, load_rubric
 from pipeline.core.settings import built_in, bundled, read_yaml
-from pipeline.errors import PipelineError
+from pipeline.errors import InputError, PipelineError
 from pipeline.judges.kinds import KINDS
+from pipeline.results import ErrorRates, Figure
+from pipeline.stats.means import Column, Extreme, Mean
 
 Json = dict[str, Any]
 
@@ -132,27 +139,47 @@ def _upgrade_gate(gate: Json, directory: Path) -> None:
             check["rubric"] = _only_rubric_name(directory)
 
 
-def upgraded_baselines(stored: Json | list[Json], directory: Path) -> list[Json]:
-    """Return the entries of `baseline.json` in today's shape."""
-    if isinstance(stored, dict):  # 0.1.0 wrote an object by corpus
-        rubric = _only_rubric_name(directory)
-        stored = [{"rubric": rubric, "corpus": corpus, **entry} for corpus, entry in stored.items()]
-    return [entry if "judge_columns" in entry else _upgraded_baseline(entry) for entry in stored]
+# `baseline.json`. A gated run kept no rows of an earlier run that it compared with: only votes, and the strict rate.
+
+BASELINE_FILE = "baseline.json"
 
 
-def _upgraded_baseline(entry: Json) -> Json:
-    """Format 1 kept the strict rate alone, with -1 for a row that a judge left unlabelled."""
-    votes = {judge: [None if vote < 0 else vote for vote in own] for judge, own in entry["votes"].items()}
-    sizes = entry["weights"] or [1] * len(entry["requests"])
-    truth, headline = entry.get("truth"), entry.get("headline")
-    return {
-        "rubric": entry["rubric"],
-        "corpus": entry["corpus"],
-        "requests": entry["requests"],
-        "judge_columns": {"strict": {"clusters": entry["requests"], "sizes": sizes, "floors": None, "values": votes}},
-        "means": truth and {"method": truth["method"], "by_metric": {"strict": truth["strict"]}},
-        "means_if_random": None,
-        "strict": headline | {"value": headline["rate"]} if headline and not headline["borrowed"] else None,
-        "judge": entry.get("judge"),
-        "errors": entry.get("errors"),
+def copy_baseline_file(source: Path, run_folder: Path) -> None:
+    (run_folder / BASELINE_FILE).write_text(json.dumps(_baseline_entries(source)), encoding="utf-8")
+
+
+def read_baseline_file(path: Path, rubric: str, corpus: str, metrics: Metrics) -> ComparisonArm:
+    entries = [entry for entry in _baseline_entries(path) if (entry["rubric"], entry["corpus"]) == (rubric, corpus)]
+    if not entries:
+        raise InputError(f"{path} has no baseline under the rubric '{rubric}'. Run the original config again.")
+    [entry], requests = entries, np.array(entries[0]["requests"], np.int64)
+    sizes = np.array(entry["weights"] or [1] * len(requests), float)
+    votes = {  # -1 is a row that the judge left unlabelled
+        judge: Column.known(np.where(np.array(own) < 0, np.nan, own), requests, sizes)
+        for judge, own in entry["votes"].items()
     }
+    truth, headline = entry.get("truth"), entry.get("headline")
+    return ComparisonArm(
+        requests=requests,
+        metrics=metrics,
+        judge_columns=lambda metric: votes if metric.name == STRICT else {},
+        means=Means(truth["method"], {STRICT: _read_mean(truth["strict"])}) if truth else None,
+        strict=Figure(**headline, value=headline["rate"]) if headline and not headline["borrowed"] else None,
+        judge=entry.get("judge"),
+        errors=ErrorRates(**entry["errors"]) if entry.get("errors") else None,
+    )
+
+
+def _baseline_entries(path: Path) -> list[Json]:
+    stored = json.loads(path.read_bytes())
+    if isinstance(stored, dict):  # 0.1.0 wrote an object by corpus
+        rubric = _only_rubric_name(path.parent)
+        return [{"rubric": rubric, "corpus": corpus, **entry} for corpus, entry in stored.items()]
+    return list(stored)
+
+
+def _read_mean(stored: Json) -> Mean:
+    lowest, highest = (
+        Extreme(**stored[end])._replace(deviations=np.array(stored[end]["deviations"])) for end in ("lowest", "highest")
+    )
+    return Mean(**stored)._replace(lowest=lowest, highest=highest, clusters=np.array(stored["clusters"], np.int64))

@@ -13,6 +13,7 @@ from pipeline.core.labels import Reason
 from pipeline.core.manifest import TEMPERATURE_NOT_SENT, JudgeDescription, JudgeFacts
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.settings import CorpusSettings
+from pipeline.human.gate import cases_of
 from pipeline.report.explanations import explain_corpus, explain_difference
 from pipeline.report.gate import explained_gate
 from pipeline.report.units import worded_metrics
@@ -29,8 +30,15 @@ from pipeline.runner.config import Config
 from pipeline.runner.tasks import Task, TaskKey, rubrics_of
 
 
+class Baseline(NamedTuple):
+    """What a gate compares a task with."""
+
+    arm: ComparisonArm
+    task: Task | None = None  # None where its rows were not kept
+
+
 def compute_results(
-    config: Config, tasks: Sequence[Task], facts: Mapping[str, JudgeFacts], baselines: Mapping[TaskKey, ComparisonArm]
+    config: Config, tasks: Sequence[Task], facts: Mapping[str, JudgeFacts], baselines: Mapping[TaskKey, Baseline]
 ) -> Results:
     """Analyse, compare and gate the tasks. `baselines` is empty unless the gate compares with an earlier run."""
     complete = is_complete(config, tasks)
@@ -39,9 +47,7 @@ def compute_results(
     gate = None
     if config.gate:
         gated = [
-            GatedCorpus(
-                task.corpus.name, task.rubric, *analysed[task.key], _baseline(task, config.gate, analysed, baselines)
-            )
+            _gated(task, analysed[task.key], _baseline(task, tasks, config.gate, analysed, baselines))
             for task in tasks
             if task.corpus.name in config.gated_corpora
         ]
@@ -90,12 +96,28 @@ def describe_judges(
     return {judge.name: judge.describe(facts[judge.name].sent) for judge in config.judges if judge.name in took_part}
 
 
+def baseline_task(task: Task, tasks: Sequence[Task], gate: Gate, earlier: Mapping[TaskKey, Baseline]) -> Task | None:
+    """Return the task that the gate compares this one with: of another corpus of this run, or of an earlier run."""
+    if task.key in earlier:
+        return earlier[task.key].task
+    in_this_run = (one for one in tasks if one.key == (task.rubric.name, gate.baseline))
+    return next(in_this_run, None) if gate.compares(task.rubric) else None
+
+
 def _baseline(
-    task: Task, gate: Gate, analysed: Mapping[TaskKey, Analysed], baselines: Mapping[TaskKey, ComparisonArm]
-) -> ComparisonArm | None:
-    """Return what the gate compares a task with: another corpus of this run, or the same task in an earlier run."""
-    in_this_run = analysed.get(TaskKey(task.rubric.name, gate.baseline or ""))
-    return in_this_run.arm if in_this_run else baselines.get(task.key)
+    task: Task,
+    tasks: Sequence[Task],
+    gate: Gate,
+    analysed: Mapping[TaskKey, Analysed],
+    earlier: Mapping[TaskKey, Baseline],
+) -> Baseline | None:
+    other = baseline_task(task, tasks, gate, {})
+    return Baseline(analysed[other.key].arm, other) if other else earlier.get(task.key)
+
+
+def _gated(task: Task, analysed: Analysed, baseline: Baseline | None) -> GatedCorpus:
+    cases = cases_of(task.release, baseline.task.release) if baseline and baseline.task else None
+    return GatedCorpus(task.corpus.name, task.rubric, *analysed, baseline.arm if baseline else None, cases)
 
 
 def _rubric_results(

@@ -17,10 +17,7 @@ from pipeline.report.exports import table_and_chart_files
 from pipeline.report.outline import outline
 from pipeline.report.pages import html, markdown, summary
 from pipeline.runner.analysing import results_under
-from pipeline.runner.baseline import Baselines, write_baselines
-from pipeline.runner.config import Config
 from pipeline.runner.directory import (
-    BASELINE,
     CONFIG,
     PROMPTS,
     REPORT_PAGE,
@@ -49,14 +46,6 @@ def copy_human_labels(inputs: Inputs, stage: Stage) -> None:
     places = [place.resolve() for place in inputs.record.places]
     if not (stage.destination.resolve() in places and stage.holds_original_labels()):
         inputs.record.copy_to(stage.folder)
-
-
-def config_as_used(judged: Judged, baselines: Baselines) -> Config:
-    """Return the config that makes this run again from inside its directory."""
-    config = judged.config
-    if config.gate and baselines:
-        return config.model_copy(update={"gate": config.gate.model_copy(update={"baseline": BASELINE})})
-    return config
 
 
 def make_manifest(project: Project, directory: Path, judged: Judged) -> Manifest:
@@ -89,12 +78,10 @@ def make_manifest(project: Project, directory: Path, judged: Judged) -> Manifest
     )
 
 
-def save_data(folder: Path, run: Run, tasks: Sequence[Task], baselines: Baselines) -> None:
-    """Write the results, the labels, the baseline and the settings."""
+def save_data(folder: Path, run: Run, tasks: Sequence[Task]) -> None:
+    """Write the results, the labels and the settings."""
     write_text(folder / RESULTS, run.results.to_json())
     write_labels(folder, tasks)
-    if baselines:
-        write_baselines(folder, baselines)
 
     config = run.config.model_dump(exclude_defaults=True, exclude={"rubric"})
     # Screening and the audit are written in full, so that a later change of their defaults cannot alter this run.
