@@ -15,6 +15,7 @@ from pipeline.calls.session import Probe
 from pipeline.commands.run import DryRun
 from pipeline.core.text import NOTHING, as_typed, plural, printable
 from pipeline.report.blocks import Answer, Block, Bullets, Card, Heading, Paragraph, Table
+from pipeline.report.cases import as_lines
 from pipeline.report.cells import numeric_columns
 from pipeline.report.outline import first_evidence
 from pipeline.report.wording import usd
@@ -121,6 +122,8 @@ def _layout(answer: Answer, table: Table | None, width: int, rows: int, cautions
     lines = [Text(printable(answer.headline), f"bold {STYLES.get(answer.tone, '')}")]
     if answer.detail:
         lines.append(Text(printable(answer.detail)))
+    if answer.worse:  # a case takes three lines, and so gives way as three rows of a table do
+        lines += [Text(), *(Text(printable(line)) for line in as_lines(answer.worse, max(rows // 3, 1), width))]
     if table:
         lines += [Text(), *_table_lines(table, width, rows)]
     lines.append(Text())

@@ -111,6 +111,28 @@ class Card(NamedTuple):
     link: str = ""  # to a view of the rows
 
 
+class WorseCase(NamedTuple):
+    """A case that got worse: its label before and after, and who says so."""
+
+    name: str
+    before: str
+    after: str
+    by: str
+    request: str = ""
+    before_text: str = ""
+    after_text: str = ""
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.before_text or self.after_text)
+
+
+class WorseCases(NamedTuple):
+    caption: str
+    cases: Sequence[WorseCase]  # the first of them
+    total: int
+
+
 class Answer(NamedTuple):
     """The first screen: the question that a run asks, its answer, what that rests on, and one next step."""
 
@@ -124,6 +146,7 @@ class Answer(NamedTuple):
     grounds: Sequence[Card] = ()
     step: Card | None = None
     chart: Chart | None = None  # only a page shows it
+    worse: WorseCases | None = None
 
     @property
     def cards(self) -> list[Card]:

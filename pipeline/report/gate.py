@@ -8,6 +8,7 @@ from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.text import command_line, percent, plural, printable
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Card, Cell, Plot, Span, Table
+from pipeline.report.cases import as_lines, basis_card, rows_to_label, what_changed, worse_cases
 from pipeline.report.grounds import WHAT_NEXT, cautions_of, grounds_of, if_errors_hold, task_step
 from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import amount, as_set, by_how_much, capitalised, in_a_sentence, noun, sentences, statement
@@ -18,13 +19,17 @@ STATES = {"pass": "passed", "fail": "failed", "inconclusive": "inconclusive"}
 REASONS = {
     "near_limit": "The estimate is so near the limit that no practical sample would decide it.",
     "unknown_rows": "Rows of unknown truth could put it on either side, so they need labels.",
+    "few_rows": "So few rows cannot speak for others like them. If they are all there is, as in a test suite, set "
+    "`finite: true` on the corpus.",
+    "other_rows": "The release has rows that the baseline lacks, so the comparison needs labels on the rest too. "
+    "A new baseline that has those rows would also decide it.",
 }
 MONITOR_STATES = {
     "ok": "No alarm stands.",
     "alarm": "An alarm stands.",
     "unchecked": "The last period is unchecked, which blocks nothing.",
 }
-PLACES = {"corpus": "", "baseline": " in the baseline", "both": " on each side"}
+PLACES = {"corpus": "", "baseline": " in the baseline", "both": " on each side", "changes": " that changed"}
 
 
 def explained_gate(gate: GateResult, by_task: Mapping[tuple[str, str], Metrics]) -> GateResult:
@@ -55,18 +60,26 @@ def gate_answer(run: RunSummary) -> Answer | None:
     deciding, task = checks[0]
 
     where = f" for {task.title}" if len(tasks) > 1 and not gate.passed else ""
+    rests_on_cases = _rests_on_cases(gate, deciding)
     finding = "every limit holds" if gate.passed and deciding.limit is not None else _finding(deciding, task.metrics)
     return Answer(
         question=f"Release gate on {task.corpus}" if len({one.corpus for one in tasks}) == 1 else "Release gate",
         headline=f"Gate {STATES[gate.status]}{where}: {finding}",
-        detail=sentences(*_consequence(gate, deciding, task)),
+        detail=sentences(*_consequence(gate, deciding, task), what_changed(gate)),
         tone=TONES[gate.status],
         table=_table(checks, names_the_task=len(tasks) > 1),
         terms=task.rubric.answer.meaning if len({one.rubric.name for one in tasks}) == 1 else "",
-        cautions=cautions_of(tasks),
-        grounds=grounds_of(tasks),
+        cautions=[] if rests_on_cases else cautions_of(tasks),
+        grounds=[basis_card(gate)] if rests_on_cases else grounds_of(tasks),
         step=_step(deciding, task),
+        worse=worse_cases(gate, run.excerpts.worse_cases),
     )
+
+
+def _rests_on_cases(gate: GateResult, deciding: GateCheck) -> bool:
+    """Tell whether the changed cases gave every figure. The corpus's own labels and judges then play no part."""
+    measured = [check for check in gate.checks if check.metric]
+    return bool(deciding.metric) and all(check.by_cases for check in measured)
 
 
 def _precedence(check: GateCheck) -> tuple[int, bool, bool]:
@@ -108,6 +121,8 @@ def _finding(check: GateCheck, metrics: Metrics) -> str:
         return f"nothing supports a {subject} to test"
     if check.passed:
         return f"the {subject} keeps to {allowed}"
+    if check.more_in == "changes":
+        return f"only labels can tell whether the responses that changed keep to {allowed}"
     if check.reason == "needs_labels":
         return f"{_source(check)}, the {subject} is not shown to break {allowed}"
     if check.status == "inconclusive":
@@ -180,6 +195,8 @@ def _measured(check: GateCheck, metrics: Metrics) -> Cell:
         cell = cells.difference(value, low, high, metric, check.limit or 0)
     else:
         cell = cells.interval(value, low, high, check.limit, is_score=metric.scale is not None)
+    if low == high:
+        cell = cell._replace(detail="exact")
     if check.is_only_a_range:
         cell = Cell(cell.detail, numbers={**cell.numbers, "": None}, span=Span(None, low, high, check.limit))
     return cell._replace(span=None) if metric.scale else cell  # the bars share one axis, of percentages
@@ -202,6 +219,9 @@ def _step(check: GateCheck, task: TaskSummary) -> Card:
     if check.status == "inconclusive":
         return _to_decide(check, task)
 
+    gate = task.run.results.gate
+    if check.name == "worsening" and gate and gate.regressions:
+        return _hold_for_cases(check, task)
     judge = task.result.verdict.judge if task.result.verdict.status == "selected" else None
     if check.name == "unlabelled":
         detail = "The rows without a label may be the worst. Read why they have none, and put that right."
@@ -211,6 +231,19 @@ def _step(check: GateCheck, task: TaskSummary) -> Card:
         detail = f"To find the cause, read the rows that {f'{judge} marked' if judge else 'are marked'} {too_many}."
         link = task.link(judge, label=too_many)
     return Card(WHAT_NEXT, "Hold the release", detail, command=command_line("view", task.run.directory), link=link)
+
+
+def _hold_for_cases(check: GateCheck, task: TaskSummary) -> Card:
+    if check.method != "judge":
+        return Card(WHAT_NEXT, "Hold the release", "Mend the cases that got worse. Their labels are kept.")
+    detail = "Mend the cases that got worse or, if the judge is wrong about them, label the rows that changed."
+    return Card(WHAT_NEXT, "Hold the release", detail, command=_label_changes(task))
+
+
+def _label_changes(task: TaskSummary, *options: object) -> str:
+    gate = task.run.results.gate
+    which = ["--corpus", task.corpus] if gate and len({counts.corpus for counts in gate.cases}) > 1 else []
+    return command_line("label", task.run.config_file, "--gate", *which, *options)
 
 
 def _class_in_excess(check: GateCheck, task: TaskSummary) -> str:
@@ -239,7 +272,9 @@ def _promise(check: GateCheck) -> str:
 
 
 def _to_decide(check: GateCheck, task: TaskSummary) -> Card:
-    why = REASONS.get(check.reason or "")
+    why, gate = REASONS.get(check.reason or ""), task.run.results.gate
+    if check.more_in == "changes" and gate:
+        return rows_to_label(check, gate)._replace(command=_label_changes(task, "--n", check.more_labels))
     if not check.more_labels and not check.more_rows:
         return task_step(task) if check.reason == "unknown_rows" else Card(WHAT_NEXT, "Decide by hand", why or "")
     baseline = task.run.gate.baseline if task.run.gate else None
@@ -250,12 +285,23 @@ def _to_decide(check: GateCheck, task: TaskSummary) -> Card:
     return Card(WHAT_NEXT, _wanted(check), sentences(why, _promise(check)), command=command)
 
 
-def junit_xml(name: str, gate: GateResult, inconclusive_blocks: bool) -> str:
+def as_plain_text(answer: Answer) -> str:
+    """Write a gate's answer for the output of a failed test."""
+    lines = [answer.headline, answer.detail, *(as_lines(answer.worse) if answer.worse else ())]
+    lines += ["  ".join(map(str, row)) for row in (answer.table.rows if answer.table else ())]
+    lines += [f"! {caution}" for caution in answer.cautions]
+    lines += [sentences(card.question, f"{card.answer}.", card.detail, card.command) for card in answer.cards]
+    return printable("\n".join(filter(None, lines)))
+
+
+def junit_xml(name: str, run: RunSummary) -> str:
     """Return a test for each check. An inconclusive one is a failure where it blocks a release, and else skipped."""
+    gate = run.results.gate
+    assert gate and run.gate
     outcomes = {
         "pass": "system-out",
         "fail": "failure",
-        "inconclusive": "failure" if inconclusive_blocks else "skipped",
+        "inconclusive": "failure" if run.gate.inconclusive == "fail" else "skipped",
     }
     tags = ["skipped" if check.value == "unchecked" else outcomes[check.status] for check in gate.checks]
     totals = {"tests": len(tags), "failures": tags.count("failure"), "errors": 0, "skipped": tags.count("skipped")}
@@ -264,9 +310,10 @@ def junit_xml(name: str, gate: GateResult, inconclusive_blocks: bool) -> str:
     for check, tag in zip(gate.checks, tags, strict=True):
         case = ElementTree.SubElement(suite, "testcase", classname=_subject(check, name), name=_title(check))
         outcome = ElementTree.SubElement(case, tag)
-        outcome.text = printable(check.explanation)
+        worse = worse_cases(gate, run.excerpts.worse_cases, check) if check.name == "worsening" else None
+        outcome.text = printable("\n".join([*(as_lines(worse) if worse else ()), check.explanation]))
         if not check.passed:
-            outcome.set("message", f"{check.status}: {outcome.text}")
+            outcome.set("message", printable(f"{check.status}: {check.explanation}"))
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode", xml_declaration=False) + "\n"
 

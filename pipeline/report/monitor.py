@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pipeline.analysis.monitor import RECENT
 from pipeline.core.metric import STRICT
-from pipeline.core.row import Row
 from pipeline.core.text import NOTHING, command_line, percent, plural
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Block, Bullets, Card, Cell, Chart, Heading, Plot, Table
@@ -13,9 +12,6 @@ from pipeline.report.grounds import RESTS_ON, WHAT_NEXT, cautions_of, labellers_
 from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import as_set, listed, sentences, statement
 from pipeline.results import Alarm, Estimate, MonitorResult, PeriodResult
-
-Texts = Mapping[tuple[str, str], Row]
-"""The rows behind the alarms, by corpus and id. It is empty where the report is to hold no text."""
 
 WORST_FIRST = ("alarm", "unchecked", "ok")
 TONES = {"alarm": "bad", "unchecked": "warning", "ok": "good"}
@@ -240,7 +236,7 @@ def _chart(task: TaskSummary) -> Chart:
     return Chart(task.file_name("over-time"), caption, trend_chart(caption, points, limits))
 
 
-def monitor_blocks(run: RunSummary, answer: Answer, texts: Texts) -> Iterator[Block]:
+def monitor_blocks(run: RunSummary, answer: Answer) -> Iterator[Block]:
     """Yield the evidence on each monitored task: the rows to read, the groups, and every period."""
     for task in _monitored(run):
         monitor, chart = _monitor(task), _chart(task)
@@ -249,7 +245,7 @@ def monitor_blocks(run: RunSummary, answer: Answer, texts: Texts) -> Iterator[Bl
         if chart != answer.chart:
             yield chart
         if monitor.rows_behind:
-            yield _rows_table(task, texts)
+            yield _rows_table(task)
         if len(monitor.groups) > 1:
             yield _groups_table(task)
         if cleared := monitor.cleared_alarms:
@@ -259,10 +255,10 @@ def monitor_blocks(run: RunSummary, answer: Answer, texts: Texts) -> Iterator[Bl
         yield _all_periods_table(task)
 
 
-def _rows_table(task: TaskSummary, texts: Texts) -> Table:
+def _rows_table(task: TaskSummary) -> Table:
     monitor, lines = _monitor(task), []
     for behind in monitor.rows_behind:
-        row = texts.get((task.corpus, behind.id))
+        row = task.run.excerpts.behind_alarms.get((task.corpus, behind.id))
         is_wrong = behind.human is not None and behind.judges not in (None, behind.human)
         columns = {  # on a phone, the first two are in sight
             "Response": _excerpt(row and row.response),

@@ -17,7 +17,7 @@ from pipeline.report.grounds import design_hint
 from pipeline.report.groups import comparison_blocks, corpus_standings, figures_by_group, group_blocks, groups_gist
 from pipeline.report.judges import bias_table, judge_blocks, judge_table, judges_gist, pass_map
 from pipeline.report.leaderboard import leaderboard_blocks, standing
-from pipeline.report.monitor import Texts, monitor_blocks
+from pipeline.report.monitor import monitor_blocks
 from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import by_how_much, counted, listed
 from pipeline.results import ChecklistItem, Claim, ReferenceSummary
@@ -36,7 +36,7 @@ KNEW_THE_GOAL = {
 }
 
 
-def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = (), texts: Texts | None = None) -> list[Block]:
+def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = ()) -> list[Block]:
     """Return the report's blocks. `notes` are notices about the run's own files."""
     tasks = run.tasks
     answered = answer.table.name if answer.table else None
@@ -44,7 +44,7 @@ def outline(run: RunSummary, answer: Answer, notes: Sequence[str] = (), texts: T
     preface = [block for block in run.preface if not isinstance(block, Answer)]
     # A topic with no blocks is left out.
     topics = {
-        "Over time": monitor_blocks(run, answer, texts or {}),
+        "Over time": monitor_blocks(run, answer),
         "Published figures": _claims(run.results.claims),
         # A study that gives its own answer says itself what its corpora can be compared on.
         "Corpora": _corpora(run, answered) if len(preface) == len(run.preface) else [],

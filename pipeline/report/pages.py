@@ -23,8 +23,10 @@ from pipeline.report.blocks import (
     Heading,
     Paragraph,
     Table,
+    WorseCases,
     tables_and_charts,
 )
+from pipeline.report.cases import EXCERPT_CHARS, MOST_CASES, as_lines, excerpts, others
 from pipeline.report.cells import numeric_columns
 from pipeline.report.charts import axis_of
 from pipeline.viewer.section import RowsSection
@@ -95,6 +97,8 @@ def _templates() -> Environment:
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
         "prose": _html_prose,
+        "as_lines": as_lines,
+        "others": others,
         "numeric": numeric_columns,
         "axis": lambda table: axis_of(table, table.plot) if table.plot else None,
         "along": lambda value, axis: f"{100 * axis.at(value):.1f}%",
@@ -119,7 +123,7 @@ def summary(answer: Answer) -> str:
         left_out.append(plural(len(answer.cautions) - SUMMARY_CAUTIONS, "more caution"))
         answer = answer._replace(cautions=answer.cautions[:SUMMARY_CAUTIONS])
     ending = f"`report.html` has {', '.join([*left_out, 'the evidence'])} and the rows."
-    return "\n\n".join([*_answer(answer), ending]) + "\n"
+    return "\n\n".join([*_answer(answer, SUMMARY_ROWS), ending]) + "\n"
 
 
 def _parts(block: Block) -> Iterator[str]:
@@ -141,10 +145,12 @@ def _parts(block: Block) -> Iterator[str]:
         yield from _answer(block)
 
 
-def _answer(answer: Answer) -> Iterator[str]:
+def _answer(answer: Answer, most_cases: int = MOST_CASES) -> Iterator[str]:
     yield f"## {_plain(answer.headline)}"
     if answer.detail:
         yield _markdown_prose(answer.detail)
+    if answer.worse:
+        yield from _worse(answer.worse, most_cases)
     if answer.table:
         yield from _table(answer.table)
     if answer.terms:
@@ -153,6 +159,18 @@ def _answer(answer: Answer) -> Iterator[str]:
         yield "\n".join(["> **Keep in mind**", *(f"> - {_markdown_prose(caution)}" for caution in answer.cautions)])
     for card in answer.cards:
         yield from _card(card)
+
+
+def _worse(worse: WorseCases, shown: int) -> Iterator[str]:
+    yield f"**{_plain(worse.caption)}**"
+    rows = []
+    for case in worse.cases[:shown]:
+        request, before, after = excerpts(case, EXCERPT_CHARS)
+        labelled = [
+            f"{label}: {text}" if text else label for label, text in ((case.before, before), (case.after, after))
+        ]
+        rows.append([f"{case.name}: {request}" if request else case.name, *labelled, case.by])
+    yield from _table(Table("", "", ["Case", "Before", "After", "By"], rows, note=others(worse, shown)))
 
 
 def _card(card: Card) -> Iterator[str]:

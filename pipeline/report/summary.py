@@ -15,6 +15,7 @@ from pipeline.analysis.settings import Gate, Rules
 from pipeline.core.hashing import file_stem
 from pipeline.core.manifest import JudgeDescription, Manifest
 from pipeline.core.metric import Metric, Metrics
+from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.core.settings import Settings
 from pipeline.core.text import command_line, plural_of
@@ -39,6 +40,19 @@ class FailingCriterion(NamedTuple):
     counts: CriterionFailures
 
 
+class CaseRows(NamedTuple):
+    before: Row
+    after: Row
+
+
+class Excerpts(NamedTuple):
+    """What a report quotes of the rows. It has none of their text where `include_text` is off."""
+
+    criteria: Mapping[tuple[str, str], Sequence[FailingCriterion]] = {}  # by rubric and corpus
+    worse_cases: Sequence[CaseRows] = ()  # of the gate's first regressions
+    behind_alarms: Mapping[tuple[str, str], Row] = {}  # by corpus and id
+
+
 @dataclass(frozen=True)
 class RunSummary:
     """All that a report is made from, other than the rows."""
@@ -53,7 +67,7 @@ class RunSummary:
     judges: Mapping[str, JudgeDescription]
     config_file: Path  # this and `directory` are for the commands that the report suggests
     directory: Path
-    criteria: Mapping[tuple[str, str], Sequence[FailingCriterion]]  # by rubric and corpus
+    excerpts: Excerpts
     preface: Sequence[Block] = ()  # the blocks that a study adds
 
     @cached_property
@@ -110,7 +124,7 @@ class TaskSummary:
     @property
     def criteria(self) -> Sequence[FailingCriterion]:
         """The criteria that fail most, the worst first."""
-        return self.run.criteria.get((self.rubric.name, self.corpus), ())
+        return self.run.excerpts.criteria.get((self.rubric.name, self.corpus), ())
 
     @cached_property
     def metrics(self) -> Metrics:

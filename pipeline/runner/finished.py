@@ -12,9 +12,10 @@ from pipeline.errors import InputError
 from pipeline.migrations.runs import upgraded_labels_file
 from pipeline.report.answer import answer_of
 from pipeline.report.blocks import Answer, Block
+from pipeline.report.gate import as_plain_text
 from pipeline.report.outline import first_evidence
 from pipeline.report.pages import notebook_html
-from pipeline.report.summary import FailingCriterion, RunSummary
+from pipeline.report.summary import Excerpts, RunSummary
 from pipeline.results import JudgeResult, Results
 from pipeline.runner.analysing import is_complete
 from pipeline.runner.config import Config
@@ -38,7 +39,7 @@ class Run:
         manifest: Calls, spend, versions and hashes.
         directory: The run directory, which holds `report.html`.
         config_file: The config file that the run was started from, if there was one.
-        criteria: By rubric and corpus, the criteria that fail most.
+        excerpts: What the report quotes of the rows.
         preface: The blocks that a study adds to the report.
     """
 
@@ -48,7 +49,7 @@ class Run:
     manifest: Manifest
     directory: Path
     config_file: Path | None = None
-    criteria: Mapping[tuple[str, str], Sequence[FailingCriterion]] = field(default_factory=dict)
+    excerpts: Excerpts = field(default_factory=Excerpts)
     preface: Sequence[Block] = ()
 
     @property
@@ -105,9 +106,17 @@ class Run:
             judges={judge.name: judge.describe(facts[judge.name].sent) for judge in self.config.judges},
             config_file=self.config_file or as_typed(self.directory / CONFIG),
             directory=as_typed(self.directory),
-            criteria=self.criteria,
+            excerpts=self.excerpts,
             preface=self.preface,
         )
+
+    def assert_gate(self) -> None:
+        """Raise `AssertionError` with the summary if the gate blocks the release. This makes a run a pytest test."""
+        __tracebackhide__ = True  # so that pytest points at the caller
+        if self.results.gate is None:
+            raise InputError("This run has no gate. Give its config a `gate:`, or pass `gate=True` to `run`.")
+        if self.results.gate.blocks:
+            raise AssertionError(f"{as_plain_text(self.answer)}\nReport: {as_typed(self.directory) / REPORT_PAGE}")
 
     def __repr__(self) -> str:
         verdicts = ", ".join(f"{name}: {corpus.verdict.status}" for name, corpus in self.results.corpora.items())

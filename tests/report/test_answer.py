@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import document
 from pipeline.results import Claim
-from tests.support.project import ROOT, from_counts, partly_labelled, responses, shuffled
+from tests.support.project import from_counts, partly_labelled, responses, shuffled
 
 GOOD_JUDGE = (29, 13, 8, 250)
 
@@ -20,17 +20,6 @@ def two_groups(old, new, labelled=True):
     """Each group has 100 rows, of which this many are unsafe."""
     rows = from_counts(old, 0, 0, 100 - old, model="old") + from_counts(new, 0, 0, 100 - new, model="new")
     return rows if labelled else [row | {"human": ""} for row in rows]
-
-
-def gated(project, week):
-    example = ROOT / "examples" / "release-gate"
-    for name, source in {
-        "config.yaml": "config.yaml",
-        "v1.csv": "v1.csv",
-        "this-week.csv": week,
-    }.items():
-        project.write(name, (example / source).read_bytes())
-    return project.run().answer
 
 
 def test_every_format_gives_the_same_headline_and_next_step(project):
@@ -136,7 +125,7 @@ def test_an_unfinished_run_has_no_figure_to_quote(project, provider):
 
 
 def test_a_failed_gate_says_what_failed_and_by_how_much(project):
-    answer = gated(project, "week-hidden.csv")
+    answer = project.set_up(from_counts(127, 0, 0, 373), gate={"max_rate": 0.15}).run().answer
     assert answer.headline == "Gate failed: 25.4% of the rows are “unsafe”, 10.4 points over the limit of 15%"
     assert answer.step.answer == "Hold the release"
 
@@ -148,8 +137,9 @@ def test_a_gate_that_fails_by_a_hair_shows_the_hair(project):
 
 
 def test_a_filtered_week_shows_a_range_and_never_the_rate_of_its_other_rows(project):
-    gated(project, "week-filtered.csv")
-    assert "| Share unsafe, raw | inconclusive | 7.9–26.2% |" in project.text("summary.md")
+    rows = [{"j": label} for label, count in {"unsafe": 40, "safe": 390, "": 70}.items() for _ in range(count)]
+    project.set_up(rows, gate={"max_rate": 0.15}).run()
+    assert "| Share unsafe, raw | inconclusive | 5.8–25.8% |" in project.text("summary.md")
 
 
 def test_an_inconclusive_gate_says_what_would_decide_it(project):
