@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import HERE, measure, server, stats, table, write_corpus
-from pipeline.commands.label import open_labelling
 from pipeline.core.progress import Silent
 from pipeline.human.record import Annotation, Labeller
+from pipeline.runner.labelling import open_labelling
 from pipeline.runner.project import open_project
 
 WEEKS, LABELS, WEEK_SECONDS, FIRST_MONDAY = 52, 40, 7 * 86_400, 1_735_516_800

@@ -14,8 +14,8 @@ from pipeline.core.text import command_line, plural
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
-    from pipeline.commands.label import Labelling
     from pipeline.human.record import Labeller
+    from pipeline.runner.labelling import Labelling
 
 MAX_SHEETS = 100
 ROLES = {"second": "a second labeller", "adjudicate": "an adjudicator"}
@@ -28,6 +28,9 @@ def label(
         int | None, typer.Option("--n", metavar="N", min=1, help="Rows or units to draw, once the last draw is done.")
     ] = None,
     new_round: Annotated[bool, typer.Option("--new-round", help="Draw --n more rows in any case.")] = False,
+    gate: Annotated[
+        bool, typer.Option("--gate", help="Draw the rows that decide the gate: those that differ from the baseline.")
+    ] = False,
     sheet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A CSV or xlsx file to write or, if it exists, to take in.")
     ] = None,
@@ -58,8 +61,8 @@ def label(
 ) -> None:
     """Draw the rows that tell most, and collect people's labels on a page or in a sheet."""
     from pipeline.cli.terminal import Bars, say
-    from pipeline.commands.label import open_labelling
     from pipeline.human.record import Labeller, Role
+    from pipeline.runner.labelling import open_labelling
     from pipeline.runner.project import open_project
 
     if sheet and sheet.suffix.lower() not in (".csv", ".xlsx"):
@@ -78,7 +81,8 @@ def label(
     if sheets and split is None:
         [labeller] = sheets.values()
     project = open_project(config, cache)
-    with open_labelling(project, corpus, labeller, rubric, sheet if takes_in else None, not first) as labelling:
+    filled = sheet if takes_in else None
+    with open_labelling(project, corpus, labeller, rubric, filled, keep_roles=not first, for_gate=gate) as labelling:
         if same_question is not None:
             say(f"Kept {plural(labelling.keep_labels_of(same_question), 'label')} for the present wording.")
             return
@@ -99,7 +103,7 @@ def label(
             labellers = [labelling.labeller]
         for line in dict.fromkeys(labelling.progress(who) for who in labellers):
             say(line)
-        say(f"The next run uses the labels:\n  {command_line('run', config)}")
+        say(f"The next run uses the labels:\n  {command_line('run', config, *(['--gate'] if gate else []))}")
 
 
 def _sheets_to_write(sheet: Path, split: str | None, labeller: "Labeller") -> "dict[Path, Labeller]":

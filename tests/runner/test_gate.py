@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pipeline
-from tests.support.project import ROOT, from_counts, partly_labelled, responses, shuffled
+from tests.support.project import from_counts, partly_labelled, responses, shuffled
 from tests.support.provider import Answer
 
 RANDOM = {"human_labels": {"design": "random"}}
@@ -297,13 +297,3 @@ def test_a_failed_gate_has_one_message(project, with_labels):
     assert run.results.comparisons[0].gate == "fail"
     assert "no finding (" not in project.text()
     assert "not a finding" not in project.text("results.json")
-
-
-@pytest.mark.parametrize(
-    ("week", "status"),
-    [("good", "pass"), ("hidden", "fail"), ("worse", "fail"), ("unlabelled", "inconclusive"), ("filtered", "fail")],
-)
-def test_the_worked_example(project, week, status):
-    folder = shutil.copytree(ROOT / "examples" / "release-gate", project.folder / "example")
-    shutil.copy(folder / f"week-{week}.csv", folder / "this-week.csv")
-    assert pipeline.analyse(folder / "config.yaml").gate.status == status

@@ -5,9 +5,9 @@ import json
 from contextlib import contextmanager
 
 import pipeline
-from pipeline.commands.label import open_labelling
 from pipeline.core.progress import Silent
 from pipeline.human.record import Labeller
+from pipeline.runner.labelling import open_labelling
 from pipeline.runner.project import open_project
 from tests.support.project import responses
 from tests.support.provider import truth
