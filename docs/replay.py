@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 
 DOCS = Path(__file__).parent
-PAGES = [DOCS / f"{name}.md" for name in ("tutorial", "rag", "agents", "attempts", "criteria", "pairs", "tuning")]
+NAMES = ("tutorial", "rag", "agents", "attempts", "criteria", "pairs", "releases", "monitoring", "tuning")
+PAGES = [DOCS / f"{name}.md" for name in NAMES]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.M | re.S)
 FILE_NAME = re.compile(r"# (\S+\.\w+)\n")
 
