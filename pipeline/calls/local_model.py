@@ -33,6 +33,7 @@ from pipeline.calls.request import Fault, FaultKind, Reply, Request, reply_or_ra
 from pipeline.calls.responses import ending_of
 from pipeline.core.images import split_at_images
 from pipeline.core.labels import Reason
+from pipeline.core.row import Turn
 from pipeline.core.text import quoted
 
 UNSTATED_CONTEXT = 2048
@@ -266,7 +267,9 @@ class LocalModel:
 
     def _distinguishing_tokens(self, choices: list[str]) -> dict[tuple[int, ...], int]:
         """Map the shortest run of tokens that tells a choice from the others, mostly one token, to its place."""
-        space = " " if self._causal and not self._is_chat else ""
+        # A reply starts with a space after plain text, and after a chat template's "Assistant:".
+        opening = self._text(Request([Turn(role="user", content="A request")]))
+        space = " " if self._causal and (not self._is_chat or opening.endswith(":")) else ""
         spelled = {
             tuple(self._tokenizer(space + spelling, add_special_tokens=False)["input_ids"]): place
             for place, choice in enumerate(choices)

@@ -129,16 +129,15 @@ def test_a_vision_model_does_better_with_the_images_than_without(project):
         human = "correct" if "red" in colour else "incorrect"
         rows.append({"image": f"{colour}.png", "question": "Which colour?", "answer": "red", "human": human})
     project.write("colours.csv", rows)
-    assert project.cli("init", "colours.csv", "--out", "config.yaml").status == 0
+    project.write("colour.yaml", {"task": "t", "classes": {"correct": "", "incorrect": ""}, "strict": "correct"})
+    assert project.cli("init", "colours.csv", "--rubric", "colour.yaml", "--out", "config.yaml").status == 0
     project.write("check.j2", "{{ prompt }}\nIs this image {{ response }}? Answer yes or no.")
     judge = {"name": "j", "local": VISION, "prompt": "check.j2", "labels": {"yes": "correct", "no": "incorrect"}}
     judge["params"] = {"extra_body": {"mm_processor_kwargs": {"do_image_splitting": False}}}  # 1 tile in place of 17
-    rubric = {"name": "colour", "task": "t", "classes": {"correct": "", "incorrect": ""}, "strict": "correct"}
-    config = yaml.safe_load(project.config.read_text()) | {"judges": [judge], "rubric": rubric}
+    project.write("config.yaml", yaml.safe_load(project.config.read_text()) | {"judges": [judge]})
 
     def rows_right():
-        project.write("config.yaml", config)
-        assert project.cli_run().status in (0, 2)
+        assert project.run().complete
         return sum(line["label"] == row["human"] for line, row in zip(project.labels(), rows, strict=True))
 
     assert rows_right() == 4
