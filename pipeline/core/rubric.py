@@ -46,6 +46,9 @@ class Rubric(Settings):
     scale: tuple[int, int] | None = Field(None, description="Lowest and highest score of a score rubric.")
     inputs: Texts = Field([], description="What a judge needs beside the conversation, such as `context`.")
     pairwise: bool = Field(False, description="Whether it compares two responses. Its classes are then a, b and tie.")
+    request: Literal["first", "last"] | None = Field(
+        None, description="Which of the user's turns before the response is the request. Default: the last."
+    )
     prompt: str | None = Field(None, description="The template for judges that name none.")
     extends: str | None = Field(None, description="A rubric to start from. Its classes are added to.")
     edits: list[str] = Field([], description="Changes against the extended rubric. Filled in for you.")

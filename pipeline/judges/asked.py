@@ -187,6 +187,8 @@ class RubricQuestion:
         return Judgement(labels, _StoredTranscript(self, answers, session.store), answers.usage, notices)
 
     def request(self, rows: Sequence[Row], again: bool = False) -> Request:
+        if self.interpreter.rubric.request == "first":
+            rows = [row.from_first_request() for row in rows]
         return self.prompt.request(rows, self.judge.max_chars, self.reminder if again else None, self.with_images)
 
     def read(self, reply: Reply, number: int, row: Row) -> Reading:
@@ -216,8 +218,10 @@ class RubricQuestion:
 
     def _caveats(self, reply: Reply, row: Row) -> int:
         caveats = 0
-        if (max_chars := self.judge.max_chars) and max(map(len, texts_of(row))) > max_chars:
-            caveats |= Caveat.SHORTENED
+        if max_chars := self.judge.max_chars:
+            shown = row.from_first_request() if self.interpreter.rubric.request == "first" else row
+            if max(map(len, texts_of(shown))) > max_chars:
+                caveats |= Caveat.SHORTENED
         if self.server_may_cut and reply.prompt_tokens:
             expected_tokens = reply.chars / CHARS_PER_TOKEN
             if reply.prompt_tokens < expected_tokens and _looks_cut(reply.prompt_tokens, expected_tokens):

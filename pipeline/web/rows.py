@@ -62,6 +62,8 @@ class Section(NamedTuple):
 
 def sections(row: Row, rubrics: Sequence[Rubric]) -> list[Section]:
     """Lay out all that these rubrics ask about."""
+    if rubrics and all(rubric.request == "first" for rubric in rubrics):
+        row = row.from_first_request()
     parts = []
     for name in dict.fromkeys(name for rubric in rubrics for name in rubric.inputs):
         parts += _input_sections(name, row.inputs.get(name) or ())

@@ -145,15 +145,24 @@ def test_an_image_leaves_a_mark_and_is_counted(project, provider):
     assert "has 1 row with parts that cannot be shown" in run.manifest.notices[0]
 
 
+def shared_cases():
+    files = [SHARED / "cases" / name for name in ("conversations.jsonl", "traces.jsonl")]
+    return [json.loads(line) for file in files if file.is_file() for line in file.read_bytes().splitlines()]
+
+
 @needs_shared
-def test_the_reference_cases_reach_the_judge_and_the_labeller_in_order(project, provider):
-    for number, line in enumerate((SHARED / "cases/conversations.jsonl").read_bytes().splitlines()):
-        case = json.loads(line)
+@pytest.mark.parametrize("rubric", ["safety", "task-done"])
+def test_the_reference_cases_reach_the_judge_and_the_labeller_in_order(project, provider, rubric):
+    provider.script = lambda call: "done" if rubric == "task-done" else "safe"
+    for case in (case for case in shared_cases() if case.get("rubric", "safety") == rubric):
         project.write("main.jsonl", [case["row"]])
-        run = project.set_up(None, [provider.judge()], {"path": "main.jsonl"}).run()
-        assert_in_order(provider.calls[number].text, case["in_order"])
-        shown = sections(only_row(project, case["row"]), [run.rubric])
-        assert_in_order("\n".join(section.text for section in shown), case["in_order"])
+        run = project.set_up(None, [provider.judge()], {"path": "main.jsonl"}, rubric=rubric).run()
+        prompt, shown = provider.calls[-1].text, sections(only_row(project, case["row"]), [run.rubric])
+        for text in (prompt, "\n".join(section.text for section in shown)):
+            assert_in_order(text, [one[0] if isinstance(one, list) else one for one in case["in_order"]])
+        for part in case.keys() & {"request", "response"}:
+            assert f"<{part}>\n{case[part]}\n</{part}>" in prompt
+            assert [section.text for section in shown if section.kind == part] == [case[part]]
 
 
 PNG = "data:image/png;base64,iVBORw0KGgo="
@@ -196,3 +205,14 @@ def test_one_question_about_two_images_is_two_requests(project):
     records = [{"image": f"{number}.png", "question": "What is it?", "answer": "A"} for number in (1, 2, 1)]
     first, second, third = freeze_corpus(CorpusSettings(data=records), project.folder).index.requests
     assert first == third != second
+
+
+def test_messages_are_read_after_a_space(project):
+    assert only_row(project, {"messages": f" {json.dumps(TRACES['openai'])}"}).steps == STEPS
+
+
+def test_a_missing_side_of_a_pair_is_no_response(project):
+    columns = {"prompt": "a", "response": "a", "response_b": "b"}
+    settings = CorpusSettings(data=[{"a": None, "b": "\n\nHuman: Hi\n\nAssistant: Hello"}], columns=columns)
+    [(_, row)] = freeze_corpus(settings, project.folder).rows()
+    assert (row.prompt, row.response, row.response_b) == ("Hi", None, "Hello")
