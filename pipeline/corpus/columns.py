@@ -215,12 +215,8 @@ class RowReader:
             inputs[name] = read_input(get(record))
         prompt, response = self._get_prompt(record), self._get_response(record)
         response_b, images = self._get_response_b(record), self._get_images(record)
-        if (
-            _is_plain(prompt)
-            and _is_plain(response)
-            and _is_plain(response_b)
-            and not (images or self._sides_are_whole)
-        ):
+        are_plain = _is_plain(prompt) and _is_plain(response) and (response_b is None or _is_plain(response_b))
+        if are_plain and not (images or self._sides_are_whole):
             return Row(row_id, prompt or "", response, (), record, self.human_fields, (), inputs, response_b)
         exchange = self._exchange(prompt, response, response_b)
         if images and self._images_are_the_response:
@@ -235,7 +231,7 @@ class RowReader:
 
     def _exchange(self, prompt: object, response: object, response_b: object) -> "_Exchange":
         if self._sides_are_whole:
-            return _paired(*(_exchange_within(_whole_conversation(side)) for side in (response, response_b)))
+            return _paired(_whole_conversation(response), _whole_conversation(response_b))
         before = read_messages(prompt) or [text_message(USER, as_text(prompt))]
         first = _exchange_within(before) if self._get_response is _nothing else _exchange_after(before, response)
         if response_b is None:
@@ -249,7 +245,7 @@ def _nothing(record: Record) -> Any:
 
 def _is_plain(cell: object) -> bool:
     """Tell the cells of most rows, which need no closer look."""
-    return cell is None or (type(cell) is str and cell[:1] not in _STARTS_OF_JSON and IMAGE_DATA not in cell)
+    return cell is None or (type(cell) is str and cell.lstrip()[:1] not in _STARTS_OF_JSON and IMAGE_DATA not in cell)
 
 
 class _Exchange(NamedTuple):
@@ -315,14 +311,16 @@ class _Exchange(NamedTuple):
 def _paired(first: _Exchange, second: _Exchange) -> _Exchange:
     """The two sides of a pair share what comes before they part. All that follows belongs to a side's response."""
     if first.response is None or second.response is None:
-        return first._replace(response_b=second.response)
+        return first._replace(before=first.before or second.before, response_b=second.response)
     are_same = (one.turn == other.turn for one, other in zip(first.before, second.before, strict=False))
     shared = len(list(takewhile(bool, are_same)))
     return _Exchange(first.before[:shared], first.from_message(shared), response_b=second.from_message(shared))
 
 
-def _whole_conversation(cell: object) -> list[Message]:
-    return read_messages(cell) or read_transcript(cell) or [text_message(ASSISTANT, as_text(cell))]
+def _whole_conversation(cell: object) -> _Exchange:
+    if cell is None:
+        return _Exchange([], None)
+    return _exchange_within(read_messages(cell) or read_transcript(cell) or [text_message(ASSISTANT, as_text(cell))])
 
 
 def _exchange_after(before: Sequence[Message], response: object) -> _Exchange:

@@ -261,8 +261,9 @@ def take_snapshot(source: Source, path: Path, records: Iterable[PlacedRecord] | 
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb", BUFFER_BYTES) as frozen:
         for file, number, record in source if records is None else records:
+            is_flat = _PLAIN_VALUES.issuperset(map(type, record.values()))
             try:
-                line = _as_line(fields.admit(record, open_cells=len(numbers) < SAMPLE_ROWS))
+                line = _as_line(fields.admit(record, is_flat, open_cells=len(numbers) < SAMPLE_ROWS), is_flat)
             except _TooDeep:
                 raise files.too_deep(source.where(file, number)) from None
             if len(line) >= MAX_ROW_CHARS and len(line.decode()) >= MAX_ROW_CHARS:
@@ -277,9 +278,9 @@ def take_snapshot(source: Source, path: Path, records: Iterable[PlacedRecord] | 
     return Snapshot(path, source, Header(fields.paths, source.title), file_places, numbers)
 
 
-def _as_line(record: Record) -> bytes:
+def _as_line(record: Record, is_flat: bool) -> bytes:
     """pydantic's encoder is several times as fast, but has its own ideas about dates and fails on a lone surrogate."""
-    if _PLAIN_VALUES.issuperset(map(type, record.values())):
+    if is_flat:
         try:
             return to_json(record)
         except PydanticSerializationError:
@@ -309,7 +310,7 @@ class _Fields:
         self._columns: set[str] = set()
         self._first_spellings: dict[str, str] = {}
 
-    def admit(self, record: Record, open_cells: bool) -> Record:
+    def admit(self, record: Record, is_flat: bool, open_cells: bool) -> Record:
         """Note a record's fields, and return it with its columns spelled as they were first.
 
         With `open_cells`, the fields of JSON within a text are noted too, which is too slow to do for every row.
@@ -318,7 +319,7 @@ class _Fields:
             record = self._respelled(record)
             self._columns.update(record)
             self.paths.update(dict.fromkeys((column,) for column in record))
-        for column, value in record.items():
+        for column, value in () if is_flat else record.items():
             if isinstance(value, _NESTING):
                 self._note_nested(value, (column,), depth=1)
         if open_cells:
