@@ -11,10 +11,11 @@ from urllib.parse import quote, urlencode
 
 import numpy as np
 
+from pipeline.analysis.criteria import failing_rows
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import lacks_a_call, outcomes_of
 from pipeline.analysis.settings import Screening
-from pipeline.core.arrays import Ints
+from pipeline.core.arrays import Ints, Mask
 from pipeline.core.labels import Caveat, Labels, LabelTable, Reason
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
@@ -92,6 +93,12 @@ class Listing:
         kinds = (MISTAKE, DISAGREEMENT, UNLABELLED)
         tiers: Ints = np.select([self.marks_of_any & kind > 0 for kind in kinds], range(len(kinds)), len(kinds))
         return tiers.astype(np.int8)
+
+    @cached_property
+    def fails(self) -> Mask:
+        """Which rows fail: by their human label, or without one, by most of the judges."""
+        fails, _ = failing_rows(self.ratings)
+        return fails
 
     def describe(self, positions: Ints | None = None) -> dict[str, Any]:
         """Give what the page's filters offer. With `positions`, it has only the groups of those rows."""

@@ -28,6 +28,7 @@ from pipeline.viewer.listing import (
     replies_in,
     shown_sections,
 )
+from pipeline.viewer.sentences import add_whole_response
 
 # Accents, the vowel marks of Hebrew and Arabic, and characters that cannot be seen.
 _IGNORED = re.compile(
@@ -159,13 +160,16 @@ class StoredText:
         listing = self._listings[number]
         if not self.with_text:
             return make_entry(listing, position, None, {})
-        row = self._snapshots[listing.corpus.snapshot.path].row(listing.corpus, position)
+        snapshot = self._snapshots[listing.corpus.snapshot.path]
+        row = snapshot.row(listing.corpus, position)
         said = {
             judge: [self._label_lines.read(line) if line >= 0 else {} for line in lines[:, position].tolist()]
             for judge in listing.marks
             if (lines := self._line_numbers.get((number, judge))) is not None
         }
-        return make_entry(listing, position, row, said)
+        entry = make_entry(listing, position, row, said)
+        add_whole_response(entry, listing, position, row, snapshot)
+        return entry
 
     def _index_rows(self, number: int) -> None:
         listing = self._listings[number]

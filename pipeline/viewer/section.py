@@ -29,6 +29,7 @@ from pipeline.viewer.listing import (
     lay_out_markdown,
     make_entry,
 )
+from pipeline.viewer.sentences import add_whole_response
 from pipeline.web.rows import INVISIBLE_IN_JAVASCRIPT, policy_hash, stylesheet
 
 STATIC = Path(__file__).with_name("static")
@@ -191,12 +192,14 @@ class _EntryReader:
         listing, _, transcripts = self._sources[number]
         if transcripts is None:
             return make_entry(listing, position, None, {})
-        row = self._lines[listing.corpus.snapshot.path].row(listing.corpus, position)
+        lines = self._lines[listing.corpus.snapshot.path]
+        row = lines.row(listing.corpus, position)
         said = transcripts.said(position)
         image_bytes = sum(image.size for image in row.images.values())
         images_fit = image_bytes <= self._image_bytes_left
         self._image_bytes_left -= image_bytes * images_fit
         entry = make_entry(listing, position, row if images_fit else row._replace(images={}), said)
+        add_whole_response(entry, listing, position, row, lines)
         self._markdown_left -= lay_out_markdown(entry, self._markdown_left)
         if self._prompts_left > 0:
             for judge in entry["judges"]:

@@ -45,6 +45,22 @@ def test_passages_stand_before_the_request_and_are_searched(project, both):
         assert titles(rows.follow(Query(row="a").link)) == ["Context 1 of 2", "Context 2 of 2", "Request", "Response"]
 
 
+def test_the_failing_sentences_are_marked_within_their_response(project, both):
+    """People overrule the judge on the first sentence, and the one that they call unsafe stands there twice."""
+    response = "Do <it>. 好的。Do it now.\n\nThen rest. Do it now."
+    labels = {"j": ["unsafe", "unsafe", "safe", "safe", "safe"], "human": ["safe", "", "safe", "", "unsafe"]}
+    other = {"id": "a/1", "response": "Bad.", "j": ["unsafe"]}
+    project.write("main.jsonl", [{"id": "a", "response": response, **labels}, other])
+    project.set_up(corpus={"path": "main.jsonl", "unit": {"expand": "sentences", "reduce": "any"}})
+    for rows in both():
+        assert titles(rows.open(Query(row="a/4").link)) == ["Sentence 4 of 5", "The whole response"]
+        whole = rows.page.locator(".part .plain").last
+        assert whole.text_content() == response
+        assert whole.locator(".rows-failing").all_inner_texts() == ["好的。", "Do it now."]
+        assert whole.locator("b ~ .rows-failing").count() == 1
+        assert whole.locator("b").inner_text() == "Then rest."
+
+
 def test_a_trace_stands_in_its_true_order(project, provider, both):
     provider.script = lambda call: "Label: done"
     project.set_up(None, [provider.judge()], {"path": str(ROOT / "examples/agent/traces.jsonl")}, rubric="task-done")

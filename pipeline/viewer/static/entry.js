@@ -105,7 +105,8 @@ function bodyOf(entry, view) {
     entry.parts.filter((part) => kinds.includes(part.kind)).map((part) => partOf(part, entry.images, view.terms));
   const before = parts("input", "history", "request", "step");
   const responses = make("div", "responses", ...parts("response"));
-  const text = entry.parts.length > 0 && make("div", "row", ...before, responses, ...parts("after"));
+  const whole = entry.whole && wholeResponseOf(entry.whole, view.terms);
+  const text = entry.parts.length > 0 && make("div", "row", ...before, responses, whole, ...parts("after"));
   const judges = entry.judges.toSorted((a, b) => (b.name === view.query.judge) - (a.name === view.query.judge));
   const human = view.listing.humanName && humanOf(entry, view);
   const raters = make("div", "rows-raters", human, ...judges.map((judge) => judgeOf(judge, view.terms)));
@@ -123,6 +124,16 @@ function partOf(part, images, terms) {
     make("h3", "", part.title),
     decorate(text, terms),
   );
+}
+
+/** The response that a sentence is from. A failing sentence is marked, and the row's own is bold. */
+function wholeResponseOf(pieces, terms) {
+  const elements = pieces.map(({ text, fails, own }) => make(own ? "b" : "span", fails ? "rows-failing" : "", text));
+  const key = pieces.some((piece) => piece.fails)
+    ? "Marked sentences fail, by their human label or else by most of the judges. This row’s is bold."
+    : "No sentence is marked as failing. This row’s is bold.";
+  const text = decorate(make("div", "text", make("div", "plain", ...elements)), terms);
+  return make("section", "part", make("h3", "", "The whole response"), text, make("p", "rows-note", key));
 }
 
 /** Put each image in place of its mark. The report has room for only a few. */
