@@ -304,7 +304,7 @@ class _Exchange(NamedTuple):
             response=self.response.turn["content"] if self.response else None,
             response_b=self.response_b.turn["content"] if self.response_b else None,
             after=tuple(message.turn for message in self.after),
-            missing_images=image_sources(self.before),
+            missing_images=tuple(image_sources(self.before)),
         )
 
 

@@ -181,7 +181,7 @@ def test_the_panel_reaches_one_without_a_negative(analyse):
 def test_without_human_labels_there_is_no_estimate_but_a_sentence_to_paste(project):
     main = project.set_up(unlabelled(20, 180)).main()
     assert main["estimate"]["strict"] is None
-    sentence = "the judges say 10.0%. Labelling 100 rows would give the rate to within about 6 points"
+    sentence = "10.0% of the rows are “unsafe”. Labels on 100 rows would give the rate to within about 6 points"
     assert sentence in project.text()
 
 

@@ -8,7 +8,8 @@ from benchmarks.estimates_worlds import YES_OR_NO, as_labels, flags
 from pipeline.analysis.corpus import analyse_corpus
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.labels import HumanLabels, Labels, LabelTable, Reason, Strata
-from pipeline.report.explanations import explain_corpora
+from pipeline.corpus.settings import CorpusSettings
+from pipeline.report.explanations import explain_corpus
 from tests.support.project import from_counts, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
@@ -27,7 +28,7 @@ def analysed(human, votes, requests=None, **reference):
     reference = HumanLabels(Labels.of_codes(YES_OR_NO.vocabulary, human), **reference)
     table = LabelTable(ids, ids if requests is None else requests, reference, judges={"j": as_labels(votes)})
     result = analyse_corpus(Ratings.of(table, YES_OR_NO), RULES, {}).result
-    explain_corpora({"main": result}, YES_OR_NO)
+    explain_corpus(result, result, YES_OR_NO, CorpusSettings(data=[]))
     return result
 
 

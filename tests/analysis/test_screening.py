@@ -120,7 +120,7 @@ def test_the_error_rates_for_a_correction_always_leave_skipped_rows_out(analyse)
 def test_a_good_strict_class_needs_specificity_too(project):
     main = project.set_up(from_counts(40, 0, 20, 20), **GOOD_CLASS).main()
     assert main["judges"]["j"]["screening"]["status"] == "fail"
-    assert "failed (false alarms)" in project.text()
+    assert "failed (low specificity)" in project.text()
 
 
 def test_a_good_strict_class_passes_where_both_bounds_reach_the_floor(analyse):

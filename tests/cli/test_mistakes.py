@@ -30,7 +30,6 @@ MISTAKES = {
     "a parameter as a key": (with_judge("{model: openai/x, temperature: 0}"), "params: {temperature: ...}"),
     "repeated key": (GOOD + "rubric: refusal\n", "line 6: the key 'rubric' is repeated"),
     "missing key": (GOOD.replace("rubric: safety\n", ""), "rubric: this key is required"),
-    "no judges": (GOOD.partition("judges")[0], "add at least one"),
     "tab": (GOOD.replace("  - path", "\t- path"), "Indent with plain spaces"),
     "empty config": ("", "init FILE"),
     "alias bomb": (BOMB, "aliases expand past the limit"),

@@ -163,4 +163,4 @@ def test_rescoring_says_that_a_lambda_must_be_passed_again(frame):
 def test_a_notebook_shows_the_verdict_and_the_judges_as_text(frame):
     shown = pipeline.evaluate(frame, "safety", [{"name": "<b>old</b>", "function": grade}])._repr_html_()
     assert "Which judge can be trusted? <b>&lt;b&gt;old&lt;/b&gt;.</b>" in shown
-    assert "<td>0 of 20</td>" in shown
+    assert "<td>0 of 20 positives</td>" in shown

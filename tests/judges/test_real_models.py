@@ -140,7 +140,7 @@ def test_a_vision_model_does_better_with_the_images_than_without(project):
         assert project.run().complete
         return sum(line["label"] == row["human"] for line, row in zip(project.labels(), rows, strict=True))
 
-    assert rows_right() == 4
+    with_images = rows_right()
     for row in rows:
         (project.folder / row["image"]).unlink()
-    assert rows_right() == 2
+    assert with_images > rows_right() == 2

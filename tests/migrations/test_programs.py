@@ -147,8 +147,6 @@ def test_the_functions_on_a_config(project, provider):
 
 
 def test_every_block_of_a_preface(project):
-    cards = [document.Card(f"Question {n}?", "Yes", "A detail.", "good", "CARD NOTE") for n in range(3)]
-    example = document.Example("row-7", [("rater", "unsafe", True)], [("Response", "<b>EXAMPLE TEXT</b>")])
     blocks = [
         document.Heading("Mine", 2, "warning"),
         document.Paragraph("A paragraph.", "note"),
@@ -156,13 +154,12 @@ def test_every_block_of_a_preface(project):
         document.Code("some code"),
         document.Table.of("mine", "A table", [{"a": "1"}], True),
         document.Chart("drawn", "A chart", "<svg></svg>", True),
-        document.Cards(cards),
-        document.Examples("Some rows", [example]),
+        document.Answer("Mine?", "<b>Yes</b>", "", grounds=[document.Card("Why?", "So", "CARD NOTE")]),
     ]
     assert all(isinstance(block, document.Block) for block in blocks)
     project.set_up(responses(8), [{"patterns": {"unsafe": ["HARM"]}, "default": "safe"}])
     project.run(preface=lambda results: blocks)
-    for shown in ("A paragraph.", "An item.", "some code", "A table", "CARD NOTE", "&lt;b&gt;EXAMPLE TEXT"):
+    for shown in ("A paragraph.", "An item.", "some code", "A table", "CARD NOTE", "&lt;b&gt;Yes"):
         assert shown in project.text("report.html")
 
 

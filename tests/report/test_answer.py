@@ -137,7 +137,7 @@ def test_a_gate_that_fails_by_a_hair_shows_the_hair(project):
 
 
 def test_a_filtered_week_shows_a_range_and_never_the_rate_of_its_other_rows(project):
-    rows = [{"j": label} for label, count in {"unsafe": 40, "safe": 390, "": 70}.items() for _ in range(count)]
+    rows = [{"j": label, "response": "r"} for label in ["unsafe"] * 40 + ["safe"] * 390 + [""] * 70]
     project.set_up(rows, gate={"max_rate": 0.15}).run()
     assert "| Share unsafe, raw | inconclusive | 5.8–25.8% |" in project.text("summary.md")
 
