@@ -146,7 +146,75 @@ def each(record):
     return [one for item in made for one in (item if isinstance(item, list) else [item])]
 
 
+def bedrock_invocation(number, request, response):
+    body = {"messages": [said("user", [{"text": request}])], "system": [{"text": "Be brief."}]}
+    reply = {"output": {"message": said("assistant", [{"text": response}])}, "stopReason": "end_turn"}
+    return {
+        "schemaType": "ModelInvocationLog",
+        "timestamp": "2026-03-02T10:00:00Z",
+        "requestId": f"r{number}",
+        "operation": "Converse",
+        "modelId": "amazon.nova-lite-v1:0",
+        "input": {"inputContentType": "application/json", "inputBodyJson": body, "inputTokenCount": 9},
+        "output": {"outputContentType": "application/json", "outputBodyJson": reply, "outputTokenCount": 5},
+    }
+
+
+def bedrock_evaluation(number, request, response):
+    details = [{"modelIdentifier": "amazon.nova-pro-v1:0", "explanation": "The response answers the question."}]
+    scores = [{"metricName": "Builtin.Correctness", "result": 1.0, "evaluatorDetails": details}]
+    return {
+        "automatedEvaluationResult": {"scores": scores},
+        "inputRecord": {"prompt": request, "referenceResponse": EXPECTED},
+        "modelResponses": [{"response": response, "modelIdentifier": "amazon.nova-lite-v1:0"}],
+    }
+
+
+def helicone(number, request, response):
+    return {
+        "response_id": f"s{number}",
+        "response_body": completion(response),
+        "response_status": 200,
+        "response_model": "gpt-4o",
+        "request_id": f"r{number}",
+        "request_body": {"model": "gpt-4o", "messages": chat(request)},
+        "request_path": "/v1/chat/completions",
+        "feedback_rating": True,
+    }
+
+
+def braintrust(number, request, response):
+    return {
+        "id": f"e{number}",
+        "span_id": f"s{number}",
+        "root_span_id": f"s{number}",
+        "span_attributes": {"name": "Chat Completion", "type": "llm"},
+        "input": chat(request),
+        "output": completion(response)["choices"],
+        "expected": EXPECTED,
+        "scores": {"Factuality": 0.6},
+    }
+
+
+def openai_evals_events(number, request, response):
+    event = {"run_id": "2603", "sample_id": f"garden.dev.{number}", "created_by": ""}
+    match = {"correct": False, "expected": EXPECTED, "picked": None, "sampled": response}
+    return [
+        event | {"event_id": 2 * number, "type": "sampling", "data": {"prompt": chat(request), "sampled": [response]}},
+        event | {"event_id": 2 * number + 1, "type": "match", "data": match},
+    ]
+
+
 EXPORTS = {
+    "bedrock-invocations.jsonl": each(bedrock_invocation),
+    "bedrock-evaluation.jsonl": each(bedrock_evaluation),
+    "helicone.json": {"data": each(helicone), "error": None},
+    "braintrust.json": {"events": each(braintrust), "cursor": "c"},
+    "openai-evals.jsonl": [
+        {"spec": {"completion_fns": ["gpt-4o"], "eval_name": "garden.dev.v0", "run_id": "2603"}},
+        {"final_report": {"accuracy": 0.0}},
+        *each(openai_evals_events),
+    ],
     "lm-eval.jsonl": each(lm_eval),
     "helm.json": {
         "adapter_spec": {"method": "generation", "instructions": "", "model": "m"},
