@@ -162,6 +162,19 @@ def llmbar(data):
     return World(PAIRS, table_of(column(PAIRS, [row["human"] for row in rows]), judges), len(rows))
 
 
+def labelled_tables(data):
+    """The tables that people labelled in full, without their groups."""
+    tables = {
+        "triviaqa": triviaqa(data),
+        "nq-answers": nq_answers(data),
+        "trec-relevance": trec(data),
+        "summeval coherence": summeval(data, "coherence"),
+        "summeval consistency": summeval(data, "consistency"),
+        "llmbar": llmbar(data),
+    }
+    return {name: ungrouped(world) for name, world in tables.items()}
+
+
 def ungrouped(world):
     return replace(world, table=replace(world.table, groups={}))
 
