@@ -2,7 +2,8 @@
 
 A small sample may have met no surprise, such as a positive that no judge flagged. Its variance then looks smaller
 than it is. So each end of an interval imagines a part of one more surprise in its own direction: a whole one where
-none was met, which gives about the Clopper-Pearson bound, and less the more were met, down to an eighth.
+none was met, which gives about the Clopper-Pearson bound, and less the more were met. Where the surprises that were
+met lie on one side, a term for skew widens that side.
 
 >>> from pipeline.stats.means import Column, mean_of
 >>> none_in_100 = Column.known(np.zeros(100), np.arange(100), np.ones(100))
@@ -21,7 +22,7 @@ from pipeline.core.arrays import Floats, Ints
 from pipeline.stats.means import Extreme, Mean
 from pipeline.stats.proportions import beta_quantile, clip
 
-LEAST_SURPRISE = 1 / 8
+LEAST_SURPRISE = 1 / 8  # for a difference, where each end is a test that must keep its own level
 NO_VARIANCE = 1e-200  # stands in for zero as a divisor
 
 
@@ -61,11 +62,9 @@ class _Lead(NamedTuple):
 
 def mean_bounds(mean: Mean, alpha: float) -> Bounds:
     """Return a mean's interval, which spans its unknown outcomes counted either way."""
-    count = len(mean.lowest.deviations)
-    below, above = _variance(mean.lowest), _variance(mean.highest)
     # The lower end of a mean is the upper end of its complement.
-    low = 1 - _beta_end(_with_surprise(1 - clip(mean.lowest.value), below, mean.lowest.surprise), count, alpha)
-    high = _beta_end(_with_surprise(clip(mean.highest.value), above, mean.highest.surprise), count, alpha)
+    low = 1 - _upper_end_of_mean(mean.complement().highest, alpha)
+    high = _upper_end_of_mean(mean.highest, alpha)
     value = clip(mean.value)
     return Bounds(
         value=value,
@@ -73,7 +72,7 @@ def mean_bounds(mean: Mean, alpha: float) -> Bounds:
         high=max(high, value),
         at_least=clip(mean.lowest.value),
         at_most=clip(mean.highest.value),
-        label_share=_label_share([mean], [(below, mean.lowest.surprise), (above, mean.highest.surprise)]),
+        label_share=_label_share([mean], [(_variance(end), end.surprise) for end in (mean.lowest, mean.highest)]),
     )
 
 
@@ -170,13 +169,29 @@ def _variance(extreme: Extreme) -> float:
     return float(extreme.deviations @ extreme.deviations) * count / max(count - 1, 1)
 
 
+def _upper_end_of_mean(highest: Extreme, alpha: float) -> float:
+    """Return the upper end of a mean's interval.
+
+    The imagined surprise fades faster than a difference's, because half of Johnson's term for skew pays for those
+    that were met. The Beta distribution has some skew of its own, so the whole term would be too much.
+    """
+    variance, deviations = _variance(highest), highest.deviations
+    part = _part_of_a_surprise(variance, highest.surprise) ** 2
+    variance = max(variance + part * highest.surprise**2, NO_VARIANCE)
+    third_moment = float((deviations * deviations) @ deviations)
+    skew = max(third_moment, 0.0) / (6 * variance) * (1 + 2 * float(ndtri(1 - alpha / 2)) ** 2)
+    centre = clip(highest.value) + part * highest.surprise + skew / 2
+    return _beta_end(_End(centre, variance), len(deviations), alpha)
+
+
 def _with_surprise(mean: float, variance: float, surprise: float) -> _End:
-    """Add a part of one surprise, which shrinks with the number of such surprises that the variance amounts to."""
-    if surprise == 0:
-        return _End(mean, max(variance, NO_VARIANCE))
-    surprises_met = variance / surprise**2
-    part = max(LEAST_SURPRISE, 1 / (1 + surprises_met))
-    return _End(mean + part * surprise, variance + part * surprise**2)
+    part = max(LEAST_SURPRISE, _part_of_a_surprise(variance, surprise))
+    return _End(mean + part * surprise, max(variance + part * surprise**2, NO_VARIANCE))
+
+
+def _part_of_a_surprise(variance: float, surprise: float) -> float:
+    """Return 1 / (1 + k), where the variance amounts to k such surprises."""
+    return surprise**2 / (surprise**2 + variance + NO_VARIANCE)
 
 
 def _beta_end(end: _End, clusters: int, alpha: float) -> float:

@@ -119,7 +119,7 @@ def test_the_panel_takes_two_labels(analyse, labels, has_estimate):
 def test_a_judge_that_tells_nothing_leaves_the_labels_their_own_interval_and_worth(analyse):
     figure = analyse(from_counts(0, 30, 0, 70) + unlabelled(0, 100), corpus=RANDOM).estimate.strict
     assert [figure.low, figure.high] == pytest.approx(stats.beta(30.5, 70.5).interval(0.95), abs=0.005)
-    assert figure.worth == pytest.approx(100, rel=0.06)
+    assert figure.worth == pytest.approx(100, rel=0.08)
 
 
 def test_worth_is_the_labels_times_the_squared_ratio_of_the_widths(analyse):

@@ -44,6 +44,24 @@ def test_without_a_hit_a_plain_rate_gets_about_the_exact_bound():
     assert mean_bounds(known(np.zeros(200)), 0.05).high == pytest.approx(1 - 0.025 ** (1 / 200), abs=0.001)
 
 
+@pytest.mark.parametrize("labels", [40, 200])
+def test_where_the_judges_see_no_positive_few_rates_are_covered_under_94_percent_of_the_time(labels):
+    rows, hits, rates = np.arange(3000), np.arange(41), np.linspace(0.1, 15, 300) / labels
+    means = [sampled_mean(rows < count, np.full(3000, max(count / labels, 0.01)), rows < labels) for count in hits]
+    holds = [(bounds.low <= rates) & (rates <= bounds.high) for bounds in (mean_bounds(mean, 0.05) for mean in means)]
+    coverage = (stats.binom.pmf(hits[:, np.newaxis], labels, rates) * holds).sum(axis=0)
+    assert coverage.mean() > 0.955
+    assert np.mean(coverage < 0.94) < 0.05  # counts are whole, so coverage is a sawtooth in the rate
+
+
+def test_a_few_surprises_each_way_leave_about_the_normal_interval():
+    rows = np.arange(20_000)
+    flagged = rows % 2 == 0
+    mean = sampled_mean((flagged ^ (rows < 6)) * 1.0, flagged * 1.0, rows < 100)
+    standard_error = np.sqrt(0.06 / 100 + 0.25 / 20_000)
+    assert mean_bounds(mean, 0.05).high - 0.5 == pytest.approx(1.96 * standard_error, rel=0.02)
+
+
 def test_copies_within_a_cluster_add_nothing():
     values = np.arange(100) < 30
     once, copied = known(values), known(np.tile(values, 5), np.tile(np.arange(100), 5))
