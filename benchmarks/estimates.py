@@ -1,10 +1,6 @@
 """How often the figures hold the truth, and what a label is worth."""
 
 import argparse
-import os
-import pickle
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,46 +13,6 @@ from pipeline.stats.proportions import jeffreys
 
 CRITERIA = ("coherence", "consistency", "fluency", "relevance")
 WORTH_LABELS = 200
-
-
-def released(checkout, world, n, corpora):
-    """The method of an earlier release, in a process of its own since its package has our name."""
-    everything = world.everything
-    truth, *votes = (everything.yes_or_no(codes) for codes in (everything.human, *everything.judges.values()))
-    samples = [
-        (rows, table.requests, table.human_labels.strata and table.human_labels.strata.codes) for rows, table in corpora
-    ]
-    finished = subprocess.run(
-        [sys.executable, Path(__file__).with_name("estimates_released.py")],
-        input=pickle.dumps((truth, votes, samples, n)),
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": str(checkout)},
-        check=True,
-    )
-    return pickle.loads(finished.stdout)
-
-
-def ppi(world, n, corpora):
-    """PPI++ on as many random labels, with the judges' mean as its prediction."""
-    from ppi_py import ppi_mean_ci
-
-    rng = np.random.default_rng(n)
-    for corpus in corpora:
-        truth, predicted = world.strict.human[corpus.rows], world.strict.judges_mean[corpus.rows]
-        chosen = rng.permutation(len(truth)) < n
-        with np.errstate(invalid="ignore"):  # it gives no interval where every prediction is the same
-            interval = ppi_mean_ci(truth[chosen], predicted[chosen], predicted[~chosen], alpha=trials.ALPHA)
-        yield np.ravel(interval)
-
-
-def rival_intervals(name, world, n, options):
-    """The other methods' intervals. They do not change with our code, so they are kept for the next time."""
-    path = options.keep / f"{name} {n} {options.rival_draws}.npy"
-    if not path.exists():
-        options.keep.mkdir(parents=True, exist_ok=True)
-        corpora = list(trials.corpora(world, options.rival_draws))
-        np.save(path, [released(options.released, world, n, corpora), list(ppi(world, n, corpora))])
-    return list(np.load(path))
 
 
 def ceiling(world, n):
@@ -81,42 +37,35 @@ def ceiling(world, n):
 
 
 def real_tables(data):
-    labelled = {
-        "triviaqa": worlds.triviaqa(data),
-        "nq-answers": worlds.nq_answers(data),
-        "trec-relevance": worlds.trec(data),
-        "summeval coherence": worlds.summeval(data, "coherence"),
-        "summeval consistency": worlds.summeval(data, "consistency"),
-        "llmbar": worlds.llmbar(data),
-    }
     sources = {name: worlds.paper_source(data, name) for name in worlds.PAPER_SOURCES}
-    return {name: worlds.ungrouped(world) for name, world in (sources | labelled).items()}
+    return sources | worlds.labelled_tables(data)
 
 
-def headline_cells(tables):
-    cells = [(name, world, n) for name, world in tables.items() for n in (100, WORTH_LABELS)]
-    cells += [
-        (f"{name}, by request", replace(tables[name], by_request=True), 200) for name in ("triviaqa", "trec-relevance")
-    ]
-    return cells + worlds.hard_cases()
+def covers(world, n, draws):
+    return f"{trials.coverage(trials.intervals_of(trials.estimates(world, n, draws)), world.rate):.1%}"
 
 
 def headline(options):
-    tables = real_tables(options.data)
-    covers, worths = [], []
-    for name, world, n in headline_cells(tables):
-        ours = trials.intervals_of(trials.estimates(world, n, options.draws))
-        intervals = [ours, *rival_intervals(name, world, n, options)]
-        covers.append([name, n, *(f"{trials.coverage(own, world.rate):.1%}" for own in intervals)])
-        if name in tables and n == WORTH_LABELS:
-            alone = jeffreys(world.rate * n, n, trials.ALPHA)
-            ours, old, other = (((alone.high - alone.low) / np.median(np.diff(own))) ** 2 for own in intervals)
-            # The paper's sources are too small for a model to be fitted on them.
-            most = None if name in worlds.PAPER_SOURCES else ceiling(world, n)
-            of_ceiling = [f"{most:.2f}", f"{ours / most:.0%}"] if most else ["", ""]
-            worths.append([name, *(f"{one:.2f}" for one in (ours, old, other, ours / old)), *of_ceiling])
-    table(["Covers", "Labels", "Ours", "0.1.0", "PPI++"], covers)
-    table(["Worth", "Ours", "0.1.0", "PPI++", "Ours over 0.1.0", "Ceiling", "Share of it"], worths)
+    rows = []
+    for name, world in real_tables(options.data).items():
+        intervals = trials.intervals_of(trials.estimates(world, WORTH_LABELS, options.draws))
+        alone = jeffreys(world.rate * WORTH_LABELS, WORTH_LABELS, trials.ALPHA)
+        worth = ((alone.high - alone.low) / np.median(np.diff(intervals))) ** 2
+        # The paper's sources are too small for a model to be fitted on them.
+        most = None if name in worlds.PAPER_SOURCES else ceiling(world, WORTH_LABELS)
+        of_ceiling = [f"{most:.2f}", f"{worth / most:.0%}"] if most else ["", ""]
+        coverage = f"{trials.coverage(intervals, world.rate):.1%}"
+        rows.append([name, covers(world, 40, options.draws), coverage, f"{worth:.2f}", *of_ceiling])
+    table(["Table", "Covers at 40 labels", f"At {WORTH_LABELS}", "Worth", "Ceiling", "Share of it"], rows)
+
+
+def hard_cases(options):
+    tables = worlds.labelled_tables(options.data)
+    cases = [
+        (f"{name}, by request", replace(tables[name], by_request=True), 200) for name in ("triviaqa", "trec-relevance")
+    ]
+    rows = [[name, n, covers(world, n, options.draws)] for name, world, n in cases + worlds.hard_cases()]
+    table(["Hard case", "Labels", "Covers"], rows)
 
 
 def comparisons(options):
@@ -158,15 +107,12 @@ def screening(options):
     table(["Source", "Worst bound on recall holds", "A judge at the floor passes"], rows)
 
 
-PARTS = {part.__name__: part for part in (headline, comparisons, means, forecasts, screening)}
+PARTS = {part.__name__: part for part in (headline, hard_cases, comparisons, means, forecasts, screening)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and llm-safety-judge/tables/")
-    parser.add_argument("released", type=Path, help="a checkout of release 0.1.0, commit 62eb5b9")
     parser.add_argument("--draws", type=int, default=2000)
-    parser.add_argument("--rival-draws", type=int, default=2000, help="for the other methods")
-    parser.add_argument("--keep", type=Path, default=Path("runs/estimates"), help="for the other methods' intervals")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
     for part in arguments.parts:

@@ -186,6 +186,8 @@ def hard_cases():
         ("rate 1%, 3 judges", made_up(0.01), 30),
         ("rate 1%, 5 judges", made_up(0.01, judges=5), 40),
         ("rate 3%, judges that flag nothing", made_up(0.03, recall=0, specificity=1), 100),
+        ("rate 40%, one judge that misses an eighth", made_up(0.4, judges=1, recall=0.875, specificity=1), 100),
+        ("rate 30%, judges that guess", made_up(0.3, recall=0.5, specificity=0.5), 20),
         ("100 requests, 10 samples each", made_up(0.2, samples=10, rows=1000), 100),
         ("100 requests, 50 samples each", made_up(0.2, samples=50, rows=5000), 100),
         ("20 declared strata, rate 5%", made_up(0.05, declared_strata=20), 200),

@@ -18,7 +18,10 @@ from pipeline.core.labels import HumanLabels, Labels
 
 BUDGETS = (40, 100, 200)
 OURS, OURS_AT_RANDOM = "ours, own draw", "ours, random labels"
-SLOW = ("CJE", "GLIDE active PTD")  # these take over ten times as long as the rest, and get the first quarter of the draws
+SLOW = (
+    "CJE",
+    "GLIDE active PTD",
+)  # these take over ten times as long as the rest, and get the first quarter of the draws
 COVERS, NARROWER = 0.94, 0.98
 
 
