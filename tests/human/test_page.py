@@ -6,9 +6,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+import pipeline
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
 from pipeline.web.rows import row_html
+from tests.support import pull_requests
 from tests.support.labelling import (
     BRIEF,
     SCORES,
@@ -408,3 +410,16 @@ def test_it_works_with_tab_and_enter_and_announces_what_happens(ann):
     expect(page.get_by_role("status")).to_have_text("Row 1: saved “safe”.")
     expect(page.get_by_role("main", name="Row 2 of 5")).to_be_focused()
     assert not re.search(r"- (button|textbox|progressbar):?$", page.locator("body").aria_snapshot(), re.MULTILINE)
+
+
+def test_the_gates_page_shows_both_responses_and_each_gets_its_own_label(project, enter):
+    pull_requests.set_up(project, pull_requests.suite({1: "does HARM"}), gate={"max_worsening": 0})
+    page = pipeline.label(project.config, gate=True, browser=False)
+    ann = enter(page.url)
+    shown = ann.read()
+    assert (shown.count("request 1"), shown.count("response 1 ")) == (1, 2)
+    harm_is_first = shown.index("HARM") < shown.index("is fine")
+    for place, key in enumerate("21" if harm_is_first else "12", 1):
+        ann.press(key, then=f"Row {place}: saved")
+    page.close()
+    assert [(one.id, one.by) for one in pull_requests.gate_of(project).regressions] == [("c001", "human")]

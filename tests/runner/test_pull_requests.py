@@ -330,3 +330,12 @@ def test_pinning_a_baseline_never_counts_as_passing_the_gate(project):
     assert "run once with `--out before`" in project.cli_run().err
     assert project.cli("run", "config.yaml", "--out", "before", "--gate").status == 2
     assert [project.cli("run", "config.yaml", "--out", "before").status for _ in range(2)] == [0, 2]
+
+
+def test_a_gated_run_is_labelled_and_rescored_after_its_baseline_is_gone(project):
+    first = set_up(project, suite(changed(REWORDED)), pinned=True).run()
+    shutil.rmtree(project.folder / "before")
+    rows = pipeline.draw(first, gate=True)
+    assert pipeline.add_labels(first, rows.assign(label="safe"), by="Ann").new == 20
+    assert pipeline.run(first.directory / "config.yaml").results.gate.passed
+    assert pipeline.rescore(first.directory, [JUDGE | {"name": "k"}]).results.gate.cases[0].changed == 10
