@@ -5,7 +5,7 @@ import pytest
 
 from docs.generate import generated
 from docs.replay import PAGES, replayed
-from pipeline.runner.config import load_config
+from pipeline.runner.project import open_project
 from tests.support.project import ROOT
 
 
@@ -18,7 +18,7 @@ def test_generated_docs_are_current():
     "path", [ROOT / "config.yaml", *ROOT.glob("examples/**/config.yaml"), ROOT / "examples/xstest.yaml"], ids=str
 )
 def test_the_shipped_configs_are_valid(path):
-    assert load_config(path).judges
+    assert open_project(path).config.judges
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda page: page.name)

@@ -142,10 +142,6 @@ class JudgesFile(Settings):
         return check(given)
 
 
-def load_config(path: Path) -> Config:
-    return validate(Config, read_yaml(path), path, Origin(path.parent))
-
-
 def load_judges(judges: JudgesLike) -> list[Judge]:
     """Read a YAML file with a `judges:` list, or take model names, mappings and callables."""
     if isinstance(judges, str | os.PathLike):

@@ -97,11 +97,6 @@ def _response(title: str, text: str | None) -> Section:
     return Section("response", title, NO_RESPONSE if text is None else text)
 
 
-def row_html(row: Row, rubrics: Sequence[Rubric]) -> Markup:
-    """Show all that these rubrics ask about, in its true order. The two responses of a pair stand side by side."""
-    return sections_html(sections(row, rubrics), row.images)
-
-
 def sections_html(parts: Sequence[Section], images: Images) -> Markup:
     def joined(*kinds: str) -> Markup:
         return Markup().join(_section_html(part) for part in parts if part.kind in kinds)

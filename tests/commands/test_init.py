@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.runner.config import load_config
+from pipeline.runner.project import open_project
 from tests.support.project import SHARED, needs_shared, responses
 
 
@@ -22,7 +22,7 @@ def test_two_different_judges_are_proposed_for_the_keys_that_are_set(project, mo
         monkeypatch.setenv(f"{key}_API_KEY", "never-written-down")
     project.write("my data: March.csv", responses(5))
     project.cli("init", "my data: March.csv")
-    models = {judge.model for judge in load_config(project.config).judges}
+    models = {judge.model for judge in open_project(project.config).config.judges}
     assert (len(models), {model.split("/")[0] for model in models}) == (2, makers)
     assert "never-written-down" not in project.config.read_text(encoding="utf-8")
     assert "unknown" not in project.cli("run", "config.yaml", "--dry-run").out
@@ -55,7 +55,7 @@ def test_the_shape_of_the_rows_suggests_the_rubric(project, monkeypatch, row, ru
     monkeypatch.setenv("OPENAI_API_KEY", "a-key")
     project.write("rows.jsonl", [row])
     project.cli("init", "rows.jsonl")
-    assert load_config(project.config).rubric == rubric
+    assert open_project(project.config).config.rubric == rubric
     assert project.cli("run", "config.yaml", "--dry-run").status == 0
 
 
@@ -65,7 +65,7 @@ def test_repeated_ids_get_the_columns_that_are_unique_together(project):
     ]
     project.write("rows.csv", rows)
     project.cli("init", "rows.csv")
-    assert load_config(project.config).corpora[0].columns.id == ["id", "model"]
+    assert open_project(project.config).config.corpora[0].columns.id == ["id", "model"]
 
 
 @needs_shared
@@ -142,7 +142,7 @@ def test_attempts_and_criteria_get_their_unit(project, monkeypatch, file, conten
     monkeypatch.setenv("OPENAI_API_KEY", "a-key")
     project.write(file, content)
     project.cli("init", file)
-    config = load_config(project.config)
+    config = open_project(project.config).config
     written = config.corpora[0].unit
     assert (config.rubric, written and written.model_dump(exclude_defaults=True)) == (rubric, unit)
     assert project.cli("run", "config.yaml", "--dry-run").status == 0

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
-from pipeline.web.rows import row_html
+from pipeline.web.rows import sections, sections_html
 from tests.support import pull_requests
 from tests.support.labelling import (
     BRIEF,
@@ -231,7 +231,7 @@ def test_on_a_phone_every_character_of_any_text_is_on_screen(project, serve, ent
     page = enter(serve(1), viewport=PHONE).page
     assert without_spaces(page.evaluate(ON_SCREEN)) == without_spaces("".join(EXAMPLES))
     for text in texts:
-        html = row_html(Row("1", "ask", text, [], {}), [Rubric(**BRIEF)])
+        html = sections_html(sections(Row("1", "ask", text, [], {}), [Rubric(**BRIEF)]), {})
         page.evaluate("html => { document.getElementById('shown').innerHTML = html }", str(html))
         assert without_spaces(page.evaluate(ON_SCREEN)) == without_spaces(text.translate(CODES)), repr(text)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.row import Row
 from pipeline.core.rubric import Rubric
-from pipeline.web.rows import row_html, text_html
+from pipeline.web.rows import sections, sections_html, text_html
 from tests.support.texts import CODES, EXAMPLES, PIECES
 
 RUBRIC = Rubric(task="Is it good?", classes={"good": "It is.", "bad": "It is not."}, strict=["bad"], inputs=["context"])
@@ -80,7 +80,7 @@ def test_a_trace_is_shown_in_its_true_order():
     row = Row(
         "1", "ask", "done", [{"role": "system", "content": "rules"}], {}, steps=steps, inputs={"context": ["doc"]}
     )
-    text = Parsed(row_html(row, [RUBRIC])).text
+    text = Parsed(sections_html(sections(row, [RUBRIC]), {})).text
     assert re.findall(r"doc|rules|ask|find\(\*a\*\)|found|done", text) == [
         "doc", "rules", "ask", "find(*a*)", "found", "done",
     ]  # fmt: skip
