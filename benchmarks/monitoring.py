@@ -116,7 +116,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds labelled/ and xstest/")
     parser.add_argument("--years", type=int, default=200)
-    parser.add_argument("--trials", type=int, default=40, help="of each change")
+    parser.add_argument("--trials", type=int, default=100, help="of each change")
     arguments = parser.parse_args()
     nq_answers = worlds.nq_answers(arguments.data)
     tables = {

@@ -45,7 +45,7 @@ RECENT = 4  # periods
 MAX_ROWS_BEHIND = 100
 GATE_STATUS = {"ok": "pass", "alarm": "fail", "unchecked": "inconclusive"}
 
-RINGS_AT = {"day": 1400, "week": 200, "month": 100}
+RINGS_AT = {"day": 2100, "week": 300, "month": 100}
 """The wealth at which an alarm rings. On average, a false alarm takes at least this many periods."""
 
 MOST_NEW_ROWS = 0.1
@@ -56,7 +56,7 @@ REMEMBERED_LABELS = 2000  # the latest, from which rows are predicted
 FLAGGED_FROM = VOTE_CUTS[1]
 """A row is flagged from this judges' mean up. It is an edge of the draw's strata."""
 
-DRIFT_BETS = 4  # each way, on the passed rows and on the flagged ones
+DRIFT_RINGS_AT = 3  # times as much, since drift is bet on each way, on the passed rows and on the flagged ones
 DRIFT_ALLOWED = 0.02  # when an alarm is to clear
 DRIFT_ALPHA = 0.2  # of the interval within which the judges' earlier errors are taken as known
 SUSPICIOUS = 5.0  # the wealth from which periods are held back from the record of how the judges used to err
@@ -191,15 +191,14 @@ def monitor_corpus(ratings: Ratings, settings: Monitor, alpha: float, *, complet
     jumped_from = _jumped_from(periods) if results[-1].unchecked and complete else None
     is_high_bad = _is_high_bad(ratings, settings, history.rate.standing)
     rows_behind = _rows_behind(ratings, periods, alarms, is_high_bad) if alarms or jumped_from is not None else ()
+    lately = periods[-RECENT:] if jumped_from is None else periods[-1:]
     monitor = MonitorResult(
         status="alarm" if alarms else "unchecked" if results[-1].unchecked else "ok",
         alarms=alarms,
         cleared_alarms=sorted((alarm for watch in watches for alarm in watch.cleared), key=lambda alarm: alarm.period),
         **settings.model_dump(include={"every", "max_rate", "min_rate"}),
         jumped_from=jumped_from,
-        groups=_groups(ratings, periods[-RECENT if jumped_from is None else -1 :], is_high_bad, alpha)
-        if complete
-        else [],
+        groups=_groups(ratings, lately, is_high_bad, alpha) if complete else [],
         rows_behind=list(islice(rows_behind, MAX_ROWS_BEHIND)),
     )
     return Monitored(results, monitor)
@@ -249,7 +248,7 @@ class _History:
         self._labelled: Ints = np.zeros(0, int)  # the rows to learn from
         self.periods: list[Period] = []
         self.rate = Watch("rate", RINGS_AT[settings.every])
-        self.drift = Watch("judge_drift", DRIFT_BETS * RINGS_AT[settings.every])
+        self.drift = Watch("judge_drift", DRIFT_RINGS_AT * RINGS_AT[settings.every])
 
     def add(self, name: str, rows: Ints) -> None:
         if name in self._archived:
