@@ -5,6 +5,7 @@ import io
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -186,5 +187,6 @@ def _one_line(text: str) -> str:
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
+@lru_cache(maxsize=2**16)  # a cell is measured for each layout that is tried
 def _width(text: str) -> float:
     return sum(_WIDTHS.get(letter, _OTHER_ASCII if letter.isascii() else _WIDEST) for letter in text)
