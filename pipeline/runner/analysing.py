@@ -79,12 +79,11 @@ def analyse_tasks(config: Config, tasks: Sequence[Task], complete: bool = True) 
         lender = task.calibration
         calibration = Calibration(lender.corpus, analysed[lender].result) if lender else None
         reference_groups = task.corpus.settings.reference_groups(task.corpus.groups)
-        analysed[task.key] = analyse_corpus(
-            task.ratings, config.rules, reference_groups, calibration, complete=complete
-        )
-        if settings := task.corpus.settings.monitoring:
-            monitored = monitor_corpus(task.ratings, settings, config.rules.alpha, complete=complete)
-            analysed[task.key] = analysed[task.key]._replace(result=monitored.added_to(analysed[task.key].result))
+        # The monitor goes first, so that its columns of every period are freed before the corpus's own are made.
+        monitor = task.corpus.settings.monitoring
+        monitored = monitor and monitor_corpus(task.ratings, monitor, config.rules.alpha, complete=complete)
+        result, arm = analyse_corpus(task.ratings, config.rules, reference_groups, calibration, complete=complete)
+        analysed[task.key] = Analysed(monitored.added_to(result) if monitored else result, arm)
     return {task.key: analysed[task.key] for task in tasks}
 
 
