@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.against_release import STORE, fill_store
 from benchmarks.harness import HERE, measure, server, stats, table, write_corpus
+from pipeline.calls.store import open_store
 from pipeline.core.progress import Silent
 from pipeline.human.record import Annotation, Labeller
 from pipeline.runner.labelling import open_labelling
@@ -25,7 +27,12 @@ def write_week(folder, week, rows):
             file.write(json.dumps(own | {"response": row["response"]}) + "\n")
 
 
-def label(config, n):
+def fill_and_label(config, n):
+    """Store the reply that the server would give for each row, which is far quicker than asking, and label a draw."""
+    with open_store(config.parent / STORE) as store:
+        store.newest_reply()  # which makes the file
+    for log in config.parent.glob("logs/*.jsonl"):
+        fill_store(config.parent / STORE, log, json.loads(config.read_text())["judges"][0])
     who = Labeller(by="simulated", kind="model")
     with open_labelling(open_project(config), None, who) as labelling:
         labelling.ensure_rows(n, Silent())
@@ -44,7 +51,7 @@ if __name__ == "__main__":
     parser.add_argument("--label", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.label:  # in a process of its own, as a child's peak memory starts from its parent's
-        sys.exit(label(arguments.label, WEEKS * LABELS))
+        sys.exit(fill_and_label(arguments.label, WEEKS * LABELS))
     with tempfile.TemporaryDirectory() as scratch, server() as url:
         folder = Path(scratch)
         (folder / "logs").mkdir()
