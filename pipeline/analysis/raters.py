@@ -27,6 +27,7 @@ from pipeline.results import (
 )
 from pipeline.stats.agreement import confusion, kappa, quadratic_kappa, spearman
 from pipeline.stats.intervals import Bounds
+from pipeline.stats.means import Column
 from pipeline.stats.proportions import (
     Interval,
     Proportion,
@@ -102,13 +103,13 @@ def rate_of(ratings: Ratings, codes: Ints, classes: Sequence[str], alpha: float)
 
 def raw_metrics(ratings: Ratings, labels: Labels) -> dict[str, float]:
     """Return each metric that a rater's labels give, on its own scale and over the rows that have a value."""
-    found = {}
-    for metric in ratings.metrics.compared:
-        column = rater_column(ratings, metric, labels)
-        given = ~np.isnan(column.observed) & (column.sizes > 0)
-        if given.any():
-            found[metric.name] = metric.on_scale(float(np.average(column.observed[given], weights=column.sizes[given])))
-    return found
+    means = {metric: _raw_mean(rater_column(ratings, metric, labels)) for metric in ratings.metrics.compared}
+    return {metric.name: metric.on_scale(mean) for metric, mean in means.items() if mean is not None}
+
+
+def _raw_mean(column: Column) -> float | None:
+    given = ~np.isnan(column.observed) & (column.sizes > 0)
+    return float(np.average(column.observed[given], weights=column.sizes[given])) if given.any() else None
 
 
 def _unlabelled_counts(codes: Ints) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Floats, Ints, Mask, distinct
+from pipeline.core.arrays import Floats, Ints, Mask, distinct, ones
 from pipeline.core.labels import OTHER, LabelTable, Reason, Strata
 from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
@@ -127,7 +127,7 @@ class Ratings:
     @property
     def row_sizes(self) -> Floats:
         """How many rows of the population each row stands for."""
-        return np.broadcast_to(1.0, self.n) if self.row_weights is None else self.row_weights
+        return ones(self.n) if self.row_weights is None else self.row_weights
 
     @cached_property
     def human(self) -> Ints:

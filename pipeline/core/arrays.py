@@ -26,3 +26,8 @@ def mean_where_given(values: Floats) -> Floats:
         total += np.where(given, line, 0)
         count += given
     return total / np.where(count > 0, count, np.nan)
+
+
+def ones(count: int) -> Floats:
+    """Return ones that cannot be changed, and take no memory."""
+    return np.broadcast_to(1.0, count)

@@ -105,7 +105,9 @@ class Ledger:
         return dict(self.read_rows(self.is_drawn)) if self.drawn else {}
 
     def mask(self, positions: Iterable[int]) -> Mask:
-        return np.isin(np.arange(len(self.ids)), list(positions))
+        rows = np.zeros(len(self.ids), bool)
+        rows[list(positions)] = True
+        return rows
 
     def rows_of(self, draw: Draw) -> dict[int, DrawnRow]:
         """Return the rows of one draw that the corpus still has, by position and in the draw's order.

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask, ones
 from pipeline.stats.proportions import sum_by
 
 
@@ -36,8 +36,8 @@ class Column(NamedTuple):
         """Return the column of an outcome that was looked up on every row, and is NaN where none was found."""
         found = ~np.isnan(observed)
         typical = np.average(observed[found], weights=sizes[found]) if found.any() else 0.5
-        every_row = np.ones(len(observed), bool)
-        return cls(observed, np.where(found, observed, typical), every_row, np.ones(len(observed)), clusters, sizes)
+        predicted = observed if found.all() else np.where(found, observed, typical)
+        return cls(observed, predicted, np.ones(len(observed), bool), ones(len(observed)), clusters, sizes)
 
     def take(self, rows: Ints | slice) -> Column:
         return Column._make(None if array is None else array[rows] for array in self)
@@ -71,7 +71,10 @@ class Mean(NamedTuple):
 
     def complement(self) -> Mean:
         """Return the mean of one minus the outcome."""
-        lowest, highest = (Extreme(1 - end.value, -end.deviations, end.surprise) for end in (self.highest, self.lowest))
+        below = -self.highest.deviations
+        above = below if self.lowest.deviations is self.highest.deviations else -self.lowest.deviations
+        lowest = Extreme(1 - self.highest.value, below, self.highest.surprise)
+        highest = Extreme(1 - self.lowest.value, above, self.lowest.surprise)
         return self._replace(value=1 - self.value, lowest=lowest, highest=highest)
 
 
@@ -114,7 +117,7 @@ def mean_of(column: Column, *, finite: bool = False) -> Mean:
 
     corrections = column.sizes[known] / total * residuals
     lowest = extreme(np.broadcast_to(0.0, len(predicted)) if column.floors is None else column.floors)
-    highest = extreme(np.broadcast_to(1.0, len(predicted)))
+    highest = extreme(ones(len(predicted)))
     return Mean(
         value=float(column.sizes @ predicted / total + corrections @ weights[known]),
         lowest=lowest,
