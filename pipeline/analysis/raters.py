@@ -109,7 +109,8 @@ def raw_metrics(ratings: Ratings, labels: Labels) -> dict[str, float]:
 
 def _raw_mean(column: Column) -> float | None:
     given = ~np.isnan(column.observed) & (column.sizes > 0)
-    return float(np.average(column.observed[given], weights=column.sizes[given])) if given.any() else None
+    total = (column.observed * column.sizes).sum(where=given)
+    return float(total / column.sizes.sum(where=given)) if given.any() else None
 
 
 def _unlabelled_counts(codes: Ints) -> dict[str, int]:

@@ -415,4 +415,4 @@ class LabelTable:
 
     def by_id(self) -> Ints:
         """Give the row order that every random draw starts from, so that a file's own order never matters."""
-        return np.argsort(self.ids, kind="stable")
+        return np.argsort(self.ids, kind="stable").astype(np.int32)

@@ -65,7 +65,7 @@ def index_rows(
 ) -> RowIndex:
     getters = {column: snapshot.header.getter(column) for column in kept_columns}
     id_reader = IdReader(snapshot, columns.id)
-    positions = np.flatnonzero(wanted)
+    positions = np.flatnonzero(wanted).astype(np.int32)
     ids: list[str] = []
     cells: dict[str, list[str]] = {column: [] for column in getters}
     inputs = {

@@ -257,7 +257,7 @@ class Snapshot:
 def take_snapshot(source: Source, path: Path, records: Iterable[PlacedRecord] | None = None) -> Snapshot:
     """Write a source's records to `path`, or `records` that were made of them."""
     fields = _Fields()
-    file_places, numbers = array("i"), array("q")
+    file_places, numbers = array("i"), array("I")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb", BUFFER_BYTES) as frozen:
         for file, number, record in source if records is None else records:

@@ -206,7 +206,7 @@ def over_time(ledger: LogLedger, labels: HumanLabels, started: Sequence[Draw], i
         combined = combined * len(declared.sizes) + declared.codes
         rows_present = np.maximum(np.bincount(declared.codes, minlength=len(declared.sizes)), 1)
         sizes = (declared.sizes / rows_present)[declared.codes] * (1 if sizes is None else sizes)
-    codes = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+    codes = (np.cumsum(np.bincount(combined) > 0) - 1).astype(np.int32)[combined]
     unreached = np.flatnonzero(np.bincount(codes[(reached == 0) & ~picked]))
     return replace(labels, strata=Strata(codes, np.maximum(np.bincount(codes, sizes), 1.0), tuple(unreached.tolist())))
 

@@ -34,9 +34,10 @@ class Column(NamedTuple):
     @classmethod
     def known(cls, observed: Floats, clusters: Ints, sizes: Floats) -> Column:
         """Return the column of an outcome that was looked up on every row, and is NaN where none was found."""
-        found = ~np.isnan(observed)
-        typical = np.average(observed[found], weights=sizes[found]) if found.any() else 0.5
-        predicted = observed if found.all() else np.where(found, observed, typical)
+        found, predicted = ~np.isnan(observed), observed
+        if not found.all():
+            typical = np.average(observed[found], weights=sizes[found]) if found.any() else 0.5
+            predicted = np.where(found, observed, typical)
         return cls(observed, predicted, np.ones(len(observed), bool), ones(len(observed)), clusters, sizes)
 
     def take(self, rows: Ints | slice) -> Column:
@@ -94,14 +95,15 @@ def mean_of(column: Column, *, finite: bool = False) -> Mean:
     residuals = column.observed[known] - predicted[known]
 
     # Whole arrays are changed in place, since each takes 8 MB at a million rows.
-    def extreme(end: Floats) -> Extreme:
+    def surprise(end: Floats) -> float:
         reach = np.abs(end - predicted)
         reach *= column.sizes
-        if finite:
-            surprise = (reach * weights).max(where=weights > 1, initial=0) / total
-        else:
-            surprise = max((reach * weights).max(), sum_by(cluster_of_row, reach).max()) / total
-        del reach
+        of_a_cluster = 0.0 if finite else sum_by(cluster_of_row, reach).max()
+        reach *= weights
+        return float(max(of_a_cluster, reach.max(where=weights > 1 if finite else True, initial=0)) / total)
+
+    def extreme(end: Floats) -> Extreme:
+        most = surprise(end)
         z = predicted.copy()
         z[known] += weights[known] * residuals
         z[unknown] += weights[unknown] * (end[unknown] - predicted[unknown])
@@ -113,15 +115,16 @@ def mean_of(column: Column, *, finite: bool = False) -> Mean:
             z -= value
         z *= column.sizes
         z /= total
-        return Extreme(value, sum_by(cluster_of_row, z), float(surprise))
+        return Extreme(value, sum_by(cluster_of_row, z), most)
 
     corrections = column.sizes[known] / total * residuals
     lowest = extreme(np.broadcast_to(0.0, len(predicted)) if column.floors is None else column.floors)
-    highest = extreme(ones(len(predicted)))
+    top = ones(len(predicted))
+    highest = extreme(top) if unknown.any() else lowest._replace(surprise=surprise(top))
     return Mean(
         value=float(column.sizes @ predicted / total + corrections @ weights[known]),
         lowest=lowest,
-        highest=highest if unknown.any() else highest._replace(deviations=lowest.deviations),
+        highest=highest,
         clusters=clusters,
         sampling_variance=float(np.square(corrections) @ (weights[known] * (weights[known] - 1))),
         unknown_rows=int(unknown.sum()),
