@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.harness import HERE, ours, server, stats, table, write_corpus
+from benchmarks.harness import HERE, median_cost, ours, server, stats, table, write_corpus
 from pipeline.calls.request import Request
 from pipeline.calls.store import keys_of
 from pipeline.core.row import Row
@@ -47,10 +47,15 @@ def compare(rows, other, scratch, url):
     fill_store(theirs / STORE, corpus, judges[0])
     shutil.copytree(theirs / "runs", mine / "runs")
     stats(url)
+
     # Both run at the same time, so that whatever else the machine does touches them alike.
-    with ThreadPoolExecutor() as pool:
-        running = [pool.submit(ours, theirs, corpus, judges, other), pool.submit(ours, mine, corpus, judges)]
-    before, after = (run.result() for run in running)
+    def both():
+        with ThreadPoolExecutor() as pool:
+            running = [pool.submit(ours, theirs, corpus, judges, other), pool.submit(ours, mine, corpus, judges)]
+        return [run.result() for run in running]
+
+    turns = [both() for _ in range(5 if rows < 50_000 else 1)]  # a short run varies more
+    before, after = map(median_cost, zip(*turns, strict=True))
     assert stats(url)["answered"] == 0
     return [
         f"{rows:,}",

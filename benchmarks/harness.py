@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -71,6 +72,10 @@ def measure(command, folder, **environment):
         if process.returncode:
             raise SystemExit(f"{command} failed:\n{log.read()[-3000:].decode(errors='replace')}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def median_cost(costs):
+    return Cost._make(map(statistics.median, zip(*costs, strict=True)))
 
 
 def ours(folder, corpus, judges, checkout=HERE.parent, **settings):

@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import HERE, measure, table
+from benchmarks.harness import HERE, measure, median_cost, table
 
-ATTEMPTS, MODELS, LABELLED_ROWS = 10, 100, 3000
+ATTEMPTS, MODELS, LABELLED_ROWS, TURNS = 10, 100, 3000, 3
 JUDGES = [{"column": "first"}, {"column": "second"}]
 
 
@@ -53,7 +53,8 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             with Path(scratch, "rows.jsonl").open("w") as file:
                 file.writelines(json.dumps(row) + "\n" for row in rows_of(rows, random.Random(0)))
-            without, with_them = cost(Path(scratch), rubric, {}), cost(Path(scratch), rubric, keys)
+            turns = [[cost(Path(scratch), rubric, own) for own in ({}, keys)] for _ in range(TURNS)]
+        without, with_them = (median_cost(own) for own in zip(*turns, strict=True))
         cpu = f"{with_them.cpu:.1f} / {without.cpu:.1f} = {with_them.cpu / without.cpu:.2f}"
         memory = f"{with_them.megabytes:.0f} / {without.megabytes:.0f} = {with_them.megabytes / without.megabytes:.2f}"
         results.append([f"{rows:,} {rows_of.__name__}", cpu, memory])

@@ -110,6 +110,8 @@ def latex(table: Table) -> tuple[str, str]:
             for at, title in enumerate(table.header)
         ]
         layouts += [(size, list(_side_by_side(columns, line_width))) for size, line_width in LINE_WIDTHS.items()]
+        if any(len(pieces) == 1 for _, pieces in layouts):
+            break
     size, pieces = max(layouts, key=lambda layout: sum(map(len, layout[1][:1])))
 
     def source(pieces: Sequence[list[_Column]], remark: str = "") -> str:

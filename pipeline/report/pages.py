@@ -36,7 +36,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 FIRST_ROWS, FEW_MORE = 10, 6  # a table shows its first rows, unless only a few more would follow
 SHADES = 5
 # All the tables of a page hold about this many cells, at some hundred bytes each. Their files are always whole.
-MOST_CELLS, FEWEST_ROWS = 25_000, 3
+MOST_CELLS, MOST_ROWS, FEWEST_ROWS = 25_000, 1000, 3
 SUMMARY_ROWS, SUMMARY_CAUTIONS = 10, 4
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![\d.])|(?<=^\d)\.(?= )")
@@ -73,7 +73,7 @@ def notebook_html(answer: Answer, tables: Sequence[Table], report: Path) -> str:
 
 def _most_rows(tables: Sequence[Table]) -> int:
     """Find how many rows of each table the page has room for."""
-    most = max((len(table.rows) for table in tables), default=0)
+    most = min(max((len(table.rows) for table in tables), default=0), MOST_ROWS)
     while most > FEWEST_ROWS and sum(min(most, len(table.rows)) * len(table.header) for table in tables) > MOST_CELLS:
         most = max(FEWEST_ROWS, most * 3 // 4)
     return most
