@@ -1,4 +1,4 @@
-"""A warm rerun in this checkout beside one in another, such as the last release's: CPU time and peak memory."""
+"""A cold run and warm reruns in this checkout beside those in another, such as the last release's: CPU time and peak memory."""
 
 import argparse
 import json
@@ -38,43 +38,40 @@ def fill_store(path, corpus, judge):
             store.execute("INSERT INTO answers VALUES (?, ?, 1, 0)", (*keys_of(identity, request, 1), reply))
 
 
-def compare(rows, other, scratch, url):
+def compare(rows, other, scratch, url, is_warm):
     judges = [{"model": "hosted_vllm/judge", "api_base": url}, {"column": "first"}, {"column": "second"}]
     theirs, mine = scratch / "theirs", scratch / "mine"
     # The other checkout makes the store, so that it can open it. This one then migrates its copy.
     ours(theirs, write_corpus(scratch / "few.jsonl", 10, 10), judges, checkout=other)
     corpus = write_corpus(scratch / "corpus.jsonl", rows, 1000)
-    fill_store(theirs / STORE, corpus, judges[0])
+    if is_warm:
+        fill_store(theirs / STORE, corpus, judges[0])
     shutil.copytree(theirs / "runs", mine / "runs")
     stats(url)
 
-    # Both run at the same time, so that whatever else the machine does touches them alike.
-    def both():
+    def both():  # at the same time, so that whatever else the machine does touches them alike
         with ThreadPoolExecutor() as pool:
             running = [pool.submit(ours, theirs, corpus, judges, other), pool.submit(ours, mine, corpus, judges)]
         return [run.result() for run in running]
 
-    turns = [both() for _ in range(5 if rows < 50_000 else 1)]  # a short run varies more
+    turns = [both() for _ in range(5 if is_warm and rows < 50_000 else 1)]  # a short run varies more
     before, after = map(median_cost, zip(*turns, strict=True))
-    assert stats(url)["answered"] == 0
-    return [
-        f"{rows:,}",
-        f"{before.cpu:.1f}",
-        f"{after.cpu:.1f}",
-        f"{after.cpu / before.cpu:.2f}",
-        f"{before.megabytes:.0f}",
-        f"{after.megabytes:.0f}",
-    ]
+    assert stats(url)["answered"] == (0 if is_warm else 2 * rows)
+    cpu = f"{before.cpu:.1f}", f"{after.cpu:.1f}", f"{after.cpu / before.cpu:.2f}"
+    return [f"{rows:,}", "warm" if is_warm else "cold", *cpu, f"{before.megabytes:.0f}", f"{after.megabytes:.0f}"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="a clone at the other commit")
-    parser.add_argument("--rows", type=int, nargs="+", default=[3000, 100_000, 1_000_000])
+    parser.add_argument("--cold", type=int, nargs="*", default=[50_000], help="numbers of rows")
+    parser.add_argument("--warm", type=int, nargs="*", default=[3000, 1_000_000])
     options = parser.parse_args()
     results = []
     with server() as url:
-        for rows in options.rows:
-            with tempfile.TemporaryDirectory() as scratch:
-                results.append(compare(rows, options.checkout.absolute(), Path(scratch), url))
-    table(["Rows", "CPU s, the other", "CPU s, this one", "Ratio", "Peak MB, the other", "Peak MB, this one"], results)
+        for is_warm, sizes in ((False, options.cold), (True, options.warm)):
+            for rows in sizes:
+                with tempfile.TemporaryDirectory() as scratch:
+                    results.append(compare(rows, options.checkout.absolute(), Path(scratch), url, is_warm))
+    costs = ["CPU s, the other", "CPU s, this one", "Ratio", "Peak MB, the other", "Peak MB, this one"]
+    table(["Rows", "Store", *costs], results)
