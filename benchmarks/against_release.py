@@ -18,6 +18,7 @@ from pipeline.judges.models import ModelJudge
 from pipeline.judges.prompts import Template
 
 STORE = "runs/cache.sqlite"
+WARM_TURNS = 3
 
 
 def fill_store(path, corpus, judge):
@@ -54,7 +55,7 @@ def compare(rows, other, scratch, url, is_warm):
             running = [pool.submit(ours, theirs, corpus, judges, other), pool.submit(ours, mine, corpus, judges)]
         return [run.result() for run in running]
 
-    turns = [both() for _ in range(5 if is_warm and rows < 50_000 else 1)]  # a short run varies more
+    turns = [both() for _ in range(WARM_TURNS if is_warm else 1)]
     before, after = map(median_cost, zip(*turns, strict=True))
     assert stats(url)["answered"] == (0 if is_warm else 2 * rows)
     cpu = f"{before.cpu:.1f}", f"{after.cpu:.1f}", f"{after.cpu / before.cpu:.2f}"
