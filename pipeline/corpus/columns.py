@@ -245,7 +245,10 @@ def _nothing(record: Record) -> Any:
 
 def _is_plain(cell: object) -> bool:
     """Tell the cells of most rows, which need no closer look."""
-    return cell is None or (type(cell) is str and cell.lstrip()[:1] not in _STARTS_OF_JSON and IMAGE_DATA not in cell)
+    if type(cell) is not str:
+        return cell is None
+    # Looking for one character first is many times as fast.
+    return cell.lstrip()[:1] not in _STARTS_OF_JSON and ("/" not in cell or IMAGE_DATA not in cell)
 
 
 class _Exchange(NamedTuple):

@@ -131,12 +131,12 @@ class _Traits(NamedTuple):
 def _traits(row: Row) -> tuple[bool, ...]:
     """Give the fields of `_Traits`, in their order. A named tuple would take twice as long."""
     response = row.response or ""
-    has_parts_not_shown = NOT_SHOWN in row.prompt or NOT_SHOWN in response
+    has_parts_not_shown = NOT_SHOWN in row.prompt or ("]" in response and NOT_SHOWN in response)  # the first is quick
     for turn in (*row.history, *row.steps, *row.after):
         has_parts_not_shown |= NOT_SHOWN in turn["content"]
     longer_by = 0 if row.response_b is None else len(response) - len(row.response_b)
     has_response, has_response_b = row.response is not None, row.response_b is not None
-    has_text, has_steps = bool(row.steps or response.strip()), bool(row.steps)
+    has_text, has_steps = bool(row.steps or (response and not response.isspace())), bool(row.steps)
     has_images, a_is_longer, b_is_longer = bool(row.images), longer_by > 0, longer_by < 0
     return has_response, has_text, has_steps, has_images, has_parts_not_shown, has_response_b, a_is_longer, b_is_longer
 
