@@ -1,4 +1,4 @@
-"""A cold run and warm reruns in this checkout beside those in another, such as the last release's: CPU time and peak memory."""
+"""A cold run and warm reruns in this checkout beside those in another: CPU time and peak memory."""
 
 import argparse
 import json
