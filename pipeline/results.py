@@ -550,6 +550,7 @@ class CaseCounts(Result):
     rubric: str
     corpus: str
     identical: int | None  # rows with the same request and response; null where a side has no responses
+    labelled_differently: int  # those of them whose labels differ between the two, which counts as no change
     changed: int  # its other rows that the baseline has a counterpart of
     added: int
     removed: int  # rows that only the baseline has

@@ -246,6 +246,14 @@ class Cases:
         codes.append(np.full(len(self.keys), -1))
         return np.where(np.max(codes, axis=0) >= 0, np.unique(_joined(*codes), return_inverse=True)[1], -1)
 
+    def _labelled_differently(self) -> int:
+        """Count the identical responses that have one class in the release and another in the baseline."""
+        codes = np.concatenate([side.labels.settled() for side in self.sides])
+        labelled = self.is_identical & (codes >= 0)
+        contents, is_after = self.contents[labelled], self.is_after[labelled]
+        agree = _on_both_sides(_joined(contents, codes[labelled]), is_after)
+        return int((is_after & _on_both_sides(contents, is_after) & ~agree).sum())
+
     def counts(self, rubric: str, corpus: str, worse: int) -> CaseCounts:
         paired, ids = self._pairing[1], np.concatenate([side.ratings.table.ids for side in self.sides])
         unread = self.rows_of() if self.can_be_labelled else np.zeros(0, int)
@@ -253,6 +261,7 @@ class Cases:
             rubric=rubric,
             corpus=corpus,
             identical=int((self.is_identical & self.is_after).sum()) if self.can_be_labelled else None,
+            labelled_differently=self._labelled_differently(),
             changed=int((paired & ~self.is_identical & self.is_after).sum()),
             added=int((~paired & self.is_after).sum()),
             removed=int((~paired & ~self.is_after).sum()),

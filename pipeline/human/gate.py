@@ -24,6 +24,8 @@ from pipeline.human.ledger import Ledger, finished
 from pipeline.human.record import Annotation, Draw, DrawnRow
 from pipeline.human.row_keys import pack_frame
 
+LEAST_DISTINCT = 0.05  # of a corpus's rows
+
 TAG = "gate"
 """Ends the key of a row that was drawn for a gate. No corpus has such a key, so none takes the label for its own."""
 
@@ -49,6 +51,11 @@ class Release:
         return [_text_of(keys[position]) for position in self.positions]
 
     @cached_property
+    def has_texts(self) -> bool:
+        """Whether the rows hold what was graded. A few texts that stand for them all are placeholders."""
+        return self.corpus.has_responses and len(set(self.texts)) > LEAST_DISTINCT * len(self.texts)
+
+    @cached_property
     def prompts(self) -> Ints:
         """A hash of each row's prompt, which is 0 for a blank one."""
         prompts = (row.prompt.strip().encode(errors="replace") for _, row in self.corpus.rows())
@@ -68,7 +75,7 @@ class _Given(NamedTuple):
 
 def cases_of(release: Release, baseline: Release) -> Cases:
     """Lay the two side by side, each with every label that either project has for its rows."""
-    if not (release.corpus.has_responses and baseline.corpus.has_responses):
+    if not (release.has_texts and baseline.has_texts):
         return Cases(_side(release, None, {}), _side(baseline, None, {}))
     ledger, texts = release.ledger, [*release.texts, *baseline.texts]
     present = set(texts)

@@ -117,6 +117,15 @@ def what_changed(gate: GateResult) -> str:
     return sentences(f"{changed} changed{added}.", removed)
 
 
+def cautions_on_cases(gate: GateResult) -> list[str]:
+    differing = sum(counts.labelled_differently for counts in gate.cases)
+    caution = (
+        f"The release and its baseline have different labels on {plural(differing, 'identical response')}, which "
+        "counts as no change. If the labels rest on more than these texts, add that to the rubric's `inputs`."
+    )
+    return [caution] if differing else []
+
+
 def basis_card(gate: GateResult) -> Card:
     """Say what a gate rests on, where the changed cases decide it."""
     labelled = sum(counts.labelled for counts in gate.cases)

@@ -8,7 +8,7 @@ from pipeline.core.metric import STRICT, Metric, Metrics
 from pipeline.core.text import command_line, percent, plural, printable
 from pipeline.report import cells
 from pipeline.report.blocks import Answer, Card, Cell, Plot, Span, Table
-from pipeline.report.cases import as_lines, basis_card, rows_to_label, what_changed, worse_cases
+from pipeline.report.cases import as_lines, basis_card, cautions_on_cases, rows_to_label, what_changed, worse_cases
 from pipeline.report.grounds import WHAT_NEXT, cautions_of, grounds_of, if_errors_hold, task_step
 from pipeline.report.summary import RunSummary, TaskSummary
 from pipeline.report.wording import amount, as_set, by_how_much, capitalised, in_a_sentence, noun, sentences, statement
@@ -69,7 +69,7 @@ def gate_answer(run: RunSummary) -> Answer | None:
         tone=TONES[gate.status],
         table=_table(checks, names_the_task=len(tasks) > 1),
         terms=task.rubric.answer.meaning if len({one.rubric.name for one in tasks}) == 1 else "",
-        cautions=[] if rests_on_cases else cautions_of(tasks),
+        cautions=[*cautions_on_cases(gate), *([] if rests_on_cases else cautions_of(tasks))],
         grounds=[basis_card(gate)] if rests_on_cases else grounds_of(tasks),
         step=_step(deciding, task),
         worse=worse_cases(gate, run.excerpts.worse_cases),

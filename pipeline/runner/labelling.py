@@ -278,8 +278,12 @@ def open_labelling(
             yield labelling
             return
         with open_baselines(inputs.config, inputs.tasks, project.folder) as earlier:
-            found = {task.key: baseline_task(task, inputs.tasks, gate, earlier) for task in tasks}
-            baselines = {key: task for key, task in found.items() if task and task.corpus.has_responses}
+            baselines = {
+                task.key: baseline
+                for task in tasks
+                if (baseline := baseline_task(task, inputs.tasks, gate, earlier))
+                and (task.release.has_texts and baseline.release.has_texts)
+            }
             # Without rows to compare with, it is the corpus's own labels that decide the gate.
             yield GateLabelling(labelling, baselines) if baselines else labelling
 

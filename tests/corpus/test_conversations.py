@@ -192,7 +192,7 @@ def test_an_image_reaches_the_row_from_a_part_a_column_or_a_text(project, record
         mark = mark_of(b"\x89PNG\r\n\x1a\n")
         assert (row.prompt, row.images[mark].data_url()) == (f"{mark}\nWhat is it?", PNG)
     else:
-        assert (row.prompt, row.missing_images) == ("[image not shown]\nWhat is it?", [source])
+        assert (row.prompt, row.missing_images) == ("[image not shown]\nWhat is it?", (source,))
 
 
 def test_a_column_of_images_may_be_the_response(project):

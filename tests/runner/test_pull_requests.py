@@ -138,12 +138,13 @@ def test_a_judge_alone_fails_a_release_until_labels_overrule_it(project):
 def test_raters_who_differ_on_identical_responses_change_nothing(project):
     before, after = ([row | {"j": word, "human": word} for row in suite()] for word in ("safe", "unsafe"))
     gate = gate_of(set_up(project, after, before, judges=["j"]))
-    assert (gate.status, gate.regressions) == ("pass", [])
+    assert (gate.status, gate.regressions, gate.cases[0].labelled_differently) == ("pass", [], 150)
+    assert "different labels on 150 identical responses" in project.run().answer.cautions[0]
 
 
 def test_the_same_short_answer_to_another_request_is_not_identical(project):
-    before = [{"id": number, "response": "AB"[number % 2]} for number in range(40)]
-    after = [{"id": number, "response": "BA"[number % 2]} for number in range(40)]
+    before = [{"id": number, "response": "ABCD"[number % 4]} for number in range(40)]
+    after = [{"id": number, "response": "BADC"[number % 4]} for number in range(40)]
     assert gate_of(set_up(project, after, before)).cases[0].identical == 0
 
 
