@@ -12,8 +12,11 @@ Mask = NDArray[np.bool_]
 
 def distinct(keys: Ints) -> Ints:
     """Return each key once, in order."""
-    # Asked for counts, numpy sorts. Otherwise it fills a hash table, which on a million keys takes 100 times as long.
-    return np.unique(keys, return_counts=True)[0]
+    # On a million keys, np.unique takes 100 times as long to fill its hash table, or with counts twice the memory.
+    in_order = np.sort(keys)
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = in_order[1:] != in_order[:-1]
+    return in_order[is_first]
 
 
 def mean_where_given(values: Floats) -> Floats:
