@@ -13,7 +13,7 @@ import pytest
 from pipeline.core.labels import Reason
 from pipeline.judges.interpreter import Interpreter
 from pipeline.migrations.store import STEPS
-from tests.support.project import responses, wait_until
+from tests.support.project import hear_signals, responses, wait_until
 from tests.support.provider import Answer
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -95,10 +95,7 @@ def test_a_full_disk_loses_nothing_stored(project, provider):
 @posix_only
 def test_ctrl_c_stores_the_calls_in_flight_and_says_how_to_go_on(project, provider):
     provider.script = lambda call: Answer(delay=0.3)
-    # A test run that was started in the background would hand down its deafness to Ctrl-C.
-    process = project.set_up(responses(80), [provider.judge(concurrency=4)]).spawn(
-        *RUN, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = project.set_up(responses(80), [provider.judge(concurrency=4)]).spawn(*RUN, preexec_fn=hear_signals)
     wait_until(lambda: len(provider.calls) > 5)
     process.send_signal(signal.SIGINT)
     printed, errors = process.communicate()

@@ -12,7 +12,7 @@ import pytest
 import pipeline
 from pipeline.commands.view import view
 from pipeline.viewer import section
-from tests.support.project import ROOT, responses, wait_until
+from tests.support.project import ROOT, hear_signals, responses, wait_until
 
 
 def find(url, **query):
@@ -113,7 +113,8 @@ def test_no_copy_of_the_rows_outlives_a_closed_terminal_or_a_kill(finished, name
     scratch = finished.folder / "scratch"
     scratch.mkdir()
     environment = os.environ | {"TMPDIR": str(scratch), "PYTHONPATH": str(ROOT)}
-    with finished.spawn("view", "out", "--no-browser", env=environment, start_new_session=True) as process:
+    options = {"env": environment, "start_new_session": True, "preexec_fn": hear_signals}
+    with finished.spawn("view", "out", "--no-browser", **options) as process:
         try:
             next(line for line in process.stdout if "http://" in line)
             assert files_in(scratch)

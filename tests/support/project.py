@@ -62,6 +62,12 @@ def shuffled(rows):
     return random.Random(0).sample(rows, len(rows))
 
 
+def hear_signals():
+    """For a child process: a test run in the background, or under nohup, would hand down its deafness to these."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
