@@ -2,7 +2,8 @@ PYTHON ?= python3
 CONFIG ?= config.yaml
 BIN := .venv/bin
 # Where .ci/browser and .ci/install put what they fetch.
-TEST_PROGRAMS := $(CURDIR)/.browser/bin:$(CURDIR)/.servers/ollama/bin:$(CURDIR)/.servers/llama.cpp/bin
+FETCHED := $(CURDIR)/.programs
+TEST_PROGRAMS := $(CURDIR)/.browser/bin:$(FETCHED)/ollama/bin:$(FETCHED)/llama.cpp/bin:$(FETCHED)/actionlint/bin
 
 # pip is told not to compile the packages, as most modules are never imported. Importing the rest compiles them.
 unexport PYTHONDONTWRITEBYTECODE

@@ -35,5 +35,5 @@ def pytest_unconfigure(config):
     reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
     listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
     lacks_a_program = any("../shared" not in reason for reason in reasons)
-    remedy = " To add the programs on Debian, run .ci/install (the two model servers need micromamba)."
+    remedy = " To add the programs on Debian, run .ci/install (actionlint and the model servers need micromamba)."
     reporter.write_line(f"Skipped {len(skipped)}: {listed}.{remedy if lacks_a_program else ''}")
