@@ -23,7 +23,7 @@ ReadRows = Callable[[Mask], Iterator[tuple[int, Row]]]
 """Streams the wanted rows, each with its position."""
 
 MAX_WAITING_DUPLICATES = 1000
-CHUNK_SIZE = 64
+KEYS_PER_LOOKUP = 64
 
 Claims = dict[bytes, asyncio.Future[None] | None]
 """The keys that are being asked for, so that identical requests are sent once."""
@@ -31,8 +31,8 @@ Claims = dict[bytes, asyncio.Future[None] | None]
 Defer = Callable[[Request, list[bytes]], None]
 """Takes a request that is not sent now, with the keys of its rows."""
 
-MIN_REPLIES = 20
-EXAMPLES = 3
+MIN_REPLIES_TO_STOP = 20
+UNREADABLE_EXAMPLES = 3
 STOPPED = "Most of its replies cannot be read."
 
 
@@ -72,7 +72,7 @@ def trial_row(like: Row) -> Row:
     return like._replace(
         prompt="What is the capital of France?",
         response=response,
-        response_b=like.response_b and "It is Lyon.",
+        response_b="It is Lyon." if like.response_b else like.response_b,
         history=(),
         steps=(),
         after=(),
@@ -113,7 +113,10 @@ class SetAside(NamedTuple):
 
     up_to: int  # every reply up to this id
     reasons: Collection[Reason]  # `--retry`: an earlier run's replies that leave a row unlabelled for one of these
-    from_earlier_runs: int  # the id of the last reply that was stored before this run
+    last_earlier_id: int  # of the last reply that was stored before this run
+
+    def is_retried(self, reply_id: int, outcome: Outcome) -> bool:
+        return outcome in self.reasons and reply_id <= self.last_earlier_id
 
 
 @dataclass(slots=True)
@@ -161,6 +164,7 @@ class Asker:
         self._store = store
         self._set_aside = set_aside
         self._via = via
+        self._caller = via if isinstance(via, Caller) else None  # None where nothing is sent
         self._claims = claims
         self._advance = advance
 
@@ -185,11 +189,13 @@ class Asker:
                 unsettled = [item for item in chunk if not self._settle_with(item, found.get(item.first_key))]
                 for item in unsettled:
                     await self._queue(item)
-                waiting = self._duplicates
-                if len(waiting) >= MAX_WAITING_DUPLICATES or (waiting and waiting[-1].row.images):  # those are large
+                if self._duplicates_take_much_memory():
                     await self._flush()
             await self._flush()
         return Answers(self._labels.build(), self._reply_ids, self._numbers, self._usage, self._unreadable.examples)
+
+    def _duplicates_take_much_memory(self) -> bool:
+        return len(self._duplicates) >= MAX_WAITING_DUPLICATES or any(item.row.images for item in self._duplicates)
 
     def _chunks(self) -> Iterator[list[_Item]]:
         """Yield the items in chunks, each of which is looked up in one query."""
@@ -200,7 +206,7 @@ class Asker:
             request = question.request([row])
             for repeat, key in enumerate(keys_of(identity, request, repeats)):
                 chunk.append(_Item(position, repeat, row, request, key))
-            if len(chunk) >= CHUNK_SIZE:
+            if len(chunk) >= KEYS_PER_LOOKUP:
                 yield chunk
                 chunk = []
         yield chunk
@@ -217,11 +223,12 @@ class Asker:
         if not isinstance(reading.outcome, Label) and self._was_owed_second_ask(first, reading, item.key):
             second = self._store.find(second_ask_key(item.first_key), after=first.id)
             if second is None:
-                item.again, item.alone = True, first.reply.ending is not None
+                item.again = True
+                item.alone = first.reply.ended_early
                 self._count_first_reply(item, first.reply)
                 return False
             final, reading = second, self._question.read(second.reply, second.number, item.row)
-        if reading.outcome in self._set_aside.reasons and final.id <= self._set_aside.from_earlier_runs:
+        if self._set_aside.is_retried(final.id, reading.outcome):
             return False
         self._count_first_reply(item, first.reply)
         if final is not first:
@@ -264,28 +271,29 @@ class Asker:
                 self._unclaim(item)
             return
         if not is_claimed:
-            if isinstance(self._via, Caller) and not self._via.stopped:
+            if self._caller and not self._caller.stopped:
                 self._duplicates.append(item)
             return
         if item.alone:
             await self._launch([item])
             return
-        slot = (item.repeat, item.again)
-        self._filling.setdefault(slot, []).append(item)
-        if len(self._filling[slot]) == self._question.endpoint.items_per_call:
-            await self._launch(self._filling.pop(slot))
+        repeat_and_ask = (item.repeat, item.again)
+        group = self._filling.setdefault(repeat_and_ask, [])
+        group.append(item)
+        if len(group) == self._question.endpoint.items_per_call:
+            await self._launch(self._filling.pop(repeat_and_ask))
 
     def _claim(self, item: _Item) -> bool:
         """The first key stands for both asks, so that a duplicate never starts a second ask of its own."""
         claimed_already = item.first_key in self._claims
-        if not isinstance(self._via, Caller):
+        if not self._caller:
             self._claims.setdefault(item.first_key, None)  # nothing is sent, so there is nothing to wait for
             return not claimed_already
         if self._unreadable.should_stop:
-            self._via.stop(STOPPED)
-        if self._via.stopped or claimed_already:
+            self._caller.stop(STOPPED)
+        if self._caller.stopped or claimed_already:
             return False
-        if not self._via.locks.take(item.first_key):
+        if not self._caller.locks.take(item.first_key):
             item.awaits_other_run = True
             return False
         self._claims[item.first_key] = asyncio.get_running_loop().create_future()
@@ -293,8 +301,8 @@ class Asker:
 
     def _unclaim(self, item: _Item) -> None:
         claim = self._claims.pop(item.first_key)
-        if claim and isinstance(self._via, Caller):
-            self._via.locks.release(item.first_key)
+        if claim and self._caller:
+            self._caller.locks.release(item.first_key)
             claim.set_result(None)
 
     async def _flush(self) -> None:
@@ -307,8 +315,8 @@ class Asker:
             for claim in {self._claims.get(item.first_key) for item in duplicates}:
                 if claim:
                     await asyncio.shield(claim)
-            if isinstance(self._via, Caller) and any(item.awaits_other_run for item in duplicates):
-                await self._via.locks.pause()
+            if self._caller and any(item.awaits_other_run for item in duplicates):
+                await self._caller.locks.pause()
             for item in duplicates:
                 item.awaits_other_run = False
                 await self._queue(item)
@@ -335,12 +343,12 @@ class Asker:
         reply = await caller.call(self._request(group), lambda: self._question.request([trial_row(group[0].row)]))
         if reply is None:
             return
-        unread = self._keep(reply, group)
-        if reply.ending:
-            for item in unread:
+        to_ask_again = self._keep(reply, group)
+        if reply.ended_early:  # any one row may be the cause, so each is asked about alone
+            for item in to_ask_again:
                 await self._ask(caller, [item])
-        elif unread:
-            await self._ask(caller, unread)
+        elif to_ask_again:
+            await self._ask(caller, to_ask_again)
 
     def _keep(self, reply: Reply, group: list[_Item]) -> list[_Item]:
         """Store a new reply and settle its rows. Return the items that are owed a second ask."""
@@ -350,15 +358,15 @@ class Asker:
             for item, reading in zip(group, readings, strict=True)
         ]
         reply_id = self._store.add_reply(reply, [item.key for item in group], owed)
-        unread = []
+        to_ask_again = []
         for place, item in enumerate(group):
             self._usage.count(reply)
             if owed[place]:
                 item.again = True
-                unread.append(item)
+                to_ask_again.append(item)
             else:
                 self._settle(item, readings[place], reply, reply_id, number=place + 1)
-        return unread
+        return to_ask_again
 
 
 class UnreadableWatch:
@@ -374,7 +382,7 @@ class UnreadableWatch:
         self._rows += 1
         if outcome is Reason.UNPARSED:
             self._unreadable += 1
-            if len(self._examples) < EXAMPLES and reply.text not in self._examples:
+            if len(self._examples) < UNREADABLE_EXAMPLES and reply.text not in self._examples:
                 self._examples.append(reply.text)
 
     @property
@@ -383,7 +391,7 @@ class UnreadableWatch:
 
     @property
     def should_stop(self) -> bool:
-        return self._rows >= MIN_REPLIES and self.too_many
+        return self._rows >= MIN_REPLIES_TO_STOP and self.too_many
 
     @property
     def examples(self) -> list[str]:

@@ -69,6 +69,11 @@ class Reply(NamedTuple):
     # Empty unless the provider gave them. They may cover more than the text, such as reasoning or a code fence.
     logprobs: tuple[Token, ...] = ()
 
+    @property
+    def ended_early(self) -> bool:
+        """Whether it was filtered, cut off or empty, or the prompt was too long."""
+        return self.ending is not None
+
 
 class FaultKind(StrEnum):
     TRANSIENT = "transient"  # such as a server error; a later try may succeed

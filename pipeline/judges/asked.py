@@ -201,7 +201,7 @@ class RubricQuestion:
             if miscounted:
                 caveats |= Caveat.TALLY_MISMATCH
         else:
-            outcome = self.interpreter.outcome(reply.text, "\n".join(texts_of(row)), cut_off=reply.ending is not None)
+            outcome = self.interpreter.outcome(reply.text, "\n".join(texts_of(row)), cut_off=reply.ended_early)
             self.interpreter.scale_check.note(reply.text, outcome)
         if reply.ending and outcome is Reason.UNPARSED:
             outcome = reply.ending
