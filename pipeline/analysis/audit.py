@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.analysis.sampling import handed_on
+from pipeline.analysis.sampling import moved_to_unseen_rows
 from pipeline.analysis.settings import Audit
 from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import OTHER
@@ -172,7 +172,7 @@ def overcalls(ratings: Ratings, alpha: float) -> list[Overcall]:
     for judge, codes in ratings.judges.items():
         seen = ratings.seen_by(judge)
         rows = np.flatnonzero(ratings.has_human_label & (codes >= 0) & ~seen)
-        weights = handed_on(label_weights, seen, ratings)[rows]
+        weights = moved_to_unseen_rows(label_weights, seen, ratings)[rows]
         shared_classes = [name for name in ratings.can_give[judge] if name in ratings.human_can_give]
         for class_name in filter(ratings.is_audited, shared_classes):
             overcall = _overcall(ratings, judge, class_name, rows, weights, alpha)

@@ -13,24 +13,34 @@ import numpy as np
 from scipy.special import expit
 
 from pipeline.analysis.ratings import MAX_COMPARED_GROUPS, MIN_GROUP_LABELS, Ratings
-from pipeline.analysis.sampling import handed_on, panel_judges, sampling_weights, seen_by_the_panel
+from pipeline.analysis.sampling import learned_from_by_the_panel, moved_to_unseen_rows, panel_judges, sampling_weights
 from pipeline.analysis.units import first_rows, on_units, rater_column, unit_ratings, weighted_by_unit
 from pipeline.core.arrays import Floats, Ints, Mask, mean_where_given
 from pipeline.core.metric import CLASS_PREFIX, STRICT, Metric
 from pipeline.stats.logistic import fit_logistic
-from pipeline.stats.means import Column, Mean, mean_of
+from pipeline.stats.means import NO_SHARED_CLUSTERS, Column, Mean, mean_of
 
 MIN_LABELS = 2
 
 NEARLY_ALL = 0.9
 """From this share of labelled rows on, counting the rest either way gives a useful interval under any design."""
 
-# Before any label is seen, the judges' mean is believed: unanimous votes give odds of about 7 to 1.
-MEAN_SLOPE = 4.0
-WEAK = 0.1
-JUDGE_STRENGTH = 0.5
-GROUP_STRENGTH = 2.0
 ROWS_AT_ONCE = 50_000
+FEW_JUDGES = 10
+
+
+class Prior(NamedTuple):
+    """What a coefficient of the prediction is pulled towards, and how hard."""
+
+    mean: float
+    strength: float
+
+
+INTERCEPT = Prior(0.0, strength=0.1)
+JUDGES_MEAN = Prior(4.0, strength=0.1)  # before any label is seen, unanimous votes give odds of about 7 to 1
+MISSING_VOTE = Prior(0.0, strength=1.0)
+ONE_JUDGE = Prior(0.0, strength=0.5)
+ONE_GROUP = Prior(0.0, strength=2.0)
 
 
 class RaterValues(NamedTuple):
@@ -45,8 +55,9 @@ class RaterValues(NamedTuple):
     def of(cls, ratings: Ratings, metric: Metric) -> RaterValues:
         judges = panel_judges(ratings)
         votes = np.empty((len(judges), ratings.n), np.float32)
+        votes_of = metric.predictor or metric.values
         for place, judge in enumerate(judges):
-            votes[place] = (metric.predictor or metric.values)(ratings.table.judges[judge])
+            votes[place] = votes_of(ratings.table.judges[judge])
         return cls(
             human=metric.values(ratings.table.human_labels.labels),
             votes=votes,
@@ -73,11 +84,12 @@ class Panel:
         """Return the means of a group, or of all rows. They need nearly every label, or a sample of known design."""
         ratings = self.ratings
         chosen = slice(None) if rows is None else rows
-        labels, labelled_share = int(ratings.has_human_label[chosen].sum()), ratings.sampled[chosen].mean()
+        label_count = int(ratings.has_human_label[chosen].sum())
+        labelled_share = ratings.sampled[chosen].mean()
         min_labels = MIN_LABELS if rows is None else MIN_GROUP_LABELS
-        if labelled_share < 1 and labels >= min_labels and ratings.has_known_design:
+        if labelled_share < 1 and label_count >= min_labels and ratings.has_known_design:
             return self._predicted(rows, min_labels)
-        if labels > 0 and labelled_share >= NEARLY_ALL:
+        if label_count > 0 and labelled_share >= NEARLY_ALL:
             return self._counted(ratings if rows is None else ratings.take(rows))
         return None
 
@@ -97,7 +109,7 @@ class Panel:
         ratings = self.ratings
         if metric.reduce == "mean":
             return weighted_by_unit(self.column(ratings.metrics[ratings.rubric.answer.headline]), ratings)
-        if metric.reduce:
+        if metric.reduce in ("any", "all"):
             units = unit_ratings(ratings, metric)
             return panel_column(units, RaterValues.of(units, on_units(metric)))
         if metric.name.startswith(CLASS_PREFIX):
@@ -123,8 +135,8 @@ class Panel:
             column = self.column(metric)
             if rows is not None:
                 column = column.take(self._units_among(rows, metric) if metric.reduce in ("any", "all") else rows)
-            has_labels = column.sampled.sum() >= min(min_labels, max(len(column.sampled), 1))
-            return self._mean_of(column) if has_labels else None
+            needed = min(min_labels, len(column.sampled))  # a group of few units needs them all
+            return self._mean_of(column) if 0 < needed <= column.sampled.sum() else None
 
         return Means("panel", self._each_metric(mean))
 
@@ -141,7 +153,7 @@ class Panel:
         if not self.ratings.table.finite:
             return mean_of(column)
         # Groups and corpora are sampled apart, so sharing requests cancels none of their sampling errors.
-        return mean_of(column, finite=True)._replace(clusters=np.zeros(0, int))
+        return mean_of(column, finite=True)._replace(clusters=NO_SHARED_CLUSTERS)
 
     def _each_metric(self, mean: Callable[[Metric], Mean | None]) -> dict[str, Mean]:
         means: dict[str, Mean] = {}
@@ -171,21 +183,21 @@ class Panel:
 
 def panel_column(ratings: Ratings, values: RaterValues) -> Column:
     """Return what is known of a metric on each row. The human labels must be a sample of known design."""
-    seen = seen_by_the_panel(ratings)
+    learned_from = learned_from_by_the_panel(ratings)
     other_rows_stood_for = sampling_weights(ratings, values.judges_mean) - 1
     return Column(
         observed=values.human,
-        predicted=_predict(ratings, values, seen),
+        predicted=_predict(ratings, values, learned_from),
         sampled=ratings.sampled,
-        weights=1 + handed_on(other_rows_stood_for, seen, ratings),
+        weights=1 + moved_to_unseen_rows(other_rows_stood_for, learned_from, ratings),
         clusters=ratings.table.requests,
         sizes=ratings.row_sizes,
     )
 
 
-def _predict(ratings: Ratings, values: RaterValues, seen: Mask) -> Floats:
+def _predict(ratings: Ratings, values: RaterValues, learned_from: Mask) -> Floats:
     """Return the human label to expect on each row. No row's own label has a part in its prediction."""
-    labelled = np.flatnonzero(~np.isnan(values.human) & ~seen)
+    labelled = np.flatnonzero(~np.isnan(values.human) & ~learned_from)
     prior, strength = _priors(ratings, judges=len(values.votes))
     fit = fit_logistic(_features(ratings, values, labelled), values.human[labelled], prior, strength)
 
@@ -198,22 +210,21 @@ def _predict(ratings: Ratings, values: RaterValues, seen: Mask) -> Floats:
 
 
 def _features(ratings: Ratings, values: RaterValues, rows: Ints | slice) -> Floats:
-    """Return, for each row: 1, the judges' mean, whether a vote is missing, each judge's own lean, and its groups."""
+    """Return, for each row: 1, the judges' mean, whether a vote is missing, each vote less the mean, and its groups."""
     mean = values.judges_mean[rows]
     votes = values.votes[:, rows]
-    leans = np.where(np.isnan(votes), 0.0, votes - mean)
+    votes_less_mean = np.where(np.isnan(votes), 0.0, votes - mean)
     memberships = [codes[rows] == np.arange(count)[:, np.newaxis] for codes, count in _groupings(ratings)]
-    return np.vstack([np.ones(len(mean)), mean - 0.5, values.lacks_a_vote[rows], leans, *memberships]).T
+    return np.vstack([np.ones(len(mean)), mean - 0.5, values.lacks_a_vote[rows], votes_less_mean, *memberships]).T
 
 
 def _priors(ratings: Ratings, judges: int) -> tuple[Floats, Floats]:
-    """Return what each feature's coefficient is pulled towards, and how hard."""
+    """Return the priors' means and strengths, in the order of `_features`."""
     groups = sum(count for _, count in _groupings(ratings))
     # The more judges there are, the likelier it is that one of them fits a few labels by chance.
-    judge_strength = JUDGE_STRENGTH * max(1.0, judges / 10)
-    prior = [0.0, MEAN_SLOPE, 0.0] + [0.0] * (judges + groups)
-    strength = [WEAK, WEAK, 1.0] + [judge_strength] * judges + [GROUP_STRENGTH] * groups
-    return np.array(prior), np.array(strength)
+    one_judge = ONE_JUDGE._replace(strength=ONE_JUDGE.strength * max(1.0, judges / FEW_JUDGES))
+    priors = [INTERCEPT, JUDGES_MEAN, MISSING_VOTE] + [one_judge] * judges + [ONE_GROUP] * groups
+    return np.array([prior.mean for prior in priors]), np.array([prior.strength for prior in priors])
 
 
 def _groupings(ratings: Ratings) -> list[tuple[Ints, int]]:

@@ -160,12 +160,12 @@ def panel_judges(ratings: Ratings) -> list[str]:
     return [judge for judge in judges if not ratings.seen_by(judge).any()]
 
 
-def seen_by_the_panel(ratings: Ratings) -> Mask:
+def learned_from_by_the_panel(ratings: Ratings) -> Mask:
     """Return which labelled rows some judge of the panel has learned from."""
     return _seen_by_any(ratings, panel_judges(ratings))
 
 
-def handed_on(weights: Floats, seen: Mask, ratings: Ratings) -> Floats:
+def moved_to_unseen_rows(weights: Floats, seen: Mask, ratings: Ratings) -> Floats:
     """Move the seen rows' weights to the other labelled rows of their class, within their stratum where it has any."""
     if not seen.any():
         return weights
@@ -174,7 +174,7 @@ def handed_on(weights: Floats, seen: Mask, ratings: Ratings) -> Floats:
     cells = classes if strata is None else strata.codes * len(ratings.rubric.vocabulary) + classes
     stands_in = ratings.has_human_label & ~seen
     giving, taking = np.where(seen, weights, 0.0), np.where(stands_in, weights, 0.0)
-    for cell in (cells, classes):
+    for cell in (cells, classes):  # what finds no taker in its own stratum goes to its class as a whole
         given, held = np.bincount(cell, giving), np.bincount(cell, taking)
         taking = taking * (1 + np.divide(given, held, out=np.zeros(len(held)), where=held > 0))[cell]
         giving = np.where(held[cell] > 0, 0.0, giving)

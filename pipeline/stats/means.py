@@ -19,6 +19,9 @@ import numpy as np
 from pipeline.core.arrays import Floats, Ints, Mask, ones
 from pipeline.stats.proportions import sum_by
 
+NO_SHARED_CLUSTERS: Ints = np.zeros(0, int)
+"""The `clusters` of a mean whose errors have nothing in common with any other's."""
+
 
 class Column(NamedTuple):
     """An outcome from 0 to 1 on every row, as far as it is known."""
@@ -29,7 +32,7 @@ class Column(NamedTuple):
     weights: Floats  # one over the row's chance of being sampled; infinite where it had none
     clusters: Ints  # equal for rows that are not independent, in this column or across two
     sizes: Floats  # how many rows of the population each row stands for
-    floors: Floats | None = None  # the least outcome that each row can have, where that is below 0
+    floors: Floats | None = None  # each row's least outcome, where criteria with negative points put it below 0
 
     @classmethod
     def known(cls, observed: Floats, clusters: Ints, sizes: Floats) -> Column:
@@ -46,10 +49,9 @@ class Column(NamedTuple):
     def pseudo_outcomes(self) -> Floats:
         """Return each row's z, which is NaN where its outcome is unknown or no sampled row stands for it."""
         weights = _weights_that_add_up(self)
-        corrections = np.where(np.isinf(weights), np.nan, weights) * np.where(
-            self.sampled, self.observed - self.predicted, 0
-        )
-        return np.asarray(self.predicted + corrections)
+        weights[np.isinf(weights)] = np.nan
+        residuals = np.where(self.sampled, self.observed - self.predicted, 0)
+        return np.asarray(self.predicted + weights * residuals)
 
 
 class Extreme(NamedTuple):
@@ -57,7 +59,7 @@ class Extreme(NamedTuple):
 
     value: float
     deviations: Floats  # what each cluster adds to the mean's error
-    surprise: float  # the most by which one more row or cluster could move the mean further this way
+    surprise: float  # the most by which one more row or cluster could move the mean further this way; see intervals.py
 
 
 class Mean(NamedTuple):
@@ -66,13 +68,14 @@ class Mean(NamedTuple):
     value: float
     lowest: Extreme
     highest: Extreme
-    clusters: Ints  # sorted, in the order of the deviations; empty where each row has a deviation of its own
+    clusters: Ints  # sorted, in the order of the deviations, or `NO_SHARED_CLUSTERS`
     sampling_variance: float  # the part of the variance that would go if every row were sampled
     unknown_rows: int
 
     def complement(self) -> Mean:
         """Return the mean of one minus the outcome."""
         below = -self.highest.deviations
+        # Without unknown outcomes both extremes share one array, which saves a copy here too.
         above = below if self.lowest.deviations is self.highest.deviations else -self.lowest.deviations
         lowest = Extreme(1 - self.highest.value, below, self.highest.surprise)
         highest = Extreme(1 - self.lowest.value, above, self.lowest.surprise)
@@ -88,7 +91,7 @@ def mean_of(column: Column, *, finite: bool = False) -> Mean:
     total = column.sizes.sum()
     weights = _weights_that_add_up(column)
     unreached = np.isinf(weights)
-    weights[unreached] = 1.0
+    weights[unreached] = 1.0  # no sampled row stands for these, so each stands for itself, as an unknown
     unknown = unreached | (column.sampled & np.isnan(column.observed))
     predicted = column.predicted
     known = np.flatnonzero(column.sampled & ~unknown)
@@ -96,30 +99,35 @@ def mean_of(column: Column, *, finite: bool = False) -> Mean:
 
     # Whole arrays are changed in place, since each takes 8 MB at a million rows.
     def surprise(end: Floats) -> float:
-        reach = np.abs(end - predicted)
-        reach *= column.sizes
-        of_a_cluster = 0.0 if finite else sum_by(cluster_of_row, reach).max()
-        reach *= weights
-        return float(max(of_a_cluster, reach.max(where=weights > 1 if finite else True, initial=0)) / total)
+        moves = np.abs(end - predicted)  # by how much each row moves the sum, if its outcome is at this end
+        moves *= column.sizes
+        by_one_cluster = 0.0 if finite else sum_by(cluster_of_row, moves).max()
+        moves *= weights
+        if finite:
+            moves[weights <= 1] = 0  # a row that was sure to be sampled holds no surprise
+        by_one_sampled_row = moves.max(initial=0)
+        return float(max(by_one_cluster, by_one_sampled_row) / total)
 
     def extreme(end: Floats) -> Extreme:
-        most = surprise(end)
+        its_surprise = surprise(end)
         z = predicted.copy()
         z[known] += weights[known] * residuals
         z[unknown] += weights[unknown] * (end[unknown] - predicted[unknown])
         value = float(column.sizes @ z / total)
+        deviations = z
         if finite:  # a row adds w(w - 1) times its squared residual, and so nothing if it was sure to be sampled
-            z -= predicted
-            z *= np.sqrt(1 - 1 / weights)
+            deviations -= predicted
+            deviations *= np.sqrt(1 - 1 / weights)
         else:
-            z -= value
-        z *= column.sizes
-        z /= total
-        return Extreme(value, sum_by(cluster_of_row, z), most)
+            deviations -= value
+        deviations *= column.sizes
+        deviations /= total
+        return Extreme(value, sum_by(cluster_of_row, deviations), its_surprise)
 
     corrections = column.sizes[known] / total * residuals
     lowest = extreme(np.broadcast_to(0.0, len(predicted)) if column.floors is None else column.floors)
     top = ones(len(predicted))
+    # Without unknown outcomes, the two extremes differ only in their surprise.
     highest = extreme(top) if unknown.any() else lowest._replace(surprise=surprise(top))
     return Mean(
         value=float(column.sizes @ predicted / total + corrections @ weights[known]),
@@ -141,7 +149,8 @@ def _weights_that_add_up(column: Column) -> Floats:
     if stood_for == 0:
         return np.where(column.sampled, 1.0, np.inf)
     scale = column.sizes[reachable & ~column.sampled].sum() / stood_for
-    return np.where(reachable, 1 + scale * (np.where(reachable, column.weights, 1.0) - 1), np.inf)
+    others_stood_for = np.where(reachable, column.weights - 1, 0.0)
+    return np.where(reachable, 1 + scale * others_stood_for, np.inf)
 
 
 def _distinct_clusters(keys: Ints) -> tuple[Ints, Ints]:
@@ -150,4 +159,4 @@ def _distinct_clusters(keys: Ints) -> tuple[Ints, Ints]:
     if len(clusters) > 1:
         return clusters, cluster_of_row
     # Rows that all answer one request can speak of no other, and are independent draws for that one.
-    return clusters[:0], np.arange(len(keys))
+    return NO_SHARED_CLUSTERS, np.arange(len(keys))
