@@ -18,7 +18,8 @@ from pipeline.core.labels import LabelTable
 from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
 from pipeline.corpus.columns import Needs
-from pipeline.corpus.corpus import Corpus, corpus_notices, freeze_corpus
+from pipeline.corpus.corpus import Corpus, freeze_corpus
+from pipeline.corpus.notices import corpus_notices
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, nearest, require_known
 from pipeline.human.gate import Release
