@@ -1,5 +1,6 @@
 """Notices about a corpus: what is no error, but may not be what the user meant."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from pipeline.core.spelling import fold
@@ -9,6 +10,7 @@ from pipeline.corpus.conversation import read_messages
 from pipeline.corpus.corpus import Corpus
 
 LABEL_LIKE_NAMES = ("label", "labels", "reference", "annotation")
+STRATUM_LIKE_NAME = re.compile("strat(?!eg)", re.IGNORECASE)  # as stratum, strata or stratified_by, but no strategy
 
 
 def corpus_notices(corpus: Corpus) -> Iterator[str]:
@@ -34,9 +36,9 @@ def corpus_notices(corpus: Corpus) -> Iterator[str]:
 def _unused_strata(corpus: Corpus) -> Iterator[str]:
     if corpus.settings.human_labels.design == "stratified":
         return
-    lookalikes = (name for name in corpus.header.paths if name.lower().startswith("strat"))
+    lookalikes = (name for name in corpus.header.paths if STRATUM_LIKE_NAME.match(name))
     column = corpus.settings.columns.stratum or next(lookalikes, None)
-    if column and column.lower() != "strategy":
+    if column:
         yield (
             f"Corpus '{corpus.name}' has a column '{column}', but no weights are applied, so its rates may not be "
             "the population's. If rows were sampled by it, set `human_labels.design: stratified`."

@@ -162,6 +162,14 @@ def test_a_stratum_column_without_a_declared_design_gives_no_weights(project):
     assert "no weights are applied" in project.text()
 
 
+@pytest.mark.parametrize(
+    ("columns", "noticed"), [(["strategy", "strata"], True), (["strategy_name"], False), (["Strategies"], False)]
+)
+def test_a_strategy_is_not_taken_for_a_stratum_and_hides_none(project, columns, noticed):
+    project.set_up([row | dict.fromkeys(columns, "x") for row in from_counts(20, 0, 5, 20)]).run()
+    assert ("no weights are applied" in project.text()) == noticed
+
+
 def test_a_stratified_design_weights_recall_and_specificity(analyse):
     screening = analyse(TWO_STRATA, corpus=STRATIFIED).judges["j"].screening
     for figures in (screening, screening.error_rates):
