@@ -115,7 +115,7 @@ class Corpus:
 
     @property
     def imported_from(self) -> str | None:
-        """The tool whose log this was, if it was one."""
+        """The tool whose export this was, if it was one."""
         return self.snapshot.source.importer
 
     @property
@@ -135,20 +135,20 @@ class Corpus:
 
     def where(self, position: int) -> str:
         """Name a row as the user would look it up in the source."""
-        return self.snapshot.where(int(self.index.positions[position]))
+        return self.snapshot.where(int(self.index.snapshot_positions[position]))
 
     def rows(self, wanted: Mask | None = None) -> Iterator[tuple[int, Row]]:
         """Read the rows from disk, each with its position. By default, all are wanted."""
         positions = np.arange(len(self)) if wanted is None else np.flatnonzero(wanted)
         in_snapshot = np.zeros(len(self.snapshot), bool)
-        in_snapshot[self.index.positions[positions]] = True
+        in_snapshot[self.index.snapshot_positions[positions]] = True
         for position, record in zip(map(int, positions), self.snapshot.only(in_snapshot), strict=True):
             yield position, self.reader.read(self.ids[position], record)
 
     def rows_left_out(self) -> Iterator[Row]:
         """Read the file's other rows, such as those that `where` leaves out. They have no ids."""
         left_out = np.ones(len(self.snapshot), bool)
-        left_out[self.index.positions] = False
+        left_out[self.index.snapshot_positions] = False
         for record in self.snapshot.only(left_out):
             with suppress(InputError):  # a faulty row may be the reason for `where`
                 yield self.reader.read("", record)
@@ -197,6 +197,7 @@ def freeze_corpus(
     needs, stem = needs or Needs(), file_stem(given.name)
     snapshot = snapshot_of(given, folder / f"{stem}.jsonl", needs)
     snapshot, given = expand(snapshot, given, needs)
+    # `given` stays as the config says it, and `settings` gets every column spelled out.
     settings = with_unit_columns_found(_with_columns_found(given, snapshot, needs), snapshot)
     if given.human_labels.annotator and not given.human_labels.path:
         snapshot, settings = gather_annotators(snapshot, settings, id_is_given=given.columns.id is not None)
@@ -207,19 +208,16 @@ def freeze_corpus(
     columns, unit = settings.columns, settings.unit
     by_sentence = unit is not None and unit.is_of_sentences
     reader = RowReader(header, columns, hidden, by_sentence, ImageFinder(snapshot))
-    cluster = columns.cluster or _cluster_of_log(snapshot)
-    kept = [*needs.label_columns, *verdict_columns(snapshot), *hidden, *ABOUT_THE_TARGET, NO_JAILBREAK_FOUND]
-    kept += [column for grouping in groupings.values() for column in grouping.values()]
-    kept += filter(None, [cluster, columns.stratum, columns.stratum_size, columns.length_a, columns.length_b])
-    kept += filter(None, [columns.model_a, columns.model_b])
-    kept += unit.columns if unit else ()
+    cluster = columns.cluster or _cluster_of_export(snapshot)
+    grouped_by = [column for grouping in groupings.values() for column in grouping.values()]
+    in_memory = _columns_kept_in_memory(snapshot, settings, [*needs.label_columns, *hidden, *grouped_by, cluster])
     wanted, log = rows_wanted(snapshot, settings.where), None
     if settings.monitoring:
         log, wanted = read_log(snapshot, columns, settings.monitoring, wanted, drawn, seed)
-    whole = index_rows(snapshot, columns, reader, wanted, filter(None, map(header.find, kept)))
-    # A log's samples are clusters only where it repeats them.
-    if cluster and (columns.cluster or len(set(whole.cells[cluster])) < len(whole.ids)):
-        whole = whole.clustered_by(cluster)
+    index = index_rows(snapshot, columns, reader, wanted, in_memory)
+    # An export's sample ids make clusters only where they repeat, as with several epochs.
+    if cluster and (columns.cluster or _has_repeats(index.cells[cluster])):
+        index = index.clustered_by(cluster)
         settings = _with_columns(settings, cluster=cluster)
 
     human_label_file = None
@@ -229,28 +227,39 @@ def freeze_corpus(
         human_label_file = JoinedFile(given.human_labels.path, given.human_labels, names, frozen_path)
         settings = _with_human_label_file(settings, given.columns.human, human_label_file, needs.rubric_names)
 
-    groups = _groups(groupings, whole)
+    groups = _groups(groupings, index)
     check_reference_group(settings, groups)
 
     def where(row: int) -> str:
-        return snapshot.where(int(whole.positions[row]))
+        return snapshot.where(int(index.snapshot_positions[row]))
 
-    strata = {columns.stratum: Factor.of(whole.cells[columns.stratum])} if unit and columns.stratum else {}
+    strata = {columns.stratum: Factor.of(index.cells[columns.stratum])} if unit and columns.stratum else {}
     corpus = Corpus(
-        settings=_with_target_described(settings, header, whole).frozen_at(snapshot.path),
+        settings=_with_target_described(settings, header, index).frozen_at(snapshot.path),
         snapshot=snapshot,
         reader=reader,
-        index=whole,
-        all_ids=whole.ids,
-        content_hash=hashlib.sha256(np.sort(whole.content_hashes).tobytes()).hexdigest(),
+        index=index,
+        all_ids=index.ids,
+        content_hash=hashlib.sha256(np.sort(index.content_hashes).tobytes()).hexdigest(),
         source_name=_source_name(given.path),
         groups=groups,
-        units=units_of(unit, whole, groups | strata, where) if unit else None,
-        battles=battles_of(columns, whole, where) if needs.pairs else None,
+        units=units_of(unit, index, groups | strata, where) if unit else None,
+        battles=battles_of(columns, index, where) if needs.pairs else None,
         human_label_file=human_label_file,
         log=log,
     )
     return _limited(corpus, groupings, limit, seed) if limit else corpus
+
+
+def _columns_kept_in_memory(snapshot: Snapshot, settings: CorpusSettings, others: list[str | None]) -> list[str]:
+    """List the columns that the analysis reads, as far as the file has them. The texts stay on disk."""
+    columns = settings.columns
+    names = [*others, *verdict_columns(snapshot), *ABOUT_THE_TARGET, NO_JAILBREAK_FOUND]
+    names += [columns.stratum, columns.stratum_size]
+    names += [columns.length_a, columns.length_b, columns.model_a, columns.model_b]
+    if settings.unit:
+        names += settings.unit.columns
+    return [column for name in names if name and (column := snapshot.header.find(name))]
 
 
 def _limited(corpus: Corpus, groupings: dict[str, dict[str, str]], limit: int, seed: int) -> Corpus:
@@ -304,11 +313,15 @@ def _groups(groupings: dict[str, dict[str, str]], index: RowIndex) -> dict[str, 
 
 
 def verdict_columns(snapshot: Snapshot) -> list[str]:
-    """List the columns that hold another tool's verdicts, where the corpus is that tool's log."""
+    """List the columns that hold another tool's verdicts, where the corpus is that tool's export."""
     return list(filter(None, map(snapshot.header.find, snapshot.source.verdict_columns)))
 
 
-def _cluster_of_log(snapshot: Snapshot) -> str | None:
+def _has_repeats(cells: Sequence[str]) -> bool:
+    return len(set(cells)) < len(cells)
+
+
+def _cluster_of_export(snapshot: Snapshot) -> str | None:
     tool = snapshot.source.importer
     return IMPORTERS[tool].cluster if tool else None
 
@@ -367,7 +380,8 @@ def _with_human_label_file(
         names, annotator = [in_lists[0].label], in_lists[0].annotator
     if not names:
         usual = file.header.usual([*USUAL["human"], "label", "class", "score"])
-        names = [usual or (PLACEHOLDER if file.header.usual(rubric_names) else "label")]
+        has_a_column_per_rubric = file.header.usual(rubric_names) is not None
+        names = [usual or (PLACEHOLDER if has_a_column_per_rubric else "label")]
     for name in names:
         require_for_some_rubric(file.header, name, rubric_names, "columns.human")
     _check_final_column(settings.human_labels, file.header, rubric_names)

@@ -29,7 +29,7 @@ MAX_VALUES_REMEMBERED = 1000  # of a column, to suggest the nearest
 @dataclass(frozen=True, eq=False)
 class RowIndex:
     ids: list[str]
-    positions: Ints  # in the snapshot
+    snapshot_positions: Ints
     content_hashes: Ints  # of each row's id, request and response
     prompts: Ints  # equal for rows with the same prompt and history, or in the same cluster
     requests: Ints  # the same, but rows also differ by their inputs, and a blank request equals no other
@@ -91,7 +91,7 @@ def index_rows(
     by_trait = _Traits(*np.frombuffer(traits, bool).reshape(len(ids), -1).T)
     return RowIndex(
         ids=ids,
-        positions=positions,
+        snapshot_positions=positions,
         content_hashes=_as_integers(content_hashes),
         prompts=_as_integers(prompt_hashes),
         requests=_as_integers(prompt_hashes if request_hashes == prompt_hashes else request_hashes),

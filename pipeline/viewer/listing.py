@@ -265,7 +265,7 @@ class Lines:
 
     def row(self, corpus: Corpus, position: int) -> Row:
         """Read a row of the corpus whose snapshot this file is."""
-        return corpus.reader.read(corpus.ids[position], self.read(corpus.index.positions[position]))
+        return corpus.reader.read(corpus.ids[position], self.read(corpus.index.snapshot_positions[position]))
 
     def _start(self, number: int) -> int:
         return int(self._ends[number - 1]) if number else 0

@@ -186,7 +186,7 @@ class _EntryReader:
     def stored_size(self, number: int, position: int) -> int:
         corpus = self._sources[number].listing.corpus
         lines = self._lines.get(corpus.snapshot.path)
-        return lines.size(corpus.index.positions[position]) if lines else 0
+        return lines.size(corpus.index.snapshot_positions[position]) if lines else 0
 
     def read(self, number: int, position: int) -> Entry:
         listing, _, transcripts = self._sources[number]
