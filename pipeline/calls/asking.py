@@ -352,12 +352,17 @@ class Asker:
 
     def _keep(self, reply: Reply, group: list[_Item]) -> list[_Item]:
         """Store a new reply and settle its rows. Return the items that are owed a second ask."""
-        readings = [self._question.read(reply, number, item.row) for number, item in enumerate(group, 1)]
+        keys = [item.key for item in group]
+        try:
+            readings = [self._question.read(reply, number, item.row) for number, item in enumerate(group, 1)]
+        except BaseException:
+            self._store.add_reply(reply, keys, unreadable=[None] * len(keys))  # it is paid for, read or not
+            raise
         owed = [
             not item.again and self._owes_second_ask(reading, reply)
             for item, reading in zip(group, readings, strict=True)
         ]
-        reply_id = self._store.add_reply(reply, [item.key for item in group], owed)
+        reply_id = self._store.add_reply(reply, keys, unreadable=owed)
         to_ask_again = []
         for place, item in enumerate(group):
             self._usage.count(reply)

@@ -136,8 +136,8 @@ class Store:
             found[key] = Stored(reply_id, number, unreadable, reply)
         return found
 
-    def add_reply(self, reply: Reply, keys: Sequence[bytes], unreadable: Sequence[bool]) -> int:
-        """Commit a reply under the key of each row that it answers, and return its id."""
+    def add_reply(self, reply: Reply, keys: Sequence[bytes], unreadable: Sequence[bool | None]) -> int:
+        """Commit a reply under the key of each row that it answers, and return its id. None stands for unread."""
         with self._transaction():
             return self._insert(reply, keys, unreadable)
 
@@ -165,7 +165,7 @@ class Store:
         return reply_id
 
     def note_reading(self, key: bytes, reply_id: int, unreadable: bool) -> None:
-        """Note how a batch reply was first read, since it is stored before it is read."""
+        """Note how a reply that was stored unread, as a batch's is, was first read."""
         self.database.execute(
             "UPDATE answers SET unreadable = ? WHERE key = ? AND reply = ?", (unreadable, key, reply_id)
         )

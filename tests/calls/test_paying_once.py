@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipeline.judges.interpreter import Interpreter
 from tests.support.project import responses, wait_until
 from tests.support.provider import Answer
 
@@ -16,6 +17,16 @@ def test_runs_at_once_pay_for_each_row_once(project, provider, how):
         runs = list(threads.map(lambda name: project.run(out=project.folder / name), "abc"))
     assert [run.complete for run in runs] == [True] * 3
     assert sum(len(call.items) or 1 for call in provider.calls) == 200 * how.get("repeats", 1)
+
+
+def test_a_reply_that_crashes_its_reader_is_not_paid_for_again(project, provider, monkeypatch):
+    project.set_up(responses(5), [provider.judge(concurrency=1)])
+    with monkeypatch.context() as patched:
+        patched.setattr(Interpreter, "outcome", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            project.run()
+    assert len(provider.calls) > 0
+    assert (project.run().complete, len(provider.calls)) == (True, 5)
 
 
 def test_two_processes_pay_for_each_row_once(project, provider):
