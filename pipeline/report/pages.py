@@ -39,7 +39,16 @@ SHADES = 5
 MOST_CELLS, MOST_ROWS, FEWEST_ROWS = 25_000, 1000, 3
 SUMMARY_ROWS, SUMMARY_CAUTIONS = 10, 4
 
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@|^[-+=](?![\d.])|(?<=^\d)\.(?= )")
+_MARKDOWN = re.compile(
+    r"""
+      [\\`*\[\]|~$#]                # marks wherever they stand
+    | (?<![^\W_])_ | _(?![^\W_])    # an underscore, unless it is inside a word
+    | :(?=//) | (?<=www)\. | @      # what GitHub turns into a link or a mention
+    | ^[-+=](?![\d.])               # a bullet or an underline, but not a number's sign
+    """,
+    re.VERBOSE,
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 
 
 def html(title: str, subtitle: str, blocks: Sequence[Block], rows: RowsSection | None = None) -> str:
@@ -50,6 +59,8 @@ def html(title: str, subtitle: str, blocks: Sequence[Block], rows: RowsSection |
     contents = [
         (f"part-{at}", block.text) for at, block in enumerate(blocks) if isinstance(block, Heading) and block.level == 2
     ]
+    if rows:
+        contents.append(("rows", "Rows"))
     return (
         _templates()
         .get_template("page.html.j2")
@@ -58,7 +69,7 @@ def html(title: str, subtitle: str, blocks: Sequence[Block], rows: RowsSection |
             subtitle=subtitle,
             blocks=blocks,
             rows=rows,
-            contents=[*contents, *([("rows", "Rows")] if rows else [])],
+            contents=contents,
             most_rows=_most_rows([block for block in tables_and_charts(blocks) if isinstance(block, Table)]),
             style=Markup(style),
             policy=policy,
@@ -188,12 +199,14 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _fenced(text: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    most_backticks = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, most_backticks + 1)
     return f"{fence}{language}\n{text}{fence}"
 
 
 def _plain(text: str) -> str:
     escaped = _MARKDOWN.sub(lambda mark: "\\" + mark[0], " ".join(text.split()))
+    escaped = _LIST_NUMBER.sub(r"\1\\\2", escaped)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -204,6 +217,9 @@ def _markdown_prose(text: str) -> str:
 
 
 def _plain_between_commands(text: str) -> str:
+    """Keep the spaces at its ends, which part it from the commands."""
+    if text == " ":
+        return text
     before = " " if text.startswith(" ") else ""
-    after = " " if text[1:].endswith(" ") else ""
+    after = " " if text.endswith(" ") else ""
     return before + _plain(text) + after

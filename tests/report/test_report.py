@@ -1,4 +1,6 @@
 import csv
+import html
+import random
 import re
 from xml.etree import ElementTree
 
@@ -7,6 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 from openpyxl.utils.escape import unescape
 
+from pipeline.report.blocks import Paragraph
+from pipeline.report.pages import markdown
 from tests.support.project import responses
 
 MARKUP = "<script>document.title='run'</script><img src=x> [a](http://a.example) **b** | \\ & www.b.example"
@@ -50,6 +54,16 @@ def test_markup_stays_text_in_markdown_and_svg(hostile):
     charts = list((hostile.out / "charts").iterdir())
     assert len(charts) == 4
     assert not any("script" in element.tag for path in charts for element in ElementTree.parse(path).iter())
+
+
+def test_any_paragraph_stays_the_same_paragraph_in_markdown():
+    pieces = [*"\\*_[]()|~$#-+=.:@<>&!", " ", " ", "1", "12", "a", "www", "//"]
+    rng = random.Random(0)
+    texts = ["12. a", "1) a", "7.", *("".join(rng.choices(pieces, k=rng.randint(1, 6))) for _ in range(3000))]
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    for text in filter(None, (" ".join(text.split()) for text in texts)):
+        rendered = parser.render(markdown("Title", [Paragraph(text)]))
+        assert rendered == f"<h1>Title</h1>\n<p>{html.escape(text)}</p>\n"
 
 
 def test_markup_stays_text_in_a_notebook_and_a_terminal(hostile):
