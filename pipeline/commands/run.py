@@ -1,7 +1,7 @@
 """`run`, and its variations: `evaluate`, `analyse`, `dry_run` and `rescore`. `_run` lists a run's stages in order.
 
-In the examples, `replies` is a DataFrame of 80 rows with the columns `model`, `prompt`, `response` and `human`.
-`config.yaml` has the same rows judged by a column of recorded labels, `old`.
+The examples run in a folder of their own. There `replies` is a DataFrame of 80 rows with the columns `model`,
+`prompt`, `response` and `human`. `config.yaml` has the same rows judged by a column of recorded labels, `old`.
 """
 
 import os
