@@ -241,7 +241,8 @@ def independent_difference(first: Bounds, second: Bounds, alpha: float) -> Bound
     at_least, at_most = first.at_least - second.at_most, first.at_most - second.at_least
     below = math.hypot(first.at_least - first.low, second.high - second.at_most)
     above = math.hypot(first.high - first.at_most, second.at_least - second.low)
-    reaches_from_zero = max(at_least / below, -at_most / above, 0.0)
+    # An end has no margin where one estimate is exact and the other is at 0 or 1.
+    margins_from_zero = max(at_least / max(below, NO_VARIANCE), -at_most / max(above, NO_VARIANCE), 0.0)
     return Bounds(
         value=first.value - second.value,
         low=max(-1.0, at_least - below),
@@ -249,7 +250,7 @@ def independent_difference(first: Bounds, second: Bounds, alpha: float) -> Bound
         at_least=at_least,
         at_most=at_most,
         label_share=_joint_label_share(first, _noise(first), second, _noise(second)),
-        p=float(2 * ndtr(ndtri(alpha / 2) * reaches_from_zero)),
+        p=float(2 * ndtr(ndtri(alpha / 2) * margins_from_zero)),
     )
 
 

@@ -166,6 +166,13 @@ def test_a_difference_of_two_intervals_is_newcombes():
     assert [bounds.low, bounds.high] == pytest.approx([0.0524, 0.3339], abs=1e-4)
 
 
+def test_a_rate_of_zero_against_an_exact_one_keeps_its_own_margin():
+    zero, exact = around(0.0, 0.0, 0.05), around(0.1, 0.1, 0.1)
+    down, up = independent_difference(zero, exact, 0.05), independent_difference(exact, zero, 0.05)
+    assert [down.low, down.high, up.low, up.high] == pytest.approx([-0.1, -0.05, 0.05, 0.1])
+    assert down.p == up.p == pytest.approx(2 * stats.norm.sf(2 * stats.norm.ppf(0.975)))
+
+
 @pytest.mark.parametrize("numerator", [0.1, 0.01, -0.1])
 def test_a_ratio_of_symmetric_intervals_is_fiellers(numerator):
     bounds = ratio(around(numerator, numerator - 0.03, numerator + 0.03), around(0.6, 0.5, 0.7))
