@@ -141,16 +141,17 @@ def _lead(ahead: Extreme, behind: Extreme, shared_ahead: Ints, shared_behind: In
 
 
 def _upper_end(lead: _Lead, t: float) -> float:
-    centre, spread, bend = _end_as_a_quadratic(lead)
-    return centre + spread * t + bend * t**2
+    constant, linear, quadratic = _end_as_a_quadratic(lead)
+    return constant + linear * t + quadratic * t**2
 
 
 def _t_to_reach_zero(lead: _Lead) -> float:
     """Return the t at which the upper end is zero, so that a p-value always agrees with its interval."""
-    centre, spread, bend = _end_as_a_quadratic(lead)
-    if centre >= 0:
+    constant, linear, quadratic = _end_as_a_quadratic(lead)
+    if constant >= 0:
         return 0.0
-    return -2 * centre / (spread + math.sqrt(spread**2 - 4 * bend * centre))
+    # The positive root, in the form that holds even where the quadratic term is zero.
+    return -2 * constant / (linear + math.sqrt(linear**2 - 4 * quadratic * constant))
 
 
 def _end_as_a_quadratic(lead: _Lead) -> tuple[float, float, float]:
@@ -172,14 +173,16 @@ def _variance(extreme: Extreme) -> float:
 def _upper_end_of_mean(highest: Extreme, alpha: float) -> float:
     """Return the upper end of a mean's interval.
 
-    The imagined surprise fades faster than a difference's, because half of Johnson's term for skew pays for those
-    that were met. The Beta distribution has some skew of its own, so the whole term would be too much.
+    Johnson's term for skew is (1 + 2z²) times the third moment, over six times the variance. Half of it is added, since
+    the Beta distribution has some skew of its own. That pays for the surprises that were met, so the part of the
+    imagined one is squared, and fades faster than a difference's.
     """
     variance, deviations = _variance(highest), highest.deviations
     part = _part_of_a_surprise(variance, highest.surprise) ** 2
     variance = max(variance + part * highest.surprise**2, NO_VARIANCE)
     third_moment = float((deviations * deviations) @ deviations)
-    skew = max(third_moment, 0.0) / (6 * variance) * (1 + 2 * float(ndtri(1 - alpha / 2)) ** 2)
+    z = float(ndtri(1 - alpha / 2))
+    skew = max(third_moment, 0.0) / (6 * variance) * (1 + 2 * z**2)
     centre = clip(highest.value) + part * highest.surprise + skew / 2
     return _beta_end(_End(centre, variance), len(deviations), alpha)
 
@@ -201,7 +204,7 @@ def _beta_end(end: _End, clusters: int, alpha: float) -> float:
     z = float(ndtri(1 - alpha / 2))
     # A variance measured on few clusters is itself uncertain, which the ratio of t to z pays for.
     variance = end.variance * (float(stdtrit(max(clusters - 1, 1), 1 - alpha / 2)) / z) ** 2
-    size = end.mean * (1 - end.mean) / variance - 1
+    size = end.mean * (1 - end.mean) / variance - 1  # the sum of the Beta's two parameters
     if size <= 0:
         return 1.0
     quantile = beta_quantile(1 - alpha / 2, end.mean * size, (1 - end.mean) * size)
@@ -228,7 +231,7 @@ def _label_share(means: list[Mean], ends: list[tuple[float, float]]) -> float:
 
 
 def _reach(variance: float, surprise: float) -> float:
-    """Return roughly how far one end of an interval lies from the estimate."""
+    """Return roughly how far one end of a 95% interval lies from the estimate, with 2 for z."""
     end = _with_surprise(0.0, variance, surprise)
     return end.mean + 2 * math.sqrt(end.variance)
 
