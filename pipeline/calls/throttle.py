@@ -17,11 +17,16 @@ LEARNED_SHARE = 0.98  # of the inferred limit
 STILL_TOO_FAST = 0.92  # the further cut where a learned pace is refused at once
 # A learned pace creeps up to find the limit again: fast at first, as the first figure may be only a burst's size,
 # and slowest where each refusal costs a pause.
-DOUBLING_SECONDS = (1.25, 30, 240)
+FIRST_DOUBLING_SECONDS, DOUBLING_SECONDS, DOUBLING_SECONDS_WITH_PAUSES = 1.25, 30.0, 240.0
 # A refusal shows a limit if it ends a long run of accepted calls, or is one of many. A stray refusal does not.
 CLEAN_RUN = 30
 MANY_REFUSALS, RECENT_CALLS = 8, 16
-LONG_PAUSE_SECONDS = 2  # a provider that asks for more counts over a window longer than a call
+LONG_PAUSE_SECONDS = 2  # a longer pause shows that the provider counts calls over a long window, such as a minute
+MOST_STARTS_KEPT = 50_000
+LATENCY_WEIGHT = 1 / 8  # of the newest call in the running mean
+FLOOR_SHARE, FLOOR_DECAY = 0.5, 0.95  # of the rate at a limit, and what each stray refusal leaves of that floor
+SAME_COUNT = 0.1  # two windows' counts that differ by no more than this share confirm each other
+DEEPEST_BLIND_CUT = 0.8  # the least share of the pace that is kept where a count cannot be trusted
 
 
 class Pace(NamedTuple):
@@ -128,7 +133,7 @@ class LearnedPace:
 
     def __init__(self) -> None:
         self.rate = math.inf  # calls a second
-        self._starts: deque[float] = deque(maxlen=50_000)  # of the calls that were not refused
+        self._starts: deque[float] = deque(maxlen=MOST_STARTS_KEPT)  # of the calls that were not refused
         self._recent_refusals: deque[bool] = deque(maxlen=RECENT_CALLS)
         self._clean_run = 0
         self._latency = 0.0  # a running mean
@@ -137,11 +142,12 @@ class LearnedPace:
         self._cut_at = -math.inf
         self._count_at_cut = 0  # the calls accepted in the window before the last cut
         self._resumed_at = monotonic()
-        self._stage = 0  # a place in DOUBLING_SECONDS
+        self._doubling_seconds = FIRST_DOUBLING_SECONDS
 
     def current(self, now: float) -> float:
+        """Return the pace. It grows with the cube of time, as in TCP's CUBIC, so it stays near the limit for long."""
         elapsed = max(0.0, now - self._resumed_at)
-        return self.rate * (1 + (elapsed / DOUBLING_SECONDS[self._stage]) ** 3)
+        return self.rate * (1 + (elapsed / self._doubling_seconds) ** 3)
 
     def started(self, now: float) -> None:
         self._starts.append(now)
@@ -149,7 +155,7 @@ class LearnedPace:
     def accepted(self, latency: float) -> None:
         self._recent_refusals.append(False)
         self._clean_run += 1
-        self._latency += (latency - self._latency) / 8
+        self._latency += LATENCY_WEIGHT * (latency - self._latency)
 
     def refused(self, started: float, now: float, retry_after: float | None) -> float:
         """Slow down if this looks like a limit, and return the time at which calls may go on."""
@@ -160,16 +166,23 @@ class LearnedPace:
         self._clean_run = 0
         pause = retry_after or 0.0
         window = max(1.0, self._latency)
-        self._forget_starts_before(min(now - window, self._resumed_at) if pause > LONG_PAUSE_SECONDS else now - window)
+        counted_from = now - window
+        if pause > LONG_PAUSE_SECONDS:  # the provider's window may reach back to the last pause
+            counted_from = min(counted_from, self._resumed_at)
+        self._forget_starts_before(counted_from)
         if self._cuts == 1 and started <= self._cut_at:
             # This call was in flight at the first cut, and was counted as accepted.
             self._count_at_cut -= 1
             self.rate = max(self.rate * self._count_at_cut / (self._count_at_cut + 1), 1 / window)
         just_cut = now - self._cut_at < window
-        if just_cut or not self._starts or not (looks_like_a_limit or self._cuts):
+        is_stray = not looks_like_a_limit and not self._cuts  # once a limit is known, every refusal counts
+        if just_cut or is_stray or not self._starts:
             return now + pause
         self._cut(now, pause, window, looks_like_a_limit)
-        self._resumed_at = max(now, self._starts[0] + window) if retry_after is None else now + pause
+        if retry_after is None:  # wait until the oldest call has left the window
+            self._resumed_at = max(now, self._starts[0] + window)
+        else:
+            self._resumed_at = now + pause
         return self._resumed_at
 
     def _forget_starts_before(self, moment: float) -> None:
@@ -182,8 +195,9 @@ class LearnedPace:
         if self._cuts > 1 and now - self._resumed_at < 2 * window:
             rate *= STILL_TOO_FAST  # a count that spans two of the provider's windows overstates its limit
         elif self._cuts:
-            self._stage = min(self._stage + 1, 2 if pause else 1)
-        self._floor = rate / 2 if looks_like_a_limit else self._floor * 0.95
+            is_past_first_guess = self._doubling_seconds != FIRST_DOUBLING_SECONDS
+            self._doubling_seconds = DOUBLING_SECONDS_WITH_PAUSES if pause and is_past_first_guess else DOUBLING_SECONDS
+        self._floor = FLOOR_SHARE * rate if looks_like_a_limit else FLOOR_DECAY * self._floor
         self.rate = LEARNED_SHARE * max(min(rate, pace), self._floor)
         self._cuts += 1
         self._cut_at = now
@@ -193,7 +207,7 @@ class LearnedPace:
         count = len(self._starts)
         if pause > LONG_PAUSE_SECONDS:
             return count / (now - self._starts[0] + pause)
-        under_a_window_to_go_by = self._cuts and now - self._resumed_at < window
-        if under_a_window_to_go_by and abs(count - self._count_at_cut) > 0.1 * count:
-            return max(count / window, 0.8 * self.current(now))
+        resumed_recently = self._cuts and now - self._resumed_at < window
+        if resumed_recently and abs(count - self._count_at_cut) > SAME_COUNT * count:
+            return max(count / window, DEEPEST_BLIND_CUT * self.current(now))
         return count / window
