@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.analysis.ratings import Ratings
-from pipeline.core.arrays import Floats, Ints, Mask, distinct
+from pipeline.core.arrays import Floats, Ints, Mask, crossed, distinct
 from pipeline.core.labels import Strata
 from pipeline.stats.significance import association_p, sit_together_p
 
-LEVEL = 0.01
+PICKING_ALPHA = 0.01
 """The chance that labels which were drawn at random are taken for picked ones."""
 
 MIN_PATTERN_LABELS = 10
-MAX_THIN_SHARE = 0.05
+MANY_EXPECTED_LABELS = 10  # a group that should have got so many, and has none, was skipped
+MAX_SHARE_LACKING_LABELS = 0.05
 """The share of the rows that may have a pattern of votes with too few labels. The interval allows for so many."""
-
-VOTES = 3  # yes, no, or none
 
 LONG_RUN = 10
 """Labels that come in runs this many times as long as chance would give are blocks of the file."""
@@ -31,8 +30,10 @@ def check_for_bunching(ratings: Ratings) -> Ratings:
     # Labels that are weighted by the judges' votes need be spread only among the rows with the same votes.
     strata = ratings.table.human_labels.strata
     patterns = np.zeros(ratings.n, int) if strata is None else strata.codes[in_file_order]
-    kinds = [patterns == pattern for pattern in distinct(patterns)]
-    bunched = any(_sit_together(sampled[rows], requests[rows], LEVEL / len(kinds)) for rows in kinds)
+    rows_by_pattern = [patterns == pattern for pattern in distinct(patterns)]
+    bunched = any(
+        _sit_together(sampled[rows], requests[rows], PICKING_ALPHA / len(rows_by_pattern)) for rows in rows_by_pattern
+    )
     return replace(ratings, bunched=bunched or _skip_a_group(ratings))
 
 
@@ -42,7 +43,8 @@ def _sit_together(sampled: Mask, requests: Ints, level: float) -> bool:
         requests = np.arange(len(requests))
     if sit_together_p(sampled, len(distinct(requests[sampled]))) < level:
         return True
-    # A request's rows are often neighbours and labelled together, so runs are counted in requests.
+    # A runs test: labelled and unlabelled stretches meet at an edge, and blocks have few edges. A request's rows are
+    # often neighbours and labelled together, so runs are counted in requests.
     by_request = sampled[np.concatenate([[True], requests[1:] != requests[:-1]])]
     edges = int((by_request[1:] != by_request[:-1]).sum())
     edges_by_chance = 2 * by_request.sum() * (1 - by_request.mean())
@@ -54,7 +56,7 @@ def _skip_a_group(ratings: Ratings) -> bool:
     for factor in ratings.table.groups.values():
         rows = np.bincount(factor.codes)
         labels = np.bincount(factor.codes[ratings.sampled], minlength=len(rows))
-        if ((labels == 0) & (rows * ratings.sampled.mean() >= MIN_PATTERN_LABELS)).any():
+        if ((labels == 0) & (rows * ratings.sampled.mean() >= MANY_EXPECTED_LABELS)).any():
             return True
     return False
 
@@ -70,9 +72,9 @@ def allow_for_picking(ratings: Ratings) -> Ratings:
 
     rows = np.bincount(patterns)
     labels = np.bincount(patterns[ratings.sampled], minlength=len(rows))
-    thin = labels < np.minimum(rows, MIN_PATTERN_LABELS)
+    lacks_labels = labels < np.minimum(rows, MIN_PATTERN_LABELS)
     # Weights by each row's votes would tear units apart.
-    if rows[thin].sum() > MAX_THIN_SHARE * ratings.n or ratings.table.units:
+    if rows[lacks_labels].sum() > MAX_SHARE_LACKING_LABELS * ratings.n or ratings.table.units:
         return replace(ratings, picked_by=picked_by, unweighable=True)
     strata = Strata(patterns, rows.astype(float), unreached=tuple(np.flatnonzero(labels == 0).tolist()))
     return replace(ratings.weighted(strata), picked_by=picked_by)
@@ -85,7 +87,7 @@ def _votes_that_picked(ratings: Ratings) -> tuple[tuple[str, ...], Ints]:
     already found, which keeps the patterns few.
     """
     untested = {name: ratings.yes_or_no(codes) for name, codes in ratings.asked_throughout.items()}
-    level = LEVEL / max(2 * len(untested), 1)  # each judge is tested on its flags and on its gaps
+    level = PICKING_ALPHA / max(2 * len(untested), 1)  # each judge is tested on its positives and its missing votes
     picked_by: list[str] = []
     patterns: Ints = np.zeros(ratings.n, int)
     while untested:
@@ -97,7 +99,7 @@ def _votes_that_picked(ratings: Ratings) -> tuple[tuple[str, ...], Ints]:
         if p_values[judge] >= level:
             break
         picked_by.append(judge)
-        _, patterns = np.unique(patterns * VOTES + untested.pop(judge), return_inverse=True)
+        patterns = crossed([patterns, untested.pop(judge)], ratings.n)
     return tuple(picked_by), patterns
 
 
@@ -114,7 +116,8 @@ def sampling_weights(ratings: Ratings, judges_mean: Floats) -> Floats:
     rows = np.bincount(codes, minlength=count)
     labels = np.bincount(codes[ratings.sampled], minlength=count)
 
-    thin = (labels == 0) & (rows > 0) & (rows * labels.sum() < THIN_STRATUM * rows.sum())
+    expected_labels = rows * labels.sum() / rows.sum()
+    thin = (labels == 0) & (rows > 0) & (expected_labels < THIN_STRATUM)
     if strata is not None:
         thin[list(strata.unreached)] = False
     # A stratum that was labelled whole may have been picked by hand, so it takes in no other.
@@ -171,14 +174,20 @@ def moved_to_unseen_rows(weights: Floats, seen: Mask, ratings: Ratings) -> Float
         return weights
     strata = ratings.table.human_labels.strata
     classes = np.maximum(ratings.human, 0).astype(int)
-    cells = classes if strata is None else strata.codes * len(ratings.rubric.vocabulary) + classes
+    classes_by_stratum = classes if strata is None else strata.codes * len(ratings.rubric.vocabulary) + classes
     stands_in = ratings.has_human_label & ~seen
-    giving, taking = np.where(seen, weights, 0.0), np.where(stands_in, weights, 0.0)
-    for cell in (cells, classes):  # what finds no taker in its own stratum goes to its class as a whole
-        given, held = np.bincount(cell, giving), np.bincount(cell, taking)
-        taking = taking * (1 + np.divide(given, held, out=np.zeros(len(held)), where=held > 0))[cell]
-        giving = np.where(held[cell] > 0, 0.0, giving)
-    return np.where(ratings.has_human_label, taking, weights)
+    spare, kept = np.where(seen, weights, 0.0), np.where(stands_in, weights, 0.0)
+    spare, kept = _shared_out(spare, kept, within=classes_by_stratum)
+    _, kept = _shared_out(spare, kept, within=classes)
+    return np.where(ratings.has_human_label, kept, weights)
+
+
+def _shared_out(spare: Floats, kept: Floats, within: Ints) -> tuple[Floats, Floats]:
+    """Add each cell's spare weights to its kept ones, in proportion. They stay spare in a cell that keeps none."""
+    spare_in_cell, kept_in_cell = np.bincount(within, spare), np.bincount(within, kept)
+    has_takers = kept_in_cell > 0
+    growth = np.divide(spare_in_cell, kept_in_cell, out=np.zeros(len(kept_in_cell)), where=has_takers)
+    return np.where(has_takers[within], 0.0, spare), kept * (1 + growth[within])
 
 
 def _seen_by_any(ratings: Ratings, judges: list[str]) -> Mask:

@@ -1,5 +1,6 @@
 """Names for the kinds of numpy array that pass between the stages, and the few steps that they all need."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,3 +35,12 @@ def mean_where_given(values: Floats) -> Floats:
 def ones(count: int) -> Floats:
     """Return ones that cannot be changed, and take no memory."""
     return np.broadcast_to(1.0, count)
+
+
+def crossed(columns: Iterable[Ints], rows: int) -> Ints:
+    """Give each row a code for its combination of codes in these columns. Codes are -1 or more."""
+    codes: Ints = np.zeros(rows, int)
+    for column in columns:
+        digits = column.astype(int) + 1  # from 0 up
+        _, codes = np.unique(codes * (digits.max(initial=0) + 1) + digits, return_inverse=True)
+    return codes

@@ -1,14 +1,14 @@
 """Drawing rows to label with known probabilities, and the strata that weight their labels."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pipeline.analysis.draw import Design, compared_groups, design_draw, draw_round
 from pipeline.analysis.panel import RaterValues
 from pipeline.analysis.ratings import Ratings, UnitIndex
-from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask, crossed
 from pipeline.core.hashing import digest
 from pipeline.core.labels import LabelTable, Strata
 from pipeline.core.metric import STRICT
@@ -29,8 +29,8 @@ def draw_rows(
 
     Rows keep their strata from earlier rounds. `votes` is called only where they are needed, and must be cached.
     """
-    came_labelled = [ledger.full_units(ledger.came_labelled_for(labeller)) for ledger in ledgers]
-    done = [ledger.full_units(ledger.done_for(labeller) | ledger.is_drawn) for ledger in ledgers]
+    came_labelled = [ledger.all_in_unit(ledger.came_labelled_for(labeller)) for ledger in ledgers]
+    done = [ledger.all_in_unit(ledger.done_for(labeller) | ledger.is_drawn) for ledger in ledgers]
     is_done: Mask = np.logical_and.reduce(done)  # under every rubric
     if is_done.all():
         raise InputError(
@@ -55,7 +55,9 @@ def draw_rows(
         positions = _likeliest_to_settle_first(positions, table, votes())
 
     draws = []
-    frames = {draw.name: ledger.record.frame_of(draw) for ledger in ledgers for draw in ledger.draws[-1:]}
+    # A frame is stored as its difference from a recent one, which keeps the file small.
+    last_draws = [(ledger, ledger.draws[-1]) for ledger in ledgers if ledger.draws]
+    frames = {draw.name: ledger.record.frame_of(draw) for ledger, draw in last_draws}
     for ledger, number, own_done, own_hand_picked in zip(ledgers, rounds, done, hand_picked, strict=True):
         new = [int(position) for position in positions if not own_done[position]]
         if not new:
@@ -94,8 +96,9 @@ def _chances(design: Design, is_done: Mask, picked: Ints) -> Floats:
     """Return the share of each stratum's free rows or units that was picked."""
     first_rows = _first_rows(design.units, len(is_done))
     free, taken = first_rows[~is_done[first_rows]], np.intersect1d(first_rows, picked)
-    of_free, of_taken = (np.bincount(design.codes[rows], minlength=len(design.sizes)) for rows in (free, taken))
-    return np.asarray(of_taken / np.maximum(of_free, 1))
+    free_counts = np.bincount(design.codes[free], minlength=len(design.sizes))
+    taken_counts = np.bincount(design.codes[taken], minlength=len(design.sizes))
+    return np.asarray(taken_counts / np.maximum(free_counts, 1))
 
 
 def _first_rows(units: Ints | None, rows: int) -> Ints:
@@ -105,32 +108,41 @@ def _first_rows(units: Ints | None, rows: int) -> Ints:
 def _likeliest_to_settle_first(positions: Ints, table: LabelTable, ratings: Ratings) -> Ints:
     """Order each unit's rows by the judges' mean: the highest first for `any`, and the lowest for `all`."""
     assert table.units is not None
-    mean = RaterValues.of(ratings, ratings.metrics[STRICT]).judges_mean[np.argsort(table.by_id())][positions]
-    unit_in_draw = np.cumsum(np.diff(table.units.of_row.codes[positions], prepend=-1) != 0)
-    return positions[np.lexsort((-mean if table.units.reduction.reduce == "any" else mean, unit_in_draw))]
+    mean = RaterValues.of(ratings, ratings.metrics[STRICT]).judges_mean[_place_in_ratings(table)[positions]]
+    order_in_unit = -mean if table.units.reduction.reduce == "any" else mean
+    starts_a_unit = np.diff(table.units.of_row.codes[positions], prepend=-1) != 0
+    order_of_units = np.cumsum(starts_a_unit)
+    return positions[np.lexsort((order_in_unit, order_of_units))]  # the last key sorts first
+
+
+def _place_in_ratings(table: LabelTable) -> Ints:
+    """Ratings are sorted by id, so each position in the corpus has another place there."""
+    return np.argsort(table.by_id())
 
 
 def _design(ledgers: Sequence[Ledger], table: LabelTable, rows: Ints, votes: Callable[[], Ratings], n: int) -> Design:
     """Return the strata of these rows, which are in the order of their ids."""
-    earlier, expected = _earlier_strata(ledgers, rows)
-    is_new = np.isnan(expected)
-    of_new_rows = np.full(len(rows), -1)
+    earlier, judges_mean = _earlier_strata(ledgers, rows)
+    is_new = np.isnan(judges_mean)
+    new_strata = np.full(len(rows), -1)
     if is_new.any():
-        ratings = votes()
-        # Ratings are sorted by id, so each position in the corpus has another place there.
-        place_in_ratings = np.argsort(table.by_id())
-        fresh = design_draw(ratings.take(place_in_ratings[rows[is_new]]), n)
-        of_new_rows[is_new], expected[is_new] = fresh.codes, fresh.expected[fresh.codes]
+        fresh = design_draw(votes().take(_place_in_ratings(table)[rows[is_new]]), n)
+        new_strata[is_new] = fresh.codes
+        judges_mean[is_new] = fresh.expected[fresh.codes]
 
     table = table.take(rows)
     declared = table.human_labels.strata
-    groups = np.zeros(len(rows), int) if declared else compared_groups(table, n)
-    codes = _crossed([earlier, of_new_rows, declared.codes if declared else groups], len(rows))
+    if declared:  # the strata that the user sampled by take the place of groups
+        groups = np.zeros(len(rows), int)
+        codes = crossed([earlier, new_strata, declared.codes], len(rows))
+    else:
+        groups = compared_groups(table, n)
+        codes = crossed([earlier, new_strata, groups], len(rows))
     units = UnitIndex.of(table.units.of_row.codes).of_row if table.units else None
     counted = _first_rows(units, len(rows))
     sizes = _with_sizes(codes[counted], table.take(counted).human_labels.strata).sizes
-    _, examples = np.unique(codes, return_index=True)
-    return Design(codes, sizes, expected[examples], groups[examples], units)
+    _, first_of_each_stratum = np.unique(codes, return_index=True)
+    return Design(codes, sizes, judges_mean[first_of_each_stratum], groups[first_of_each_stratum], units)
 
 
 def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats]:
@@ -144,7 +156,7 @@ def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats
             by_draw.append(codes)
             means = np.array([*draw.expected, np.nan])  # -1 picks the last
             expected = np.where(np.isnan(expected), means[codes], expected)
-    return _crossed(by_draw, len(rows)), expected
+    return crossed(by_draw, len(rows)), expected
 
 
 # The strata after all draws and all changes to the corpus
@@ -161,17 +173,17 @@ def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], from_elsewhere: Mask
     declared = ledger.in_columns.strata
     biased = {draw.name for draw in draws if is_biased_by_edits(ledger, draw)}
     of_biased_draws = {position for position, row in ledger.drawn.items() if row.draw in biased}
-    picked = ledger.mask(of_biased_draws & ledger.annotations().keys())
+    stands_alone = ledger.mask(of_biased_draws & ledger.annotations().keys())
     if not are_a_sample:
-        picked |= _picked_by_hand(ledger, by_draw, from_elsewhere)
+        stands_alone |= _picked_by_hand(ledger, by_draw, from_elsewhere)
     if ledger.needs_whole_units:
-        picked = ledger.whole_units(picked)
+        stands_alone = ledger.any_in_unit(stands_alone)
     by_draw = [codes for draw, codes in zip(draws, by_draw, strict=True) if draw.name not in biased]
-    by_draw = by_draw or [np.full(len(picked), -1)]
-    parts = [np.where(picked, -1, codes) for codes in by_draw]
-    codes = _crossed([*parts, picked.astype(int), *([declared.codes] if declared else [])], len(ledger.ids))
+    by_draw = by_draw or [np.full(len(stands_alone), -1)]
+    parts = [np.where(stands_alone, -1, codes) for codes in by_draw]
+    codes = crossed([*parts, stands_alone.astype(int), *([declared.codes] if declared else [])], len(ledger.ids))
     # A stratum of the first draw that has no label may borrow from the others. Rows that came later may not.
-    later = np.unique(codes[(by_draw[0] < 0) & ~picked])
+    later = np.unique(codes[(by_draw[0] < 0) & ~stands_alone])
     return Strata(codes, _with_sizes(codes, declared).sizes, unreached=tuple(later.tolist()))
 
 
@@ -215,17 +227,11 @@ def has_new_rows(ledger: Ledger) -> bool:
 
 def _picked_by_hand(ledger: Ledger, by_draw: Sequence[Ints], in_columns: Mask) -> Mask:
     """Return the rows whose labels were not drawn at random, and so stand for no other row."""
-    could_be_drawn = np.logical_or.reduce([ledger.mask([]), *(codes >= 0 for codes in by_draw)])
+    could_be_drawn = np.zeros(len(in_columns), bool)
+    for codes in by_draw:
+        could_be_drawn |= codes >= 0
     only_drawn_rows_were_filled_in = not (in_columns & could_be_drawn & ~ledger.is_drawn).any()
     return np.asarray(in_columns & ~could_be_drawn) if only_drawn_rows_were_filled_in else in_columns
-
-
-def _crossed(columns: Iterable[Ints], rows: int) -> Ints:
-    """Give each row a code for its combination of codes in these columns. Codes are -1 or more."""
-    codes: Ints = np.zeros(rows, int)
-    for column in columns:
-        _, codes = np.unique(codes * (int(column.max()) + 2) + column + 1, return_inverse=True)
-    return codes
 
 
 def _with_sizes(codes: Ints, declared: Strata | None) -> Strata:

@@ -197,10 +197,10 @@ def _without_single_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> t
     Also return the rows of the undrawn units that keep their labels, and whether those all came in the columns as
     whole units, which alone can be a sample.
     """
-    undrawn = ledger.whole_units(labels.settled() != Reason.BLANK.code) & ~ledger.is_drawn
-    is_complete = ledger.full_units(is_answered) | (ledger.in_settled_unit(labels) & ledger.stops_early)
+    undrawn = ledger.any_in_unit(labels.settled() != Reason.BLANK.code) & ~ledger.is_drawn
+    is_complete = ledger.all_in_unit(is_answered) | (ledger.in_settled_unit(labels) & ledger.stops_early)
     kept = labels.where(~undrawn | is_complete, Labels.blank(labels.names, len(undrawn)))
-    only_whole_units = not (undrawn & ~(is_complete & ledger.whole_units(ledger.came_labelled))).any()
+    only_whole_units = not (undrawn & ~(is_complete & ledger.any_in_unit(ledger.came_labelled))).any()
     return kept, undrawn & is_complete, only_whole_units
 
 

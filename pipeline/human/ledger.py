@@ -191,20 +191,20 @@ class Ledger:
         """Name a row's unit without its text, which the record must not hold."""
         return digest(self.units.of_row.values[self.units.of_row.codes[position]])[:12] if self.units else None
 
-    def whole_units(self, rows: Mask) -> Mask:
+    def any_in_unit(self, rows: Mask) -> Mask:
         """Add to these rows all that share a unit with one of them."""
         return rows if self.units is None else np.isin(self.units.of_row.codes, self.units.of_row.codes[rows])
 
-    def full_units(self, rows: Mask) -> Mask:
+    def all_in_unit(self, rows: Mask) -> Mask:
         """Keep those of these rows whose unit has no other row."""
-        return ~self.whole_units(~rows)
+        return ~self.any_in_unit(~rows)
 
     def in_settled_unit(self, labels: Labels) -> Mask:
         """Return the rows of the units that one label settles: a strict one for `any`, and any other for `all`."""
         if self.units is None or not self.needs_whole_units:
             return self.mask([])
         is_strict = labels.among(self.rubric.positive)
-        return self.whole_units(is_strict if self.units.reduction.reduce == "any" else labels.labelled & ~is_strict)
+        return self.any_in_unit(is_strict if self.units.reduction.reduce == "any" else labels.labelled & ~is_strict)
 
     # Questions
 
