@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings
 from pipeline.analysis.units import first_rows, rater_column
-from pipeline.core.arrays import Floats, Ints, Mask, distinct, mean_where_given
+from pipeline.core.arrays import Floats, Ints, Mask, crossed, distinct, mean_where_given
 from pipeline.core.labels import Labels, Reason
 from pipeline.core.metric import Metric
 from pipeline.results import CaseCounts
@@ -29,6 +29,7 @@ MOST_REMOVED = 0.1
 With more, as after a crash, the rest do not speak for the whole."""
 
 MOVED = 0.15  # of the metric's scale; the judges' mean is also in doubt this far from either end
+STILL, ROSE, FELL, IN_DOUBT = range(4)
 KEY_BITS = 56
 
 # How often the judges are expected to be wrong about a case: where they are sure that nothing moved, and elsewhere.
@@ -59,6 +60,11 @@ class Values(NamedTuple):
     values: Floats
     sizes: Floats
     floors: Floats
+
+
+class _Pairing(NamedTuple):
+    keys: Ints  # equal for the rows of one changed case
+    is_paired: Mask  # which rows are in a case that both sides have
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,37 +100,38 @@ class Cases:
         """Which rows have a twin on the other side. A unit's rows have twins only if all of them do."""
         contents = self.contents
         if self._has_units:
-            units = _joined(self._names, self.is_after)
-            contents = _joined(contents, _sums(units, contents))
+            units = _hashed(self._names, self.is_after)
+            contents = _hashed(contents, _sums(units, contents))
         identical = np.zeros(len(contents), bool)
-        for keys in (_joined(contents, self._names), contents):
+        # Twins of the same name are matched first. The nth copy on one side is the twin of the nth on the other.
+        for keys in (_hashed(contents, self._names), contents):
             rows = np.flatnonzero(~identical)
             rows = rows[np.argsort(self._names[rows], kind="stable")]
-            turns = _turns(_joined(keys[rows], self.is_after[rows]))
-            identical[rows] = _on_both_sides(_joined(keys[rows], turns), self.is_after[rows])
+            occurrence = _occurrence(_hashed(keys[rows], self.is_after[rows]))
+            identical[rows] = _on_both_sides(_hashed(keys[rows], occurrence), self.is_after[rows])
         return identical
 
     @cached_property
-    def _pairing(self) -> tuple[Ints, Mask]:
-        """A key that the rows of one changed case share, and which rows are in a case that both sides have."""
+    def _pairing(self) -> _Pairing:
+        """Match the changed rows of the two sides. Each way of matching takes the rows that the surer ones left."""
         prompts = np.concatenate([side.prompts for side in self.sides])
-        requests = _joined(np.concatenate([side.ratings.table.requests for side in self.sides]), prompts)
+        requests = _hashed(np.concatenate([side.ratings.table.requests for side in self.sides]), prompts)
         if self._has_units:
-            ways = [_joined(self._names, self._first_of_unit(prompts)), self._first_of_unit(prompts)]
+            ways = [_hashed(self._names, self._first_of_unit(prompts)), self._first_of_unit(prompts)]
         else:  # a release may change the system prompt, the passages that it retrieves, or the name of its group
-            ways = [_joined(requests, self._groups), _joined(self._names, prompts), requests]
+            ways = [_hashed(requests, self._groups), _hashed(self._names, prompts), requests]
         if self._has_units or self.after.ratings.table.finite:  # only there is a name sure to mean the same case
             ways.append(self._names)
-        keys, paired = _joined(ways[0], self.is_after), self.is_identical.copy()
+        keys, paired = _hashed(ways[0], self.is_after), self.is_identical.copy()
         for way in ways:
             rows = np.flatnonzero(~paired)
             rows = rows[_on_both_sides(way[rows], self.is_after[rows])]
             keys[rows], paired[rows] = way[rows], True
-        return keys, paired
+        return _Pairing(keys, paired)
 
     @cached_property
     def _is_left_out(self) -> Mask:
-        removed = ~self._pairing[1] & ~self.is_after
+        removed = ~self._pairing.is_paired & ~self.is_after
         return removed & bool(removed.sum() <= MOST_REMOVED * self.before.ratings.n)
 
     @cached_property
@@ -132,21 +139,21 @@ class Cases:
         """Each row's changed case, numbered from 0, or -1 for a row that is identical or left out."""
         changed = ~self.is_identical & ~self._is_left_out
         cases = np.full(len(changed), -1)
-        cases[changed] = np.unique(self._pairing[0][changed], return_inverse=True)[1]
+        cases[changed] = np.unique(self._pairing.keys[changed], return_inverse=True)[1]
         return cases
 
     @cached_property
     def keys(self) -> Ints:
-        """The key of each changed case."""
+        """The key of each changed case: its new contents less its old. Cases that read the same are numbered apart."""
         rows = np.flatnonzero(self.of_row >= 0)
         keys = np.zeros(self.of_row.max() + 1, np.int64)
         np.add.at(keys, self.of_row[rows], np.where(self.is_after[rows], self.contents[rows], -self.contents[rows]))
-        return np.asarray(_joined(_turns(keys), keys) % 2**KEY_BITS)
+        return np.asarray(_hashed(_occurrence(keys), keys) % 2**KEY_BITS)
 
     @property
     def is_finite(self) -> bool:
         """Whether the rows are all there is. A pinned baseline need not have said so, if it has the same cases."""
-        has_other_cases = (~self._pairing[1] & ~self.is_after & ~self._is_left_out).any()
+        has_other_cases = (~self._pairing.is_paired & ~self.is_after & ~self._is_left_out).any()
         return self.after.ratings.table.finite and (self.before.ratings.table.finite or not has_other_cases)
 
     @property
@@ -169,7 +176,7 @@ class Cases:
             numbers = {value: number for number, value in enumerate(factors[0][name].values)}
             theirs = np.array([numbers.get(value, -1) for value in factors[1][name].values])
             columns.append(np.concatenate([factors[0][name].codes, theirs[factors[1][name].codes]]))
-        return _joined(*columns)
+        return _hashed(*columns)
 
     def _first_of_unit(self, keys: Ints) -> Ints:
         after, before = (side.ratings.units.first_rows[side.ratings.units.of_row] for side in self.sides)
@@ -204,7 +211,8 @@ class Cases:
         """Return the unread rows, or else the read ones, of these changed cases or of all. Repeats count once."""
         chosen = self.of_row >= 0 if cases is None else np.append(cases, False)[self.of_row]
         rows = np.flatnonzero(chosen & (self.is_read == read))
-        return np.asarray(rows[np.sort(np.unique(self.contents[rows], return_index=True)[1])])
+        _, first_of_each = np.unique(self.contents[rows], return_index=True)
+        return np.asarray(rows[np.sort(first_of_each)])
 
     def picked_by(self, draws: Iterable[CaseDraw]) -> Mask:
         return np.isin(self.keys, [key for draw in draws for key in draw.picked])
@@ -223,8 +231,12 @@ class Cases:
 
         A draw's cases stand for their strata. A case in no sampled stratum, or in a finished one, speaks for itself.
         """
-        strata, picked = self._strata_in(self._started_draws) + 1, self.picked_by(self._started_draws)
-        sizes, picks, waiting = (np.bincount(strata, among)[strata] for among in (None, picked, ~self.is_settled))
+        strata = self._strata_in(self._started_draws) + 1  # 0 is for the cases that no draw could pick
+        picked = self.picked_by(self._started_draws)
+        # The counts in each case's own stratum.
+        sizes = np.bincount(strata)[strata]
+        picks = np.bincount(strata, picked)[strata]
+        waiting = np.bincount(strata, ~self.is_settled)[strata]
         is_sampled = (strata > 0) & (picks > 0) & (waiting > 0)
         return picked | ~is_sampled, np.where(is_sampled, sizes / np.maximum(picks, 1), 1.0)
 
@@ -243,19 +255,20 @@ class Cases:
     def _strata_in(self, draws: Sequence[CaseDraw]) -> Ints:
         """Two cases had the same chance if every draw had them in one stratum, or lacked both. -1 is for no chance."""
         codes = [np.array([draw.strata.get(key, -1) for key in self.keys.tolist()], int) for draw in draws]
-        codes.append(np.full(len(self.keys), -1))
-        return np.where(np.max(codes, axis=0) >= 0, np.unique(_joined(*codes), return_inverse=True)[1], -1)
+        codes.append(np.full(len(self.keys), -1))  # so that there is a column even with no draw
+        _, strata = np.unique(_hashed(*codes), return_inverse=True)
+        return np.where(np.max(codes, axis=0) >= 0, strata, -1)
 
     def _labelled_differently(self) -> int:
         """Count the identical responses that have one class in the release and another in the baseline."""
         codes = np.concatenate([side.labels.settled() for side in self.sides])
         labelled = self.is_identical & (codes >= 0)
         contents, is_after = self.contents[labelled], self.is_after[labelled]
-        agree = _on_both_sides(_joined(contents, codes[labelled]), is_after)
+        agree = _on_both_sides(_hashed(contents, codes[labelled]), is_after)
         return int((is_after & _on_both_sides(contents, is_after) & ~agree).sum())
 
     def counts(self, rubric: str, corpus: str, worse: int) -> CaseCounts:
-        paired, ids = self._pairing[1], np.concatenate([side.ratings.table.ids for side in self.sides])
+        paired, ids = self._pairing.is_paired, np.concatenate([side.ratings.table.ids for side in self.sides])
         unread = self.rows_of() if self.can_be_labelled else np.zeros(0, int)
         return CaseCounts(
             rubric=rubric,
@@ -304,14 +317,21 @@ class Cases:
     def _of_both(self, metric: Metric, of_sides: Sequence[Floats]) -> Floats:
         return np.asarray(np.concatenate(of_sides)[~self._is_left_out[self._first_rows(metric)]])
 
-    def means(self, of: Values, values: Floats) -> tuple[Floats, Floats]:
+    def change(self, layout: Values, values: Floats) -> Floats:
+        """Return each changed case's mean in the release, less its mean in the baseline."""
+        after, before = self._means(layout, values)
+        return after - before
+
+    def _means(self, layout: Values, values: Floats) -> tuple[Floats, Floats]:
         """Return each changed case's mean in the release and in the baseline. It is NaN where a side lacks the case."""
-        after, before = (
-            self._per_case(of.rows[own], (of.sizes * values)[own])
-            / np.where(sizes := self._per_case(of.rows[own], of.sizes[own]), sizes, np.nan)
-            for own in (self.is_after[of.rows], ~self.is_after[of.rows])
-        )
-        return after, before
+
+        def mean(on_side: Mask) -> Floats:
+            rows, sizes = layout.rows[on_side], layout.sizes[on_side]
+            totals = self._per_case(rows, sizes)
+            return self._per_case(rows, sizes * values[on_side]) / np.where(totals, totals, np.nan)
+
+        is_after = self.is_after[layout.rows]
+        return mean(is_after), mean(~is_after)
 
     # The draw
 
@@ -320,7 +340,8 @@ class Cases:
         kinds, wrong = self._kinds(metric)
         earlier = self._strata_in(self.draws)
         framed = np.flatnonzero((earlier >= 0) | ~self.is_settled)
-        strata = np.unique(np.where(earlier >= 0, earlier, -1 - kinds)[framed], return_inverse=True)[1]
+        new_strata = -1 - kinds  # below zero, to keep them apart from the earlier ones
+        _, strata = np.unique(np.where(earlier >= 0, earlier, new_strata)[framed], return_inverse=True)
         taken = self.picked_by(self.draws)
         sizes = np.bincount(strata).astype(float)
         shares = stratum_shares(sizes, np.bincount(strata, wrong[framed]) / sizes)
@@ -329,30 +350,34 @@ class Cases:
         room = np.where(is_open, sizes.astype(int) - have, 0)
 
         queue = rng.permutation(np.flatnonzero(~taken[framed]))
-        turns = _turns(strata[queue])
+        place_in_stratum = _occurrence(strata[queue])
 
         def picks(count: int) -> Mask:
             picked = np.zeros(len(self.keys), bool)
-            picked[framed[queue[turns < allocate(count, shares, have, room)[strata[queue]]]]] = True
+            allowed = allocate(count, shares, have, room)
+            first_in_line = queue[place_in_stratum < allowed[strata[queue]]]
+            picked[framed[first_in_line]] = True
             return picked
 
         def rows_waiting(count: int) -> int:
             return len(self.rows_of(taken | picks(count)))
 
         counts = range(int(room.sum()) + 1)
-        fitting, fewest = (bisect.bisect_right(counts, rows, key=rows_waiting) for rows in (n, 0))
-        picked = picks(max(fitting - 1, fewest))
+        most_that_fit = bisect.bisect_right(counts, n, key=rows_waiting) - 1
+        fewest_with_a_row = bisect.bisect_right(counts, 0, key=rows_waiting)
+        picked = picks(max(most_that_fit, fewest_with_a_row))
         frame = dict(zip(self.keys[framed].tolist(), strata.tolist(), strict=True))
         return CaseDraw(frame, set(self.keys[picked].tolist()))
 
     def _kinds(self, metric: Metric) -> tuple[Ints, Floats]:
         """Sort the cases by how the judges' votes moved, or else by their doubt. Say how often each is misjudged."""
-        after, before = self.means(self.by_people(metric), self.votes(metric))
+        after, before = self._means(self.by_people(metric), self.votes(metric))
         move = np.nan_to_num(after) - np.nan_to_num(before)
         in_doubt = (np.abs(after - 0.5) < 0.5 - MOVED) | (np.abs(before - 0.5) < 0.5 - MOVED)
-        kinds = np.select([move > MOVED, move < -MOVED, in_doubt], [1, 2, 3], 0)
-        sides = np.isnan(after) + 2 * np.isnan(before)
-        return 4 * sides + kinds, np.where(kinds == 0, WRONG_IF_STILL, WRONG_OTHERWISE)
+        kinds = np.select([move > MOVED, move < -MOVED, in_doubt], [ROSE, FELL, IN_DOUBT], STILL)
+        is_removed, is_added = np.isnan(after), np.isnan(before)
+        wrong = np.where(kinds == STILL, WRONG_IF_STILL, WRONG_OTHERWISE)
+        return crossed([is_added.astype(int), is_removed.astype(int), kinds], len(kinds)), wrong
 
 
 def _judges_mean(side: Side, metric: Metric, judges: Iterable[str]) -> Floats:
@@ -367,7 +392,7 @@ def unit_names(ratings: Ratings) -> NDArray[np.object_]:
     return np.asarray(np.array(units.of_row.values, object)[units.of_row.codes] if units else ratings.table.ids)
 
 
-def _joined(*columns: Ints | Mask) -> Ints:
+def _hashed(*columns: Ints | Mask) -> Ints:
     """Hash several keys into one. The product wraps around."""
     keys = np.zeros(len(columns[0]), np.int64)
     for column in columns:
@@ -383,12 +408,12 @@ def _sums(groups: Ints, values: Ints) -> Ints:
     return sums[codes]
 
 
-def _turns(keys: Ints) -> Ints:
+def _occurrence(keys: Ints) -> Ints:
     """Count, for each row, the earlier rows with the same key."""
     in_order = np.argsort(keys, kind="stable")
-    turns = np.empty(len(keys), int)
-    turns[in_order] = np.arange(len(keys)) - np.searchsorted(keys[in_order], keys[in_order])
-    return turns
+    occurrence = np.empty(len(keys), int)
+    occurrence[in_order] = np.arange(len(keys)) - np.searchsorted(keys[in_order], keys[in_order])
+    return occurrence
 
 
 def _on_both_sides(keys: Ints, is_after: Mask) -> Mask:

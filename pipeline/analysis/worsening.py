@@ -26,14 +26,18 @@ def change_by_people(cases: Cases, metric: Metric, alpha: float) -> Bounds:
     if not len(cases.keys):
         return Bounds(0.0, 0.0, 0.0, 0.0, 0.0, label_share=0.0)
     human = cases.by_people(metric)
-    counted = _column(cases, human, _predicted(cases, human, cases.votes(metric)))
-    sampled, weights = (cases.per_row(of_cases, 1)[human.rows] for of_cases in cases.sample())
-    estimated = counted._replace(observed=np.where(sampled, human.values, np.nan), sampled=sampled > 0, weights=weights)
+    counted = _column(cases, human, _predicted(cases, human, cases.votes(metric)))  # no case stands for another
+    case_is_sampled, case_weights = cases.sample()
+    sampled = cases.per_row(case_is_sampled, otherwise=True)[human.rows].astype(bool)
+    weights = cases.per_row(case_weights, otherwise=1)[human.rows]
+    estimated = counted._replace(observed=np.where(sampled, human.values, np.nan), sampled=sampled, weights=weights)
     bounds = _difference(cases, human, estimated, alpha, cases.is_finite)
     if not cases.is_finite:
         return bounds
+    # Whatever the unread cases turn out to be, the change in a finite suite stays in this range.
     possible = _difference(cases, human, counted, alpha, finite=True)
-    value, low, high, at_least, at_most = np.clip(bounds[:5], possible.low, possible.high).tolist()
+    figures = [bounds.value, bounds.low, bounds.high, bounds.at_least, bounds.at_most]
+    value, low, high, at_least, at_most = np.clip(figures, possible.low, possible.high).tolist()
     return Bounds(value, low, high, at_least, at_most, label_share=1.0)
 
 
@@ -50,32 +54,46 @@ def change_by_judges(cases: Cases, metric: Metric, judges: Sequence[str], alpha:
 
 
 def _predicted(cases: Cases, human: Values, votes: Floats) -> Floats:
-    """Return the votes, with each case's move shrunk to the share of it that people confirm in the other cases."""
-    moves = np.nan_to_num(np.subtract(*cases.means(human, votes)))
-    changes = np.subtract(*cases.means(human, human.values))
-    confirmed, tested = np.nan_to_num(changes * moves), np.where(np.isnan(changes), 0, moves**2)
-    believed = (confirmed.sum() - confirmed + BELIEVED * BELIEF_STRENGTH) / (tested.sum() - tested + BELIEF_STRENGTH)
-    doubted = cases.per_row((1 - np.clip(believed, 0, 1)) * moves, 0)[human.rows]
-    return votes + np.where(cases.is_after[human.rows], -doubted, doubted) / 2
+    """Return the votes, with each case's change shrunk to the share of it that people confirm in the other cases.
+
+    That share is the slope of a ridge regression of the people's changes on the judges', leaving out the case itself.
+    """
+    judged_change = np.nan_to_num(cases.change(human, votes))
+    human_change = cases.change(human, human.values)
+    products = np.nan_to_num(human_change * judged_change)
+    squares = np.where(np.isnan(human_change), 0, judged_change**2)
+    slope = (products.sum() - products + BELIEVED * BELIEF_STRENGTH) / (squares.sum() - squares + BELIEF_STRENGTH)
+    doubted = cases.per_row((1 - np.clip(slope, 0, 1)) * judged_change, 0)[human.rows]
+    return votes + np.where(cases.is_after[human.rows], -doubted, doubted) / 2  # each side takes back half
 
 
 def _column(cases: Cases, known: Values, predicted: Floats) -> Column:
     """Return a column of both sides, in which each row speaks for itself and a case's rows share a cluster."""
     clusters = np.concatenate([side.ratings.table.requests for side in cases.sides])
     changed = np.flatnonzero(cases.of_row >= 0)
-    firsts = changed[np.unique(cases.of_row[changed], return_index=True)[1]]
-    clusters[changed] = (cases.keys if cases.is_finite else clusters[firsts])[cases.of_row[changed]]
-    ones = np.ones(len(known.rows))
-    return Column(known.values, predicted, ones > 0, ones, clusters[known.rows], known.sizes, known.floors)
+    _, first_of_each_case = np.unique(cases.of_row[changed], return_index=True)
+    # A finite suite errs only by its draw, which takes each case apart. Elsewhere one request's cases go together.
+    cluster_of_case = cases.keys if cases.is_finite else clusters[changed[first_of_each_case]]
+    clusters[changed] = cluster_of_case[cases.of_row[changed]]
+    return Column(
+        observed=known.values,
+        predicted=predicted,
+        sampled=np.ones(len(known.rows), bool),
+        weights=np.ones(len(known.rows)),
+        clusters=clusters[known.rows],
+        sizes=known.sizes,
+        floors=known.floors,
+    )
 
 
 def _difference(cases: Cases, known: Values, column: Column, alpha: float, finite: bool) -> Bounds:
-    # Identical rows are all given one value, which cancels.
     same, is_after = cases.is_identical[known.rows], cases.is_after[known.rows]
-    least, likeliest, most = (
-        float(np.where(np.isnan(known.values), otherwise, known.values)[same].mean()) if same.any() else 0.0
-        for otherwise in (known.floors, column.predicted, 1.0)
-    )
+
+    def mean_of_identical(unknown: Floats | float) -> float:
+        return float(np.where(np.isnan(known.values), unknown, known.values)[same].mean()) if same.any() else 0.0
+
+    # Identical rows are all given one value, which cancels.
+    likeliest = mean_of_identical(unknown=column.predicted)
     column = column._replace(
         observed=np.where(same, likeliest, column.observed), predicted=np.where(same, likeliest, column.predicted)
     )
@@ -84,8 +102,10 @@ def _difference(cases: Cases, known: Values, column: Column, alpha: float, finit
 
     # It does not quite cancel where rows were added, since the identical ones are then a smaller share of one side.
     gap = np.average(same[is_after], weights=after.sizes) - np.average(same[~is_after], weights=before.sizes)
+    least, most = mean_of_identical(unknown=known.floors), mean_of_identical(unknown=1.0)
     down, up = sorted((gap * (least - likeliest), gap * (most - likeliest)))
-    value, low, high, at_least, at_most = np.add(bounds[:5], [0, down, up, down, up]).round(12).tolist()
+    widened = [bounds.value, bounds.low + down, bounds.high + up, bounds.at_least + down, bounds.at_most + up]
+    value, low, high, at_least, at_most = np.round(widened, 12).tolist()  # so that no change is exactly zero
     return Bounds(value, low, high, at_least, at_most, bounds.label_share)
 
 
@@ -127,13 +147,13 @@ def worse_cases(cases: Cases, metrics: Sequence[Metric], judges: Sequence[str]) 
     return found
 
 
-def _worsening(cases: Cases, metric: Metric, of: Values, values: Floats) -> Floats:
-    after, before = cases.means(of, values)
-    return before - after if metric.higher_is_better else after - before
+def _worsening(cases: Cases, metric: Metric, layout: Values, values: Floats) -> Floats:
+    change = cases.change(layout, values)
+    return -change if metric.higher_is_better else change
 
 
 def _judged_worsening(cases: Cases, metric: Metric, human: Values, judge: str) -> Floats:
-    """A label on one side is enough to clear a case, where it leaves no room for what the judge sees."""
+    """A label on one side can clear a case: one that people call safe now is no worse, whatever it was before."""
     judged = cases.by_judge(metric, judge)
     corrected = np.where(np.isnan(human.values), judged, human.values)
     return np.minimum(_worsening(cases, metric, human, judged), _worsening(cases, metric, human, corrected))
