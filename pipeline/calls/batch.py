@@ -18,7 +18,7 @@ from pipeline.calls.caller import load_in_thread, retrying
 from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.request import CHARS_PER_TOKEN, Fault, FaultKind, NotFound, Reply, Request
-from pipeline.calls.spend import Budget, Hold, Ledger, LimitSearch, ready_to_store
+from pipeline.calls.spend import Budget, Hold, LimitSearch, Tally, ready_to_store
 from pipeline.calls.store import BatchJob, BatchRequest, Locks, Store, identity_in
 from pipeline.core.text import plural
 
@@ -53,7 +53,7 @@ class BatchRunner:
         self,
         endpoint: HostedEndpoint,
         store: Store,
-        ledger: Ledger,
+        tally: Tally,
         budget: Budget,
         claim_job: Callable[[str], None],
         say: Callable[[str], None],
@@ -64,7 +64,7 @@ class BatchRunner:
         self._queue_chars = math.inf  # the most that the provider's queue takes, once it has rejected a job
         self._rejected_jobs: dict[str, JobOutcome] = {}  # by token
         self._store = store
-        self._ledger = ledger
+        self._tally = tally
         self._budget = budget
         self._claim_job = claim_job  # is called with the token of each job that it sends
         self._say = say
@@ -82,7 +82,7 @@ class BatchRunner:
     async def ask(self, scan: Scan) -> None:
         """Send what is missing, wait for it, and store the replies."""
         rounds = 0
-        while rounds < ROUNDS and not self._ledger.stopped:
+        while rounds < ROUNDS and not self._tally.stopped:
             self._needs_another_round, answers_before = False, self._answers
             if not await self._connected(lambda: self._ask_for_missing(scan)):
                 break
@@ -96,7 +96,7 @@ class BatchRunner:
             async with self._api.client:
                 return await work()
         except Fault as fault:
-            self._ledger.stopped = self._endpoint.redact(fault.message)
+            self._tally.stopped = self._endpoint.redact(fault.message)
             return False
 
     def _open_api(self) -> "BatchApi":
@@ -118,7 +118,7 @@ class BatchRunner:
             try:
                 waiting = await self._gather(scan, lines)
                 any_missing = bool(waiting)
-                while waiting and not self._ledger.stopped:
+                while waiting and not self._tally.stopped:
                     await self._send_what_fits(waiting, lines)
             finally:
                 self._settle_the_unanswered()
@@ -135,7 +135,7 @@ class BatchRunner:
 
         def add(request: Request, keys: list[bytes]) -> None:
             nonlocal why_not
-            if request.images and self._ledger.refuses_images:
+            if request.images and self._tally.refuses_images:
                 return
             key = keys[0].hex()
             search = self._searches.get(key) or LimitSearch()
@@ -269,7 +269,7 @@ class BatchRunner:
                 if outcome.queue_was_full:
                     self._rejected_jobs[job.token] = outcome
                 undone = f"A batch job left requests undone ({outcome.status})."
-                self._ledger.last_fault = self._endpoint.redact(undone)
+                self._tally.last_fault = self._endpoint.redact(undone)
                 for path in outcome.result_paths:
                     async for line in self._api.lines(path):
                         self._keep(job, line)
@@ -289,8 +289,8 @@ class BatchRunner:
         self._answers += needs_retry or isinstance(result, Reply)
         if isinstance(result, Fault):
             self._logprobs_refused |= result.refuses_logprobs
-            self._ledger.refuses_images |= result.kind is FaultKind.BLIND
-            self._ledger.last_fault = self._endpoint.redact(result.message)
+            self._tally.refuses_images |= result.kind is FaultKind.BLIND
+            self._tally.last_fault = self._endpoint.redact(result.message)
             if result.status in (None, 200):
                 self._budget.settle(self._endpoint, hold, result)
             else:  # a request that a job lists as failed or expired is not billed
@@ -303,7 +303,7 @@ class BatchRunner:
             keep=not needs_retry,
         )
         if reply:
-            self._ledger.charge(reply)
+            self._tally.charge(reply)
             self._budget.settle(self._endpoint, hold, reply)
         else:
             self._budget.release(self._endpoint, hold)
@@ -341,16 +341,16 @@ class BatchQueue:
         if isinstance(endpoint, HostedEndpoint):
             self._accounts[identity_in(self._store, endpoint)].add(endpoint.account)
 
-    async def run(self, endpoint: Endpoint, ledger: Ledger, make_pass: Pass) -> None:
+    async def run(self, endpoint: Endpoint, tally: Tally, make_pass: Pass) -> None:
         """Collect the batch jobs that an earlier run left. For a batch endpoint, then ask for all that is missing."""
-        if not isinstance(endpoint, HostedEndpoint) or ledger.stopped:
+        if not isinstance(endpoint, HostedEndpoint) or tally.stopped:
             return
         owner = (identity_in(self._store, endpoint), endpoint.account)
         if owner not in self._collecting:
-            self._collecting[owner] = self._start(self._collect(endpoint, ledger))
+            self._collecting[owner] = self._start(self._collect(endpoint, tally))
         task = self._collecting[owner]
         if endpoint.batch:
-            group = self._group_for(endpoint, ledger)
+            group = self._group_for(endpoint, tally)
             group.passes.append(make_pass)
             task = group.task
         await _finished(task)
@@ -371,12 +371,12 @@ class BatchQueue:
         self._claimed_jobs.update(job.token for job in jobs)
         return jobs
 
-    def _group_for(self, endpoint: HostedEndpoint, ledger: Ledger) -> _Group:
+    def _group_for(self, endpoint: HostedEndpoint, tally: Tally) -> _Group:
         for group in self._gathering:
             if group.endpoint == endpoint:
                 return group
         passes: list[Pass] = []
-        self._gathering.append(_Group(endpoint, passes, self._start(self._ask(endpoint, ledger, passes))))
+        self._gathering.append(_Group(endpoint, passes, self._start(self._ask(endpoint, tally, passes))))
         return self._gathering[-1]
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -384,7 +384,7 @@ class BatchQueue:
         return self._tasks[-1]
 
     @asynccontextmanager
-    async def _taken_over(self, endpoint: HostedEndpoint, ledger: Ledger) -> AsyncIterator[None]:
+    async def _taken_over(self, endpoint: HostedEndpoint, tally: Tally) -> AsyncIterator[None]:
         """Become the only run that handles this endpoint's batch jobs, and collect those that others have left."""
         identity = identity_in(self._store, endpoint)
         key = hashlib.sha256(f"batches {identity}".encode()).digest()
@@ -394,29 +394,27 @@ class BatchQueue:
         try:
             async with self._taking_over[identity]:
                 if jobs := self._claim_left_jobs(endpoint):
-                    await self._runner(endpoint, ledger).collect(jobs)
+                    await self._runner(endpoint, tally).collect(jobs)
             yield
         finally:
             self._lock_users[identity] -= 1
             if not self._lock_users[identity]:
                 self._locks.release(key)
 
-    async def _collect(self, endpoint: HostedEndpoint, ledger: Ledger) -> None:
+    async def _collect(self, endpoint: HostedEndpoint, tally: Tally) -> None:
         if self._store.open_jobs(identity_in(self._store, endpoint)):
-            async with self._taken_over(endpoint, ledger):
+            async with self._taken_over(endpoint, tally):
                 pass
 
-    async def _ask(self, endpoint: HostedEndpoint, ledger: Ledger, passes: list[Pass]) -> None:
+    async def _ask(self, endpoint: HostedEndpoint, tally: Tally, passes: list[Pass]) -> None:
         await _finished(self._collecting[identity_in(self._store, endpoint), endpoint.account])
         self._gathering = [group for group in self._gathering if group.passes is not passes]
-        async with self._taken_over(endpoint, ledger):
-            while other_askers := await self._ask_for_own_part(endpoint, ledger, passes):
+        async with self._taken_over(endpoint, tally):
+            while other_askers := await self._ask_for_own_part(endpoint, tally, passes):
                 for done in other_askers:
                     await done.wait()
 
-    async def _ask_for_own_part(
-        self, endpoint: HostedEndpoint, ledger: Ledger, passes: list[Pass]
-    ) -> set[asyncio.Event]:
+    async def _ask_for_own_part(self, endpoint: HostedEndpoint, tally: Tally, passes: list[Pass]) -> set[asyncio.Event]:
         """Leave out the requests that other judges of this run are asking for, and return the events of their ends."""
         done = asyncio.Event()
         other_askers = set()
@@ -435,13 +433,13 @@ class BatchQueue:
                 await make_pass(defer_own, claims)
 
         try:
-            await self._runner(endpoint, ledger).ask(scan)
+            await self._runner(endpoint, tally).ask(scan)
         finally:
             done.set()
         return other_askers
 
-    def _runner(self, endpoint: HostedEndpoint, ledger: Ledger) -> BatchRunner:
-        return BatchRunner(endpoint, self._store, ledger, self._budget, self._claimed_jobs.add, self._say)
+    def _runner(self, endpoint: HostedEndpoint, tally: Tally) -> BatchRunner:
+        return BatchRunner(endpoint, self._store, tally, self._budget, self._claimed_jobs.add, self._say)
 
 
 async def _finished(task: asyncio.Task[None]) -> None:

@@ -10,7 +10,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from pipeline.calls.endpoint import Endpoint
 from pipeline.calls.request import Fault, FaultKind, Reply, Request, Transport, reply_or_raise
-from pipeline.calls.spend import NO_HOLD, Budget, Hold, Ledger, LimitSearch, ready_to_store
+from pipeline.calls.spend import NO_HOLD, Budget, Hold, LimitSearch, Tally, ready_to_store
 from pipeline.calls.store import Locks
 from pipeline.calls.throttle import Throttle
 
@@ -50,7 +50,7 @@ class Caller:
         self,
         endpoint: Endpoint,
         connect: Callable[[], Transport],
-        ledger: Ledger,
+        tally: Tally,
         budget: Budget,
         throttle: Throttle,
         locks: Locks,
@@ -59,7 +59,7 @@ class Caller:
         self.endpoint = endpoint
         self.locks = locks  # on the requests that this run is asking for
         self._connect = connect
-        self._ledger = ledger
+        self._tally = tally
         self._budget = budget
         self._throttle = throttle
         self._has_worked = has_worked
@@ -74,11 +74,11 @@ class Caller:
 
     @property
     def stopped(self) -> bool:
-        return self._ledger.stopped is not None
+        return self._tally.stopped is not None
 
     def stop(self, why: str) -> None:
         """Start nothing more. Calls in flight are paid for, so they may finish."""
-        self._ledger.stopped = self._ledger.stopped or self.endpoint.redact(why)
+        self._tally.stopped = self._tally.stopped or self.endpoint.redact(why)
         for task in self._calling - self._in_flight - {asyncio.current_task()}:
             task.cancel()
 
@@ -104,15 +104,15 @@ class Caller:
         `make_trial` gives a harmless request, which is sent after many have failed in a row.
         """
         task = asyncio.current_task()
-        if self.stopped or task is None or (request.images and self._ledger.refuses_images):
+        if self.stopped or task is None or (request.images and self._tally.refuses_images):
             return None
         self._calling.add(task)
         try:
             return await self._call_with_retries(request, task)
         except Fault as fault:
-            self._ledger.last_fault = self.endpoint.redact(fault.message)
+            self._tally.last_fault = self.endpoint.redact(fault.message)
             if fault.kind is FaultKind.BLIND and request.images:
-                self._ledger.refuses_images = True
+                self._tally.refuses_images = True
                 return None
             self._given_up += 1
             self._rejections += fault.kind in (FaultKind.REJECTED, FaultKind.BLIND)
@@ -164,8 +164,8 @@ class Caller:
             answer = await self._try_once(transport, request, hold, started, task)
             if not search.needs_another_try(self.endpoint, hold.reply_limit, answer):
                 return reply_or_raise(answer)
-            if self._ledger.stopped:
-                raise Fault(FaultKind.FATAL, self._ledger.stopped)
+            if self._tally.stopped:
+                raise Fault(FaultKind.FATAL, self._tally.stopped)
 
     async def _wait_for_money_and_turn(self, request: Request, search: LimitSearch) -> tuple[Hold, float]:
         while True:
@@ -213,7 +213,7 @@ class Caller:
         self._has_worked = True
         self._reset_failure_counts()
         reply = ready_to_store(reply, self.endpoint, request.chars, request.items)
-        self._ledger.charge(reply)
+        self._tally.charge(reply)
         self._budget.settle(self.endpoint, hold, reply)
         return reply
 
@@ -238,11 +238,11 @@ class Caller:
         if not self._throttle.counts_tokens:
             return 0.0
         prompt_tokens, reply_tokens = self.endpoint.expected_tokens(request)
-        mean_so_far = (self._ledger.prompt_tokens + self._ledger.reply_tokens) / max(self._ledger.calls, 1)
+        mean_so_far = (self._tally.prompt_tokens + self._tally.reply_tokens) / max(self._tally.calls, 1)
         return max(mean_so_far, prompt_tokens + (self.endpoint.token_limit or reply_tokens))
 
     def _fatal_if_never_reached(self, fault: Fault) -> Fault:
         """Give up early on a server that has never answered. One that has answered may be restarting."""
         self._refused_connections += fault.kind is FaultKind.UNREACHABLE
-        never_there = self._refused_connections >= REFUSED_CONNECTIONS and not self._ledger.calls
+        never_there = self._refused_connections >= REFUSED_CONNECTIONS and not self._tally.calls
         return Fault(FaultKind.FATAL, fault.message) if self.stopped or never_there else fault

@@ -18,7 +18,7 @@ from pipeline.calls.caller import Caller
 from pipeline.calls.endpoint import CHAT, Endpoint
 from pipeline.calls.hosted import HostedEndpoint
 from pipeline.calls.request import Request
-from pipeline.calls.spend import Budget, Ledger, add_cost, unknown_price
+from pipeline.calls.spend import Budget, Tally, add_cost, unknown_price
 from pipeline.calls.store import Locks, Store, identity_in, keys_of, note_server
 from pipeline.calls.throttle import Throttle
 from pipeline.calls.transports import Cluster, connect
@@ -84,7 +84,7 @@ class Session:
         self.store = store
         self.retry = retry
         self.quotes: dict[str, Quote] = {}
-        self.ledgers: defaultdict[str, Ledger] = defaultdict(Ledger)  # by judge
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by judge
         # Raised once all the jobs have ended. To raise one at once would drop other judges' paid calls.
         self.errors: list[PipelineError] = []
         self.served_models = ServedModels(store)
@@ -98,7 +98,7 @@ class Session:
     def refuses_images(self, endpoint: Endpoint) -> bool:
         """Whether the endpoint has said that it takes no images, in this run or an earlier one."""
         subject = f"refuses images {identity_in(self.store, endpoint)}"
-        if self.ledgers[endpoint.judge].refuses_images:
+        if self.tallies[endpoint.judge].refuses_images:
             self.store.remember([subject], ["yes"])
         return bool(self.store.recall([subject]))
 
@@ -222,7 +222,7 @@ class LiveSession(Session):
             try:
                 results = await self._run_together(work)
                 for scope, judges in self._refreshing.items():
-                    self.store.note_refresh(scope, any(self.ledgers[judge].stopped for judge in judges))
+                    self.store.note_refresh(scope, any(self.tallies[judge].stopped for judge in judges))
                 return results
             finally:
                 await asyncio.gather(*(caller.close() for caller in self._callers.values()), return_exceptions=True)
@@ -237,17 +237,17 @@ class LiveSession(Session):
 
     @property
     def calls(self) -> int:
-        return sum(ledger.calls for ledger in self.ledgers.values())
+        return sum(tally.calls for tally in self.tallies.values())
 
     @property
     def spent(self) -> float | None:
         """None where a judge's price is unknown."""
-        amounts: list[float | None] = [0.0, *(ledger.spent for ledger in self.ledgers.values())]
+        amounts: list[float | None] = [0.0, *(tally.spent for tally in self.tallies.values())]
         return reduce(add_cost, amounts)
 
     async def ask(self, job: Job) -> Answers:
         endpoint = job.question.endpoint
-        ledger = self.ledgers[endpoint.judge]
+        tally = self.tallies[endpoint.judge]
         note_server(self.store, endpoint)
         scope = self._scope(job)
         if job.refresh:
@@ -263,7 +263,7 @@ class LiveSession(Session):
         self._batches.expect(endpoint)
         await asyncio.sleep(0)  # so that all jobs that start together are registered before any makes a call
 
-        await self._batches.run(endpoint, ledger, partial(self._pass_over, job))
+        await self._batches.run(endpoint, tally, partial(self._pass_over, job))
         async with self._turns[endpoint.judge]:
             counter.show()
             if endpoint.batch:
@@ -271,11 +271,11 @@ class LiveSession(Session):
             else:
                 answers = await self._pass_over(job, await self._caller(endpoint), self._claims, counter.advance)
 
-        if ledger.calls:
+        if tally.calls:
             self.store.remember([self._worked(endpoint)], ["yes"])
-        if ledger.stopped not in (None, INTERRUPTED) and endpoint.judge not in self._reported_stops:
+        if tally.stopped not in (None, INTERRUPTED) and endpoint.judge not in self._reported_stops:
             self._reported_stops.add(endpoint.judge)
-            self._progress.say(f"Judge '{endpoint.judge}' stopped. {ledger.stopped}")
+            self._progress.say(f"Judge '{endpoint.judge}' stopped. {tally.stopped}")
         return answers
 
     async def probe(self, question: Question, like: Row) -> Probe:
@@ -286,13 +286,13 @@ class LiveSession(Session):
         except InputError as error:
             return Probe(endpoint.judge, problem=str(error))
         self._throttles.setdefault(endpoint.pace_key, Throttle(endpoint.pace))
-        caller, ledger, row = await self._caller(endpoint), self.ledgers[endpoint.judge], trial_row(like)
+        caller, tally, row = await self._caller(endpoint), self.tallies[endpoint.judge], trial_row(like)
         await caller.get_ready()
         started = time.monotonic()
         reply = await caller.call(question.request([row]))
         seconds = time.monotonic() - started
         if reply is None:
-            return Probe(endpoint.judge, problem=ledger.stopped or ledger.last_fault)
+            return Probe(endpoint.judge, problem=tally.stopped or tally.last_fault)
         outcome = question.read(reply, 1, row).outcome
         return Probe(
             endpoint.judge,
@@ -318,7 +318,7 @@ class LiveSession(Session):
         self._callers[endpoint.judge] = Caller(
             endpoint,
             connect=partial(self._cluster.connect if self._cluster else connect, endpoint),
-            ledger=self.ledgers[endpoint.judge],
+            tally=self.tallies[endpoint.judge],
             budget=self._budget,
             throttle=self._throttles[endpoint.pace_key],
             locks=self._locks,
@@ -328,8 +328,8 @@ class LiveSession(Session):
 
     def _stop_gracefully(self) -> None:
         self._progress.say("Stopping once the calls in flight are stored. Ctrl-C again drops them.")
-        for ledger in self.ledgers.values():
-            ledger.stopped = ledger.stopped or INTERRUPTED
+        for tally in self.tallies.values():
+            tally.stopped = tally.stopped or INTERRUPTED
         self._batches.stop_waiting()
         for caller in self._callers.values():
             caller.stop(INTERRUPTED)

@@ -29,7 +29,7 @@ _LIMIT_TOO_HIGH = re.compile(r"request too large|max\w*tokens.{0,80}(too large|e
 
 
 @dataclass
-class Ledger:
+class Tally:
     """The calls that one judge has made in this run."""
 
     calls: int = 0

@@ -110,8 +110,8 @@ def collect(
     missing = {}
     for target, answered in zip(models, answers, strict=True):
         if answered.labels.has(Reason.FAILED):
-            ledger = session.ledgers[target.name]
-            missing[target.name] = ledger.stopped or ledger.last_fault or ""
+            tally = session.tallies[target.name]
+            missing[target.name] = tally.stopped or tally.last_fault or ""
     return Collected(out, sum(answered.labels.codes.size for answered in answers), missing)
 
 

@@ -91,7 +91,7 @@ class FunctionJudge(AskedJudge):
         assert dependencies, "a judge is pinned before it is asked"
         dependencies.look_up(session.store)
         judgement = await super().ask(task, session)
-        if session.ledgers[self.name].calls:
+        if session.tallies[self.name].calls:
             dependencies.note_end_of_calls()
         return judgement
 

@@ -83,9 +83,9 @@ def judge_tasks(project: Project, inputs: Inputs, store: Store, options: CallOpt
     for notice in notices:
         say(notice)
     if not config.report.include_text:  # the report will not quote these errors
-        for name, ledger in session.ledgers.items():
-            if ledger.last_fault and not ledger.stopped:
-                say(f"Judge '{name}', on its last failed call: {ledger.last_fault}")
+        for name, tally in session.tallies.items():
+            if tally.last_fault and not tally.stopped:
+                say(f"Judge '{name}', on its last failed call: {tally.last_fault}")
 
     versions = {}
     for corpus in config.corpora:
@@ -114,8 +114,8 @@ def why_unfinished(judge: Judge, session: Session, offline: bool) -> str | None:
     asked = [each for each in judge.and_inline_members() if each.is_asked]
     if offline and asked:
         return "`--offline` makes no calls."
-    ledgers = [session.ledgers[each.name] for each in asked]
-    return next(filter(None, (ledger.stopped or ledger.last_fault for ledger in ledgers)), None)
+    tallies = [session.tallies[each.name] for each in asked]
+    return next(filter(None, (tally.stopped or tally.last_fault for tally in tallies)), None)
 
 
 def _facts(judge: Judge, judgements: Judgements, usage: Usage, session: Session, offline: bool) -> JudgeFacts:
@@ -124,15 +124,15 @@ def _facts(judge: Judge, judgements: Judgements, usage: Usage, session: Session,
         labels = judgement.labels
         about = ColumnFacts(can_give=labels.can_give, cost_per_row=labels.cost_per_row, fitted=labels.fitted)
         columns.setdefault(key.rubric, {})[key.corpus] = about
-    ledgers = [session.ledgers[each.name] for each in judge.and_inline_members()]
+    tallies = [session.tallies[each.name] for each in judge.and_inline_members()]
     return JudgeFacts(
         columns=columns,
         sent=[json.loads(settings) for settings in sorted(usage.sent)],
         served=sorted(usage.served),
-        calls=sum(ledger.calls for ledger in ledgers),
-        prompt_tokens=sum(ledger.prompt_tokens for ledger in ledgers),
-        reply_tokens=sum(ledger.reply_tokens for ledger in ledgers),
-        spent_usd=reduce(add_cost, (ledger.spent for ledger in ledgers)),
+        calls=sum(tally.calls for tally in tallies),
+        prompt_tokens=sum(tally.prompt_tokens for tally in tallies),
+        reply_tokens=sum(tally.reply_tokens for tally in tallies),
+        spent_usd=reduce(add_cost, (tally.spent for tally in tallies)),
         cost_usd=usage.cost,
         problem=why_unfinished(judge, session, offline),
     )
