@@ -31,9 +31,8 @@ def check_for_bunching(ratings: Ratings) -> Ratings:
     strata = ratings.table.human_labels.strata
     patterns = np.zeros(ratings.n, int) if strata is None else strata.codes[in_file_order]
     rows_by_pattern = [patterns == pattern for pattern in distinct(patterns)]
-    bunched = any(
-        _sit_together(sampled[rows], requests[rows], PICKING_ALPHA / len(rows_by_pattern)) for rows in rows_by_pattern
-    )
+    level = PICKING_ALPHA / len(rows_by_pattern)
+    bunched = any(_sit_together(sampled[rows], requests[rows], level) for rows in rows_by_pattern)
     return replace(ratings, bunched=bunched or _skip_a_group(ratings))
 
 
