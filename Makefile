@@ -17,7 +17,7 @@ run: .venv/has-local
 test: .venv/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	$(BIN)/lint-imports
 	.ci/browser
 	PATH="$$PATH:$(TEST_PROGRAMS)" OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup

@@ -39,7 +39,7 @@ def test_the_python_examples_give_the_output_that_is_shown(project, monkeypatch)
     assert outcome.failed == 0
 
 
-@pytest.mark.xdist_group("manual")
+@pytest.mark.xdist_group("models")  # a group starts early, so this long test is not left to run alone at the end
 def test_the_worked_pages_give_the_output_that_is_shown(tmp_path):
     for page in PAGES:
         assert replayed(page, tmp_path) == page.read_text(encoding="utf-8"), "run: make docs"

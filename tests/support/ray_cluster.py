@@ -13,6 +13,7 @@ from tests.support.secrets import KEY, PASSWORD, leaks
 from tests.support.stored import stored_replies
 
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1", "HOME": sys.argv[1]}  # Ray keeps a token there
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or the other tests would starve its workers
 
 import ray
 from ray.cluster_utils import Cluster
