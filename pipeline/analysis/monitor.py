@@ -251,6 +251,9 @@ class _History:
         self.drift = Watch("judge_drift", DRIFT_RINGS_AT * RINGS_AT[settings.every])
 
     def add(self, name: str, rows: Ints) -> None:
+        for cleared in sorted(self._settings.cleared):
+            if self.periods and self.periods[-1].name < cleared < name:  # it has left the log, with no labels
+                self._clear(cleared)
         if name in self._archived:
             period = _archived_period(self._archived[name], self._ratings)
         else:
@@ -261,10 +264,13 @@ class _History:
             self._watch_rate(period, period.column)
             self._watch_drift(period, period.column)
         if name in self._settings.cleared:
-            if self.drift.standing:  # the judges now err in another way, and the user has accepted that
-                self._errors, self._suspect = self._suspect[-RECENT:], []
-            self.rate.clear(name)
-            self.drift.clear(name)
+            self._clear(name)
+
+    def _clear(self, name: str) -> None:
+        if self.drift.standing:  # the judges now err in another way, and the user has accepted that
+            self._errors, self._suspect = self._suspect[-RECENT:], []
+        self.rate.clear(name)
+        self.drift.clear(name)
 
     def _period(self, name: str, rows: Ints) -> Period:
         own = check_for_bunching(allow_for_picking(self._ratings.take(rows)))

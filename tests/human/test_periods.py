@@ -86,6 +86,15 @@ def test_periods_and_their_alarm_outlast_their_files(project):
     assert pipeline.verify(project.out).ok
 
 
+def test_an_alarm_stays_cleared_when_the_period_that_cleared_it_leaves_the_log(project):
+    assert alarms(week_by_week(project, {10: week(10), 11: week(11, unseen=0.5)}))
+    monitored(project, {12: week(12), 13: week(13)}, monitor={"cleared": "2026-W12"})
+    for number in (10, 11, 12):
+        (project.folder / f"logs/{number}.jsonl").unlink()
+    corpus = project.main()
+    assert (alarms(corpus), alarms(corpus, "cleared_alarms")[0]) == ([], ("rate", "2026-W11"))
+
+
 def test_a_sample_keeps_its_drawn_rows_and_weighs_each_period_by_its_traffic(project):
     sampled = {"monitor": {"sample": 100}}
     week_by_week(project, {10: week(10, seen=0.5), 11: week(11, rows=900, seen=0)}, **sampled)
