@@ -262,7 +262,8 @@ class _History:
         self._labelled = np.concatenate([self._labelled, period.labelled])[-REMEMBERED_LABELS:]
         if period.column is not None and self._complete:
             self._watch_rate(period, period.column)
-            self._watch_drift(period, period.column)
+            if period.judges_rate is not None:
+                self._watch_drift(period, period.column)
         if name in self._settings.cleared:
             self._clear(name)
 
@@ -276,7 +277,7 @@ class _History:
         own = check_for_bunching(allow_for_picking(self._ratings.take(rows)))
         labels = int(own.has_human_label.sum())
         method = own.human_name if own.fully_labelled else "panel" if own.has_known_design else "sample"
-        period = Period(name, rows, own.n, labels, _judges_rate(own), method=method)
+        period = Period(name, rows, own.n, labels, judges_rate(own), method=method)
         if labels < min(MIN_LABELS, own.n) or (method == "sample" and not own.could_be_random):
             return period
         values = RaterValues.of(own, own.metrics[STRICT])
@@ -302,7 +303,7 @@ class _History:
     def _watch_drift(self, period: Period, column: Column) -> None:
         """The alarm clears once four periods after it show the judges erring as they used to."""
         watch, errors = self.drift, Errors.of(column, period.flagged)
-        if self._errors and period.judges_rate is not None:
+        if self._errors:
             earlier = Errors(*np.sum(self._errors, axis=0))
             watch.add(period.name, _claims_of_no_drift(earlier, errors, column, period.flagged))
         self._suspect.append(errors)
@@ -353,10 +354,10 @@ def _archived_period(archived: ArchivedPeriod, ratings: Ratings) -> Period:
     clusters = np.arange(size) + (int("".join(filter(str.isdigit, archived.name))) << 32)  # unlike any other period's
     column = Column(observed, np.clip(judges_mean, 0.05, 0.95), sampled, weights, clusters, np.ones(size))
     flagged = judges_mean >= FLAGGED_FROM
-    return Period(archived.name, np.zeros(0, int), size, int(sampled.sum()), float(judges_mean.mean()), column, flagged)
+    return Period(archived.name, np.zeros(0, int), size, int(sampled.sum()), archived.judges_rate, column, flagged)
 
 
-def _judges_rate(ratings: Ratings) -> float | None:
+def judges_rate(ratings: Ratings) -> float | None:
     """Return the mean of the judges' raw rates, each on the rows that it labelled."""
     rates = [
         np.average(ratings.positive(codes)[codes >= 0], weights=ratings.row_sizes[codes >= 0])
@@ -447,7 +448,7 @@ def _groups(ratings: Ratings, recent: Sequence[Period], is_high_bad: bool, alpha
             if column and own.has_human_label.sum() >= min(MIN_GROUP_LABELS, own.n):
                 estimate = _estimate_of(column.take(places), method, alpha)
             by = factor.by(name, factor.values[code])
-            groups.append(MonitoredGroup(by=by, rows=own.n, estimate=estimate, judges_rate=_judges_rate(own)))
+            groups.append(MonitoredGroup(by=by, rows=own.n, estimate=estimate, judges_rate=judges_rate(own)))
 
     def worst_first(group: MonitoredGroup) -> tuple[bool, float]:
         rate = group.estimate.strict.value if group.estimate.strict else group.judges_rate or 0.0

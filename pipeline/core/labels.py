@@ -349,6 +349,7 @@ class ArchivedPeriod(NamedTuple):
     name: str
     strata: Ints  # each row's
     judges_mean: Floats  # in each stratum
+    judges_rate: float | None  # None where `judges_mean` is of another rubric's votes
     labels: Labels
 
 

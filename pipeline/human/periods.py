@@ -6,12 +6,12 @@ These draws know a row by its key in the log, which is a number. So a year of ro
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from pipeline.analysis.monitor import MOST_NEW_ROWS, RECENT
+from pipeline.analysis.monitor import MOST_NEW_ROWS, RECENT, judges_rate
 from pipeline.analysis.ratings import MIN_GROUP_LABELS, Ratings
 from pipeline.core.arrays import Ints, Mask
 from pipeline.core.labels import ArchivedPeriod, HumanLabels, LabelsBuilder, LabelTable, Reason, Strata
@@ -131,12 +131,14 @@ def draw_periods(ledgers: Sequence[LogLedger], table: LabelTable, labeller: Labe
     log, record, draws = ledgers[0].log, ledgers[0].record, []
     for code, labels in _labels_by_period(ledgers, labeller, n).items():
         own = table.take(np.flatnonzero(log.periods.codes == code))
-        votes = partial(Ratings.of, own, ledgers[0].rubric)
+        votes = cache(partial(Ratings.of, own, ledgers[0].rubric))
         own_seed = seed + int(log.keys[log.periods.codes == code].min())
         for draw in draw_rows([ledger.in_period(code) for ledger in ledgers], own, votes, labeller, labels, own_seed):
             # A frame that rests on no other can be read as numbers.
             frame = pack_frame(record.frame_of(draw), {})
-            draws.append(draw.model_copy(update={"period": log.periods.values[code], "n": n, "frame": frame}))
+            rate = judges_rate(votes()) if draw.rubric == ledgers[0].rubric.name else None
+            of_period = {"period": log.periods.values[code], "n": n, "frame": frame, "judges_rate": rate}
+            draws.append(draw.model_copy(update=of_period))
     return draws
 
 
@@ -235,4 +237,4 @@ def _archived_periods(ledger: LogLedger, is_reached: Mask, kind: str) -> Iterato
         for key in labelled[period]:
             for place in np.flatnonzero(frame == key_as_number(key)).tolist():
                 builder.set(place, ledger.resolve(annotations[key]))
-        yield ArchivedPeriod(period, strata, np.array(draw.expected), builder.build())
+        yield ArchivedPeriod(period, strata, np.array(draw.expected), draw.judges_rate, builder.build())

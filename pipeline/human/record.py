@@ -95,6 +95,7 @@ class Draw(_Entry):
     expected: list[float]  # the judges' mean in each stratum
     frame: PackedFrame
     period: str | None = None  # of a monitored corpus. The draw then knows rows by their keys in the log.
+    judges_rate: float | None = None  # in that period. None under a rubric whose own votes did not make the strata.
     cases: list[str] | None = None  # those picked for a gate. The frame is then of changed cases, and of no corpus.
 
 

@@ -95,6 +95,29 @@ def test_an_alarm_stays_cleared_when_the_period_that_cleared_it_leaves_the_log(p
     assert (alarms(corpus), alarms(corpus, "cleared_alarms")[0]) == ([], ("rate", "2026-W11"))
 
 
+def test_an_archived_period_keeps_its_judges_rate_where_the_judge_left_rows_out(project):
+    def with_gaps(number):
+        return [row | {"j": ""} if place % 5 == 0 else row for place, row in enumerate(week(number, rows=1000))]
+
+    was = week_by_week(project, {10: with_gaps(10)})["periods"][0]["judges_rate"]
+    (project.folder / "logs/10.jsonl").unlink()
+    corpus = monitored(project, {11: with_gaps(11)}).main()
+    assert (corpus["periods"][0]["judges_rate"], corpus["monitor"]["jumped_from"]) == (was, None)
+
+
+def test_an_archived_period_shows_no_other_rubrics_votes(project):
+    rows = [row | {"safety": row["j"], "harm": "safe"} for row in week(10, seen=0.3)]
+    harm = {"name": "harm", "task": "t", "classes": {"safe": "", "unsafe": ""}, "strict": "unsafe"}
+    corpus = {"path": "logs/*.jsonl", "monitor": {"every": "week"}}
+    project.write("logs/10.jsonl", rows)
+    project.set_up(judges=[{"name": "j", "column": "{rubric}"}], corpus=corpus, rubric=["safety", harm])
+    fill(project, "10.csv", "--n", 40)
+    project.write("logs/10.jsonl", [row | {"safety": "safe", "harm": "safe"} for row in week(11)])
+    results = project.run().results
+    rates = [results.rubrics[name].corpora["main"].periods[0].judges_rate for name in ("safety", "harm")]
+    assert rates == [pytest.approx(sum(row["j"] == "unsafe" for row in rows) / 300), None]
+
+
 def test_a_sample_keeps_its_drawn_rows_and_weighs_each_period_by_its_traffic(project):
     sampled = {"monitor": {"sample": 100}}
     week_by_week(project, {10: week(10, seen=0.5), 11: week(11, rows=900, seen=0)}, **sampled)
