@@ -158,37 +158,45 @@ def _new_rows(ledgers: Sequence[LogLedger]) -> Mask:
 def _labels_by_period(ledgers: Sequence[LogLedger], labeller: Labeller, n: int) -> dict[int, int]:
     """Share a draw among the periods that are due, by their numbers of new rows. If none is, the last gets more."""
     periods = ledgers[0].log.periods
+
+    def in_each_period(counted: Mask) -> Ints:
+        return np.bincount(periods.codes[counted], minlength=len(periods.values))
+
     is_done = np.logical_and.reduce([ledger.is_drawn | ledger.came_labelled_for(labeller) for ledger in ledgers])
-    rows, new, room = (
-        np.bincount(periods.codes[counted], minlength=len(periods.values))
-        for counted in (slice(None), _new_rows(ledgers), ~is_done)
-    )
+    room = in_each_period(~is_done)
     if not room.any():
         raise InputError(f"Every row of '{ledgers[0].corpus}' is drawn or has a human label. Wait for more rows.")
-    due = list(_due_periods(rows, np.minimum(new, room), n))
+    rows = np.bincount(periods.codes, minlength=len(periods.values))
+    new = in_each_period(_new_rows(ledgers))
+    is_reached = np.logical_and.reduce([ledger.reached_by(ledger.draws) > 0 for ledger in ledgers])
+    is_served = (in_each_period(is_reached) > 0) | (new == 0)  # by a draw, or by labels on every row
+    due = list(_due_periods(rows, np.minimum(new, room), is_served, n))
     if not due:
         return {int(np.flatnonzero(room)[-1]): n}
-    first = np.where(new == rows, np.minimum(room, MIN_GROUP_LABELS), 0)[due]  # or a period just begun stays unchecked
-    first *= first.sum() <= n
-    labels = first + allocate(n - int(first.sum()), new[due] / new[due].sum(), first, room[due] - first)
+
+    # Without a minimum, a period that has just begun would get too few labels to be checked.
+    minimums = np.where(is_served, 0, np.minimum(room, MIN_GROUP_LABELS))[due]
+    if minimums.sum() > n:
+        minimums[:] = 0
+    labels = minimums + allocate(n - int(minimums.sum()), new[due] / new[due].sum(), minimums, room[due] - minimums)
     return {code: count for code, count in sorted(zip(due, labels.tolist(), strict=True)) if count}
 
 
-def _due_periods(rows: Ints, new: Ints, n: int) -> Iterator[int]:
+def _due_periods(rows: Ints, new: Ints, is_served: Mask, n: int) -> Iterator[int]:
     """Yield the latest periods that need a draw, back to one that has had some, and the recent ones with late rows."""
     usual_rows = float(np.median(rows[rows > 0]))
+    # Half a period short, so that periods a little smaller than usual do not bring in one more.
     rows_to_reach = (max(n // LEAST_LABELS, 1) - 0.5) * usual_rows
-    reached = 0
+    reached, reaches_back = 0, True
     for code in reversed(np.flatnonzero(rows).tolist()):
-        has_had_a_draw = new[code] < rows[code]
         is_recent = code >= len(rows) - RECENT
-        if (new[code] and has_had_a_draw and is_recent) or (
-            new[code] > MOST_NEW_ROWS * rows[code] and reached < rows_to_reach
-        ):
+        has_late_rows = is_served[code] and new[code] > 0
+        lacks_a_draw = new[code] > MOST_NEW_ROWS * rows[code]
+        if (has_late_rows and is_recent) or (lacks_a_draw and reaches_back):
             yield code
             reached += new[code]
-        if has_had_a_draw and reached:
-            rows_to_reach = 0
+        if reached >= rows_to_reach or (is_served[code] and reached):
+            reaches_back = False
 
 
 # The labels that count

@@ -35,6 +35,11 @@ def test_a_first_draw_reaches_back_as_far_as_it_can_serve(project, n, weeks):
     assert weeks_of(hand_out(project, "first.csv", "--n", n)) == weeks
 
 
+def test_a_stray_label_is_not_taken_for_a_draw(project):
+    monitored(project, {number: week(number, labelled=1) for number in range(10, 16)})
+    assert weeks_of(hand_out(project, "first.csv", "--n", 180)) == dict.fromkeys(range(10, 16), 30)
+
+
 def test_a_period_that_has_just_begun_gets_enough_labels_and_more_once_it_has_grown(project):
     monitored(project, {9: week(9), 10: week(10), 11: week(11, rows=20)})
     assert weeks_of(fill(project, "monday.csv", "--n", 40)) == {10: 30, 11: 10}
