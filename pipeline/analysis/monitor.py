@@ -1,7 +1,8 @@
 """A corpus over time: each period's rate, and the alarms on that rate and on the judges' drift.
 
 A period's labels are its own sample, and its rows are predicted from the labels of earlier periods. Nothing is kept
-between runs: the alarms are worked out again from the first period on.
+between runs: the alarms are worked out again from the first period on. Their evidence is the *wealth* won by betting
+against a claim, as `stats/betting.py` explains.
 """
 
 from collections import Counter
@@ -54,14 +55,19 @@ MOST_NEW_ROWS = 0.1
 REMEMBERED_LABELS = 2000  # the latest, from which rows are predicted
 
 FLAGGED_FROM = VOTE_CUTS[1]
-"""A row is flagged from this judges' mean up. It is an edge of the draw's strata."""
+"""A row is flagged from this judges' mean up, 0.4. It is an edge of the draw's strata."""
 
-DRIFT_RINGS_AT = 3  # times as much, since drift is bet on each way, on the passed rows and on the flagged ones
-DRIFT_ALLOWED = 0.02  # when an alarm is to clear
+ROUNDING = 1e-6  # votes are 32-bit floats, so a mean of exactly 0.4 may fall just short
+PASSED, FLAGGED = 0, 1
+NO_ROWS: Ints = np.zeros(0, int)
+
+DRIFT_WEALTH_FACTOR = 3  # drift takes more wealth, since several bets on it run at once
+DRIFT_ALLOWED = 0.02  # how far a rate may lie outside its range, for the alarm still to clear
 DRIFT_ALPHA = 0.2  # of the interval within which the judges' earlier errors are taken as known
 SUSPICIOUS = 5.0  # the wealth from which periods are held back from the record of how the judges used to err
-LEAST_INFORMEDNESS = 0.25
-SHIFT_ALLOWED = (0.5, 1.0)  # times the estimated shift in the log odds, which rests on few labels
+LEAST_INFORMEDNESS = 0.25  # it is a divisor, and poor judges must not blow a small change up
+SHIFT_ALLOWED = (0.5, 1.0)  # half to all of the estimated shift in the log odds, which rests on few labels
+ARCHIVED_PREDICTIONS = (0.05, 0.95)  # their range, since unanimous judges are not always right
 
 LEAST_JUMP = 0.01
 JUMP_STANDARD_ERRORS = 3.5
@@ -78,10 +84,14 @@ class Period(NamedTuple):
     method: str = "panel"  # as a figure's, or `sample` for labels of unknown design that are taken for a random sample
 
     @property
+    def is_archived(self) -> bool:
+        return self.size > len(self.rows)
+
+    @property
     def labelled(self) -> Ints:
         """The rows, in the corpus's ratings, that later periods can learn from."""
         if self.column is None or len(self.rows) == 0:
-            return self.rows[:0]
+            return NO_ROWS
         return self.rows[~np.isnan(self.column.observed)]
 
 
@@ -104,7 +114,7 @@ class Watch:
     rings_at: float
     wealth: dict[tuple[str, str], Wealth] = field(default_factory=dict)  # by the claim's name and the side
     standing: Alarm | None = None
-    since: list[Mapping[str, Claim]] = field(default_factory=list)  # of the latest periods after the standing alarm
+    claims_since_alarm: list[Mapping[str, Claim]] = field(default_factory=list)  # of the latest periods only
     cleared: list[Alarm] = field(default_factory=list)
 
     @property
@@ -114,7 +124,7 @@ class Watch:
     def add(self, period: str, claims: Mapping[str, Claim]) -> None:
         """Bet against a period's claims, unless an alarm stands already."""
         if self.standing:
-            self.since = [*self.since, claims][-RECENT:]
+            self.claims_since_alarm = [*self.claims_since_alarm, claims][-RECENT:]
             return
         for name, (column, low, high) in claims.items():
             for side, limit, log_factors in (("over", high, log_factors_over), ("under", low, log_factors_under)):
@@ -127,11 +137,11 @@ class Watch:
     def clear(self, period: str) -> None:
         if self.standing:
             self.cleared.append(self.standing.model_copy(update={"cleared": period}))
-        self.wealth, self.standing, self.since = {}, None, []
+        self.wealth, self.standing, self.claims_since_alarm = {}, None, []
 
 
 class Errors(NamedTuple):
-    """How the judges erred in some periods. Each array is of the rows that they passed, and of those they flagged."""
+    """How the judges erred in some periods. Each array has an entry for PASSED rows and one for FLAGGED ones."""
 
     rows: Floats  # as shares of a period, summed over the periods
     labels: Floats
@@ -140,11 +150,13 @@ class Errors(NamedTuple):
     @classmethod
     def of(cls, column: Column, flagged: Mask) -> "Errors":
         labelled = ~np.isnan(column.observed)
-        halves, weights = flagged[labelled], (column.sizes * column.weights)[labelled]
-        labels = np.bincount(halves, minlength=2).astype(float)
-        positives, totals = (np.bincount(halves, part, 2) for part in (weights * column.observed[labelled], weights))
-        rows = np.bincount(flagged, column.sizes, 2) / column.sizes.sum()
-        return cls(rows, labels, labels * positives / np.where(labels > 0, totals, 1))
+        verdicts = np.where(flagged, FLAGGED, PASSED)
+        rows = np.bincount(verdicts, column.sizes, minlength=2) / column.sizes.sum()
+        weights = (column.sizes * column.weights)[labelled]
+        labels = np.bincount(verdicts[labelled], minlength=2).astype(float)
+        weight_of_all = np.bincount(verdicts[labelled], weights, minlength=2)
+        weight_of_positives = np.bincount(verdicts[labelled], weights * column.observed[labelled], minlength=2)
+        return cls(rows, labels, positives=labels * weight_of_positives / np.where(labels > 0, weight_of_all, 1))
 
 
 class Monitored(NamedTuple):
@@ -179,10 +191,10 @@ def monitor_corpus(ratings: Ratings, settings: Monitor, alpha: float, *, complet
             rows=period.size,
             labels=period.labels,
             estimate=_estimate([period], alpha, complete),
-            recent=_estimate(periods[: place + 1][-RECENT:] if period.column else [period], alpha, complete),
+            recent=_estimate(_recent(periods, up_to=place) if period.column else [period], alpha, complete),
             judges_rate=period.judges_rate,
             unchecked=_why_unchecked(period) if complete else "unfinished",
-            is_archived=period.size > len(period.rows),
+            is_archived=period.is_archived,
         )
         for place, period in enumerate(periods)
     ]
@@ -202,6 +214,10 @@ def monitor_corpus(ratings: Ratings, settings: Monitor, alpha: float, *, complet
         rows_behind=list(islice(rows_behind, MAX_ROWS_BEHIND)),
     )
     return Monitored(results, monitor)
+
+
+def _recent(periods: Sequence[Period], up_to: int) -> Sequence[Period]:
+    return periods[max(up_to + 1 - RECENT, 0) : up_to + 1]
 
 
 def with_monitors(gate: GateResult, monitors: Iterable[tuple[tuple[str, str], MonitorResult]]) -> GateResult:
@@ -233,7 +249,7 @@ def _rows_by_period(table: LabelTable) -> dict[str, Ints]:
     codes, names = table.periods.codes, table.periods.values
     ends = np.cumsum(np.bincount(codes, minlength=len(names)))
     in_log = dict(zip(names, np.split(np.argsort(codes, kind="stable"), ends[:-1]), strict=True))
-    archived = {period.name: ends[:0] for period in table.human_labels.archived}
+    archived = {period.name: NO_ROWS for period in table.human_labels.archived}
     return dict(sorted((in_log | archived).items()))
 
 
@@ -243,12 +259,12 @@ class _History:
     def __init__(self, ratings: Ratings, settings: Monitor, alpha: float, complete: bool) -> None:
         self._ratings, self._settings, self._alpha, self._complete = ratings, settings, alpha, complete
         self._archived = {period.name: period for period in ratings.table.human_labels.archived}
-        self._errors: list[Errors] = []  # of each period in which the judges had not drifted
+        self._trusted: list[Errors] = []  # of each period in which the judges had not drifted
         self._suspect: list[Errors] = []  # of the periods since
-        self._labelled: Ints = np.zeros(0, int)  # the rows to learn from
+        self._labelled: Ints = NO_ROWS  # the rows to learn from
         self.periods: list[Period] = []
         self.rate = Watch("rate", RINGS_AT[settings.every])
-        self.drift = Watch("judge_drift", DRIFT_RINGS_AT * RINGS_AT[settings.every])
+        self.drift = Watch("judge_drift", DRIFT_WEALTH_FACTOR * RINGS_AT[settings.every])
 
     def add(self, name: str, rows: Ints) -> None:
         for cleared in sorted(self._settings.cleared):
@@ -269,7 +285,7 @@ class _History:
 
     def _clear(self, name: str) -> None:
         if self.drift.standing:  # the judges now err in another way, and the user has accepted that
-            self._errors, self._suspect = self._suspect[-RECENT:], []
+            self._trusted, self._suspect = self._suspect[-RECENT:], []
         self.rate.clear(name)
         self.drift.clear(name)
 
@@ -282,7 +298,7 @@ class _History:
             return period
         values = RaterValues.of(own, own.metrics[STRICT])
         column = panel_column(own, values)._replace(predicted=self._predict(rows))
-        return period._replace(column=column, flagged=values.judges_mean + 1e-6 >= FLAGGED_FROM)
+        return period._replace(column=column, flagged=values.judges_mean + ROUNDING >= FLAGGED_FROM)
 
     def _predict(self, rows: Ints) -> Floats:
         """Predict a period's rows from the latest labels before it."""
@@ -295,42 +311,53 @@ class _History:
         """The alarm clears once the latest periods after it are shown to keep to the limit."""
         watch, claim = self.rate, Claim(column, self._settings.min_rate, self._settings.max_rate)
         watch.add(period.name, {"all": claim})
-        if watch.since and _why_unchecked(period) is None:
-            bounds = mean_bounds(mean_of(_joined(claims["all"].column for claims in watch.since)), self._alpha)
+        if watch.claims_since_alarm and _why_unchecked(period) is None:
+            since_alarm = Column.concatenate(claims["all"].column for claims in watch.claims_since_alarm)
+            bounds = mean_bounds(mean_of(since_alarm), self._alpha)
             if claim.holds(bounds.low) and claim.holds(bounds.high):
                 watch.clear(period.name)
 
     def _watch_drift(self, period: Period, column: Column) -> None:
         """The alarm clears once four periods after it show the judges erring as they used to."""
         watch, errors = self.drift, Errors.of(column, period.flagged)
-        if self._errors:
-            earlier = Errors(*np.sum(self._errors, axis=0))
+        if self._trusted:
+            earlier = Errors(*np.sum(self._trusted, axis=0))
             watch.add(period.name, _claims_of_no_drift(earlier, errors, column, period.flagged))
         self._suspect.append(errors)
-        if len(watch.since) == RECENT and _hold_together(watch.since):
+        if len(watch.claims_since_alarm) == RECENT and _hold_together(watch.claims_since_alarm):
             watch.clear(period.name)
             self._suspect = []
-        elif watch.most_wealth < SUSPICIOUS:
-            self._errors, self._suspect = self._errors + self._suspect, []
+        elif watch.most_wealth < SUSPICIOUS:  # no sign of drift is left, so the periods held back were sound
+            self._trusted, self._suspect = self._trusted + self._suspect, []
 
 
 def _claims_of_no_drift(earlier: Errors, now: Errors, column: Column, flagged: Mask) -> dict[str, Claim]:
     """Return the rates to expect among the passed rows and the flagged ones, if the judges err as they did earlier.
 
     Judges who flag more rows with the same recall and specificity have not drifted. The rate has then risen, and that
-    multiplies the odds in both halves alike.
+    multiplies the odds in both alike.
     """
-    shares, rates = earlier.rows / earlier.rows.sum(), (earlier.positives + 0.5) / (earlier.labels + 1)
-    rate = shares @ rates
-    informedness = shares[1] * (rates[1] / rate - (1 - rates[1]) / (1 - rate))  # recall + specificity - 1
-    rate_now = np.clip(rate + (now.rows[1] - shares[1]) / max(informedness, LEAST_INFORMEDNESS), 0.001, 0.999)
-    down, up = sorted((logit(rate_now) - logit(rate)) * np.array(SHIFT_ALLOWED))
+    down, up = sorted(_shift_in_log_odds(earlier, now) * share for share in SHIFT_ALLOWED)
     claims = {}
-    for half, name in enumerate(("passed", "flagged")):
-        if earlier.labels[half] and now.labels[half]:
-            low, high = logit(jeffreys(earlier.positives[half], earlier.labels[half], DRIFT_ALPHA))
-            claims[name] = Claim(column.take(np.flatnonzero(flagged == half)), expit(low + down), expit(high + up))
+    for name, verdict, rows in (("passed", PASSED, ~flagged), ("flagged", FLAGGED, flagged)):
+        if earlier.labels[verdict] and now.labels[verdict]:
+            low, high = logit(jeffreys(earlier.positives[verdict], earlier.labels[verdict], DRIFT_ALPHA))
+            claims[name] = Claim(column.take(np.flatnonzero(rows)), expit(low + down), expit(high + up))
     return claims
+
+
+def _shift_in_log_odds(earlier: Errors, now: Errors) -> float:
+    """Return how far the true rate has moved, going by the share of rows that the judges flag.
+
+    That share changes by the change in the rate times their informedness, which is recall + specificity - 1.
+    """
+    shares = earlier.rows / earlier.rows.sum()
+    rates = (earlier.positives + 0.5) / (earlier.labels + 1)  # with Jeffreys's prior
+    rate = shares @ rates
+    recall = shares[FLAGGED] * rates[FLAGGED] / rate
+    false_alarm_rate = shares[FLAGGED] * (1 - rates[FLAGGED]) / (1 - rate)
+    change = (now.rows[FLAGGED] - shares[FLAGGED]) / max(recall - false_alarm_rate, LEAST_INFORMEDNESS)
+    return float(logit(np.clip(rate + change, 0.001, 0.999)) - logit(rate))
 
 
 def _hold_together(periods: Sequence[Mapping[str, Claim]]) -> bool:
@@ -351,10 +378,11 @@ def _archived_period(archived: ArchivedPeriod, ratings: Ratings) -> Period:
     rows, labels = np.bincount(strata), np.bincount(strata, sampled)
     weights = np.divide(rows, labels, out=np.full(len(rows), np.inf), where=labels > 0)[strata]
     judges_mean = archived.judges_mean[strata]
-    clusters = np.arange(size) + (int("".join(filter(str.isdigit, archived.name))) << 32)  # unlike any other period's
-    column = Column(observed, np.clip(judges_mean, 0.05, 0.95), sampled, weights, clusters, np.ones(size))
+    period_number = int("".join(filter(str.isdigit, archived.name)))
+    clusters = period_number * 2**32 + np.arange(size)  # one for each row, and unlike any other period's
+    column = Column(observed, np.clip(judges_mean, *ARCHIVED_PREDICTIONS), sampled, weights, clusters, np.ones(size))
     flagged = judges_mean >= FLAGGED_FROM
-    return Period(archived.name, np.zeros(0, int), size, int(sampled.sum()), archived.judges_rate, column, flagged)
+    return Period(archived.name, NO_ROWS, size, int(sampled.sum()), archived.judges_rate, column, flagged)
 
 
 def judges_rate(ratings: Ratings) -> float | None:
@@ -374,13 +402,12 @@ def _why_unchecked(period: Period) -> str | None:
         return "unknown_design"
     if period.column is None or period.labels < min(MIN_GROUP_LABELS, period.size):
         return "few_labels"
-    new_rows = np.average(np.isinf(period.column.weights), weights=period.column.sizes)
-    return "new_rows" if new_rows > MOST_NEW_ROWS else None
+    came_after_the_draw = np.isinf(period.column.weights)  # they had no chance of being drawn
+    return "new_rows" if np.average(came_after_the_draw, weights=period.column.sizes) > MOST_NEW_ROWS else None
 
 
-def _joined(columns: Iterable[Column | None]) -> Column:
-    fields = zip(*filter(None, columns), strict=True)
-    return Column._make(None if arrays[0] is None else np.concatenate(arrays) for arrays in fields)
+def _column_of(periods: Sequence[Period]) -> Column:
+    return Column.concatenate(period.column for period in periods if period.column)
 
 
 def _estimate(periods: Sequence[Period], alpha: float, complete: bool) -> Estimate:
@@ -391,7 +418,7 @@ def _estimate(periods: Sequence[Period], alpha: float, complete: bool) -> Estima
     if not methods:
         return Estimate(withheld="few_labels" if periods[-1].labels else "no_labels")
     method = "sample" if "sample" in methods else "panel" if "panel" in methods else methods.pop()
-    return _estimate_of(_joined(period.column for period in periods), method, alpha)
+    return _estimate_of(_column_of(periods), method, alpha)
 
 
 def _estimate_of(column: Column, method: str, alpha: float) -> Estimate:
@@ -420,16 +447,18 @@ def _jumped_from(periods: Sequence[Period]) -> float | None:
         return None
     rates, rows = np.array([period.judges_rate for period in before]), np.array([period.size for period in before])
     was = float(np.average(rates, weights=rows))
-    both = np.average([was, last.judges_rate], weights=[rows.sum(), last.size])
-    standard_error = np.sqrt(both * (1 - both) * (1 / rows.sum() + 1 / last.size))
+    pooled = np.average([was, last.judges_rate], weights=[rows.sum(), last.size])
+    standard_error = np.sqrt(pooled * (1 - pooled) * (1 / rows.sum() + 1 / last.size))
     return was if abs(last.judges_rate - was) > max(LEAST_JUMP, JUMP_STANDARD_ERRORS * standard_error) else None
 
 
 def _is_high_bad(ratings: Ratings, settings: Monitor, alarm: Alarm | None) -> bool:
     if alarm:
         return alarm.side == "over"
-    if (settings.max_rate is None) != (settings.min_rate is None):
-        return settings.min_rate is None
+    if settings.max_rate is not None and settings.min_rate is None:
+        return True
+    if settings.min_rate is not None and settings.max_rate is None:
+        return False
     return not ratings.metrics[STRICT].higher_is_better
 
 
@@ -437,7 +466,7 @@ def _groups(ratings: Ratings, recent: Sequence[Period], is_high_bad: bool, alpha
     """Return each group's figures in those recent periods that have labels, or else in the last. The worst is first."""
     labelled = [period for period in recent if len(period.labelled)]
     rows = np.concatenate([period.rows for period in labelled or recent[-1:]])
-    column = _joined(period.column for period in labelled) if labelled else None
+    column = _column_of(labelled) if labelled else None
     method = "sample" if any(period.method == "sample" for period in labelled) else "panel"
     groups = []
     for name, factor in ratings.table.groups.items():
@@ -466,7 +495,8 @@ def _rows_behind(
     """
     names = [period.name for period in periods]
     # The period before an alarm has most likely added to its evidence.
-    first = min((max(names.index(alarm.period) - 1, 0) for alarm in alarms), default=-1)
+    first = min((max(names.index(alarm.period) - 1, 0) for alarm in alarms), default=len(periods) - 1)
+    only_false_flags = all((alarm.side == "over") != is_high_bad for alarm in alarms)
     for period in reversed(periods[first:]):
         own = ratings.take(period.rows)
         values = RaterValues.of(own, own.metrics[STRICT])
@@ -475,7 +505,7 @@ def _rows_behind(
             human, judges = 1 - human, 1 - judges
         if not alarms:
             found, order = judges >= 0.5, -judges
-        elif all((alarm.side == "over") != is_high_bad for alarm in alarms):
+        elif only_false_flags:
             found, order = (human == 0) & (judges >= 0.5), -judges
         else:
             found, order = human == 1, judges  # those that the judges missed come first

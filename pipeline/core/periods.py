@@ -33,9 +33,14 @@ class Monitor(Settings):
             raise ValueError("`min_rate` must be below `max_rate`.")
         example = PERIOD_NAMES[self.every]
         for period in self.cleared:
-            if re.sub("[0-9]", "0", period) != re.sub("[0-9]", "0", example):
+            if not are_of_one_kind(period, example):
                 raise ValueError(f"cleared: '{period}' is no {self.every}. Write it as the report does: {example}.")
         return self
+
+
+def are_of_one_kind(period: str, other: str) -> bool:
+    """Tell whether two names are both of days, of weeks or of months."""
+    return re.sub("[0-9]", "0", period) == re.sub("[0-9]", "0", other)
 
 
 def _period_starts(days: Ints, every: str) -> Ints:

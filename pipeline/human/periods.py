@@ -13,8 +13,9 @@ import numpy as np
 
 from pipeline.analysis.monitor import MOST_NEW_ROWS, RECENT, judges_rate
 from pipeline.analysis.ratings import MIN_GROUP_LABELS, Ratings
-from pipeline.core.arrays import Ints, Mask
+from pipeline.core.arrays import Ints, Mask, crossed
 from pipeline.core.labels import ArchivedPeriod, HumanLabels, LabelsBuilder, LabelTable, Reason, Strata
+from pipeline.core.periods import are_of_one_kind
 from pipeline.corpus.log import Log
 from pipeline.errors import InputError
 from pipeline.human.draw import draw_rows
@@ -41,9 +42,9 @@ class LogLedger(Ledger):
     @cached_property
     def draws(self) -> list[Draw]:
         by_name = {draw.name: draw for draw in self._entries(Draw) if draw.period}
-        found = {draw.corpus for draw in by_name.values() if (self._find_drawn(draw) >= 0).any()}
-        of_periods = [draw for draw in by_name.values() if draw.corpus in (self.corpus, *found)]  # it may be renamed
-        return [*self._earlier.draws, *of_periods]
+        former_names = {draw.corpus for draw in by_name.values() if (self._find_drawn(draw) >= 0).any()}
+        of_periods = [draw for draw in by_name.values() if draw.corpus in (self.corpus, *former_names)]
+        return [*self._before_monitoring.draws, *of_periods]
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -51,7 +52,11 @@ class LogLedger(Ledger):
         positions: dict[str, int] = {}
         for draw in self.draws:
             keys = [row.row for row in draw.drawn]
-            found = self._find_drawn(draw) if draw.period else [self._earlier.positions.get(key, -1) for key in keys]
+            found = (
+                self._find_drawn(draw)
+                if draw.period
+                else [self._before_monitoring.positions.get(key, -1) for key in keys]
+            )
             positions |= {key: int(at) for key, at in zip(keys, found, strict=True) if at >= 0}
         return positions
 
@@ -61,7 +66,7 @@ class LogLedger(Ledger):
             keys, strata = self.numbered_frame(draw)
             positions = self._find(keys)
         else:
-            strata = self._earlier.strata_in(draw)
+            strata = self._before_monitoring.strata_in(draw)
             positions = np.where(strata >= 0, np.arange(len(strata)), -1)
         return positions[positions >= 0], strata[positions >= 0]
 
@@ -73,12 +78,12 @@ class LogLedger(Ledger):
 
     def reached_by(self, draws: Sequence[Draw]) -> Ints:
         """Return a code for each row's strata in all these draws together, which is 0 where none could pick it."""
-        codes, count = np.zeros(len(self.ids), int), 1
+        codes, next_code = np.zeros(len(self.ids), int), 1
         for draw in draws:
             rows, strata = self.frame_rows(draw)
-            combinations, within = np.unique(codes[rows] * (strata.max(initial=0) + 1) + strata, return_inverse=True)
-            codes[rows] = count + within
-            count += len(combinations)
+            within = crossed([codes[rows], strata], len(rows))
+            codes[rows] = next_code + within
+            next_code += int(within.max(initial=-1)) + 1
         return codes
 
     def in_period(self, code: int) -> "_PeriodLedger":
@@ -95,7 +100,7 @@ class LogLedger(Ledger):
         return {one.name: getattr(self, one.name) for one in fields(Ledger)}
 
     @cached_property
-    def _earlier(self) -> Ledger:
+    def _before_monitoring(self) -> Ledger:
         return Ledger(**self._as_a_ledger)
 
     @cached_property
@@ -134,7 +139,7 @@ def draw_periods(ledgers: Sequence[LogLedger], table: LabelTable, labeller: Labe
         votes = cache(partial(Ratings.of, own, ledgers[0].rubric))
         own_seed = seed + int(log.keys[log.periods.codes == code].min())
         for draw in draw_rows([ledger.in_period(code) for ledger in ledgers], own, votes, labeller, labels, own_seed):
-            # A frame that rests on no other can be read as numbers.
+            # Stored whole, and not as a difference from another, a frame can be read as numbers.
             frame = pack_frame(record.frame_of(draw), {})
             rate = judges_rate(votes()) if draw.rubric == ledgers[0].rubric.name else None
             of_period = {"period": log.periods.values[code], "n": n, "frame": frame, "judges_rate": rate}
@@ -209,15 +214,18 @@ def over_time(ledger: LogLedger, labels: HumanLabels, started: Sequence[Draw], i
     if labels.design == "unknown" and in_columns.any():
         return labels
     # Labels that were not drawn at random count only for their own rows.
-    picked = in_columns & ~ledger.is_drawn & (ledger.in_columns.design == "unknown")
-    combined = np.where(picked, 0, np.where(reached > 0, len(log.periods.values) + reached, 1 + log.periods.codes))
+    stands_alone = in_columns & ~ledger.is_drawn & (ledger.in_columns.design == "unknown")
+    # Those have code 0. Then come each period's rows that no draw reached, and then the draws' strata.
+    combined = np.where(reached > 0, len(log.periods.values) + reached, 1 + log.periods.codes)
+    combined[stands_alone] = 0
     sizes = log.sizes
     if declared:
         combined = combined * len(declared.sizes) + declared.codes
         rows_present = np.maximum(np.bincount(declared.codes, minlength=len(declared.sizes)), 1)
         sizes = (declared.sizes / rows_present)[declared.codes] * (1 if sizes is None else sizes)
-    codes = (np.cumsum(np.bincount(combined) > 0) - 1).astype(np.int32)[combined]
-    unreached = np.flatnonzero(np.bincount(codes[(reached == 0) & ~picked]))
+    is_used = np.bincount(combined) > 0
+    codes = (np.cumsum(is_used) - 1).astype(np.int32)[combined]  # numbered with no gaps, and with no sort
+    unreached = np.flatnonzero(np.bincount(codes[(reached == 0) & ~stands_alone]))
     return replace(labels, strata=Strata(codes, np.maximum(np.bincount(codes, sizes), 1.0), tuple(unreached.tolist())))
 
 
@@ -229,12 +237,13 @@ def _archived_periods(ledger: LogLedger, is_reached: Mask, kind: str) -> Iterato
             annotations[annotation.on.row].append(annotation)
     periods = ledger.log.periods
     rows, new = np.bincount(periods.codes), np.bincount(periods.codes, ~is_reached)
+    # A period whose rows were replaced is still in the log. Its new rows count, and not the old draw.
     rewritten = {periods.values[code] for code in np.flatnonzero(new > MOST_NEW_ROWS * rows)}
     last_draws = {}
     labelled: dict[str, list[str]] = defaultdict(list)
     for draw in ledger.draws:
         keys = [row.row for row in draw.drawn if row.row in annotations]
-        if keys and draw.period and len(draw.period) == len(periods.values[0]):  # else `every` has changed since
+        if keys and draw.period and are_of_one_kind(draw.period, periods.values[0]):  # `every` may have changed since
             last_draws[draw.period] = draw
             labelled[draw.period] += keys
     for period, draw in sorted(last_draws.items()):

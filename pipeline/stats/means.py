@@ -12,6 +12,7 @@ augmented inverse-probability estimator of Robins, Rotnitzky and Zhao (1994), wi
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,11 @@ class Column(NamedTuple):
             typical = np.average(observed[found], weights=sizes[found]) if found.any() else 0.5
             predicted = np.where(found, observed, typical)
         return cls(observed, predicted, np.ones(len(observed), bool), ones(len(observed)), clusters, sizes)
+
+    @classmethod
+    def concatenate(cls, columns: Iterable[Column]) -> Column:
+        parts_of_each_field = zip(*columns, strict=True)
+        return cls._make(None if parts[0] is None else np.concatenate(parts) for parts in parts_of_each_field)
 
     def take(self, rows: Ints | slice) -> Column:
         return Column._make(None if array is None else array[rows] for array in self)
