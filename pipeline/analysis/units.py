@@ -18,7 +18,9 @@ from pipeline.results import UnitSummary
 from pipeline.stats.means import Column
 
 MAX_UNSETTLED_SHARE = 0.1
-"""Where no more of the partly labelled units than this are unsettled, people stopped at the row that settled each."""
+"""People who stop at the row that settles a unit leave hardly any partly read unit unsettled: at most this share."""
+
+MAX_LISTED_UNITS = 20
 
 
 def rater_column(ratings: Ratings, metric: Metric, labels: Labels) -> Column:
@@ -67,21 +69,21 @@ def unit_ratings(ratings: Ratings, metric: Metric) -> Ratings:
     """
     rows = first_rows(ratings, metric)
     kept = ratings.units.of_row[rows]
-    units = ratings.take(rows)
+    firsts = ratings.take(rows)
     human_labels = replace(
-        units.table.human_labels, labels=_unit_labels(ratings, metric, ratings.table.human_labels.labels).take(kept)
+        firsts.table.human_labels, labels=_unit_labels(ratings, metric, ratings.table.human_labels.labels).take(kept)
     )
     judges = {name: _unit_labels(ratings, metric, labels).take(kept) for name, labels in ratings.table.judges.items()}
-    units = replace(units, table=replace(units.table, human_labels=human_labels, judges=judges, units=None))
+    reduced = replace(firsts, table=replace(firsts.table, human_labels=human_labels, judges=judges, units=None))
 
     strata = human_labels.strata
     if strata is None:
-        return units
-    rows_in_stratum, units_in_stratum = (
-        np.bincount(codes, minlength=len(strata.sizes)) for codes in (_strata_codes(ratings), strata.codes)
-    )
+        return reduced
+    rows_in_stratum = np.bincount(_strata_codes(ratings), minlength=len(strata.sizes))
+    units_in_stratum = np.bincount(strata.codes, minlength=len(strata.sizes))
+    # A stratum that is here in full is now counted in units. A size that the user declared stays.
     sizes = np.where(strata.sizes == rows_in_stratum, units_in_stratum, strata.sizes)
-    return units.weighted(replace(strata, sizes=sizes.astype(float)))
+    return reduced.weighted(replace(strata, sizes=sizes.astype(float)))
 
 
 def on_units(metric: Metric) -> Metric:
@@ -95,16 +97,20 @@ def as_labels_of_units(table: LabelTable, rubric: Rubric) -> LabelTable:
     """Read each human label as one of its row's whole unit.
 
     Under `any`, a label that is not strict is true of every row. A strict one is true of some, and of no known one.
+    Under `all` it is the other way round.
     """
     assert table.units is not None
     units, labels = UnitIndex.of(table.units.of_row.codes), table.human_labels.labels
-    a_labelled_row = units.first_rows.copy()
-    a_labelled_row[units.of_row[labels.labelled]] = np.flatnonzero(labels.labelled)
-    settles = labels.labelled & (labels.among(rubric.positive) == (table.units.reduction.reduce == "any"))
-    a_labelled_row[units.of_row[settles]] = np.flatnonzero(settles)
-    rows = a_labelled_row[units.of_row]
-    unnamed = Labels.of_codes(labels.names, np.full(len(rows), Reason.UNIT_LABELLED.code))
-    labels = labels.take(rows).where(~settles[rows] | (units.sizes[units.of_row] == 1), unnamed)
+    is_strict = labels.among(rubric.positive)
+    settles = labels.labelled & (is_strict if table.units.reduction.reduce == "any" else ~is_strict)
+    # The row that speaks for a unit is one that settles it, or else a labelled one, or else its first.
+    speaking_row = units.first_rows.copy()
+    for preferred in (labels.labelled, settles):
+        speaking_row[units.of_row[preferred]] = np.flatnonzero(preferred)
+    rows = speaking_row[units.of_row]
+    is_true_of_the_row = ~settles[rows] | (units.sizes[units.of_row] == 1)
+    of_the_unit_only = Labels.of_codes(labels.names, np.full(len(rows), Reason.UNIT_LABELLED.code))
+    labels = labels.take(rows).where(is_true_of_the_row, of_the_unit_only)
     return replace(table, human_labels=replace(table.human_labels, labels=labels))
 
 
@@ -120,7 +126,9 @@ def with_skipped_rows(ratings: Ratings) -> Ratings:
     read = units.total(ratings.sampled)
     is_partly_read = (read > 0) & (read < units.sizes)
     unsettled = np.isnan(_reduced(human_labels.labels, units, metric))[is_partly_read].sum()
-    if unsettled == is_partly_read.sum() or unsettled > max(1, MAX_UNSETTLED_SHARE * is_partly_read.sum()):
+    partly_read = is_partly_read.sum()
+    stopped_once_settled = unsettled < partly_read and unsettled <= max(1, MAX_UNSETTLED_SHARE * partly_read)
+    if not stopped_once_settled:
         return ratings
     skipped = Labels.of_codes(ratings.rubric.vocabulary, np.full(ratings.n, Reason.SKIPPED.code))
     labels = human_labels.labels.where(ratings.sampled | ~is_partly_read[units.of_row], skipped)
@@ -131,7 +139,7 @@ def unit_summary(ratings: Ratings) -> UnitSummary | None:
     """Return how many units there are, how many people have read, and which are too short for some k."""
     if ratings.table.units is None:
         return None
-    units, reduction, names = ratings.units, ratings.table.units.reduction, ratings.table.units.of_row
+    units, reduction, of_row = ratings.units, ratings.table.units.reduction, ratings.table.units.of_row
     too_short = units.first_rows[units.sizes < max(reduction.k, default=1)]
     return UnitSummary(
         reduce=reduction.reduce,
@@ -139,7 +147,7 @@ def unit_summary(ratings: Ratings) -> UnitSummary | None:
         labelled=ratings.labelled_units,
         skipped_rows=int(ratings.skipped.sum()),
         too_short=len(too_short),
-        too_short_names=[names.values[code] for code in names.codes[too_short[:20]]],
+        too_short_names=[of_row.values[code] for code in of_row.codes[too_short[:MAX_LISTED_UNITS]]],
     )
 
 
@@ -154,23 +162,29 @@ def _unit_labels(ratings: Ratings, metric: Metric, labels: Labels) -> Labels:
     strict, other = (rubric.vocabulary.index(name) for name in (rubric.positive[0], rubric.negative))
     unit_codes = np.where(values >= 0.5, strict, other)
 
-    # An unsettled unit takes a reason from its rows. The later ones in this list outrank the earlier.
+    # An unsettled unit takes a reason from its rows. Each step overrules those before it.
     reasons = np.full(len(values), Reason.BLANK.code)
     reasons[units.total(codes >= 0) > 0] = Reason.UNDECIDED.code
-    for rows in ((codes < 0) & (codes != Reason.BLANK.code), codes == Reason.FAILED.code):
+    has_a_reason, failed = (codes < 0) & (codes != Reason.BLANK.code), codes == Reason.FAILED.code
+    for rows in (has_a_reason, failed):
         reasons[units.of_row[rows]] = codes[rows]
     unit_codes = np.where(np.isnan(values), reasons, unit_codes)
     unit_codes[units.total(codes == Reason.NOT_ASKED.code) > 0] = Reason.NOT_ASKED.code
 
     reduced = Labels.of_codes(rubric.vocabulary, unit_codes).marked(units.total(labels.seen) > 0, Caveat.SEEN)
-    leans = _leans((ratings.metrics[STRICT].predictor or metric.values)(labels), units, metric)
+    votes_of = ratings.metrics[STRICT].predictor or metric.values
+    probabilities = _unit_probabilities(votes_of(labels), units, metric)
     can_give = tuple(name for name in rubric.vocabulary if name in (rubric.positive[0], rubric.negative))
     return replace(
-        reduced, can_give=can_give, scores=values[np.newaxis], probabilities=leans[np.newaxis], fitted=labels.fitted
+        reduced,
+        can_give=can_give,
+        scores=values[np.newaxis],
+        probabilities=probabilities[np.newaxis],
+        fitted=labels.fitted,
     )
 
 
-def _leans(votes: Floats, units: UnitIndex, metric: Metric) -> Floats:
+def _unit_probabilities(votes: Floats, units: UnitIndex, metric: Metric) -> Floats:
     """Return a judge's reduced vote averaged with its mean vote, since one flag in ten says less than five do."""
     given = ~np.isnan(votes)
     with np.errstate(invalid="ignore"):
@@ -182,8 +196,8 @@ def _leans(votes: Floats, units: UnitIndex, metric: Metric) -> Floats:
 def _reduced(labels: Labels, units: UnitIndex, metric: Metric) -> Floats:
     """Return each unit's value, or NaN where its rows without a label could change that."""
     values = metric.values(labels)
-    if metric.k is None:
-        values[labels.settled() == Reason.UNIT_LABELLED.code] = metric.reduce == "any"
+    if metric.k is None:  # a label on a whole unit settles it, but does not say how many rows are hits, as k needs
+        values[labels.settled() == Reason.UNIT_LABELLED.code] = 1.0 if metric.reduce == "any" else 0.0
     hits = units.total(values == 1)
     least, most = (_chance(count, units.sizes, metric) for count in (hits, hits + units.total(np.isnan(values))))
     return np.where(least == most, least, np.nan)
@@ -193,6 +207,9 @@ def _chance(hits: Floats, rows: Ints, metric: Metric) -> Floats:
     """Return the chance that any, or all, of k rows drawn without replacement are hits: pass@k, or pass^k."""
     k = np.minimum(metric.k or rows, rows)
     wanted = hits if metric.reduce == "all" else rows - hits
-    ways = gammaln(wanted + 1) - gammaln(np.maximum(wanted - k, 0) + 1) - gammaln(rows + 1) + gammaln(rows - k + 1)
-    all_are_wanted = np.where(wanted >= k, np.exp(ways).round(12), 0.0)
+    # The logarithm of C(wanted, k) / C(rows, k).
+    log_chance = (
+        gammaln(wanted + 1) - gammaln(np.maximum(wanted - k, 0) + 1) - gammaln(rows + 1) + gammaln(rows - k + 1)
+    )
+    all_are_wanted = np.where(wanted >= k, np.exp(log_chance).round(12), 0.0)  # so that a certainty is exactly 1
     return all_are_wanted if metric.reduce == "all" else 1 - all_are_wanted
