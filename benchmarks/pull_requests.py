@@ -72,7 +72,7 @@ class Suites:
         if not len(cases.keys):
             return cases
         draw = cases.draw(worlds.YES_OR_NO.metrics["strict"], n, rng)
-        asked = np.isin(np.arange(2 * ROWS), cases.rows_of(cases.picked_by([draw]))).reshape(2, ROWS)
+        asked = np.isin(np.arange(2 * ROWS), cases.unread_rows(cases.picked_by([draw]))).reshape(2, ROWS)
         assert asked.sum() <= n
         sides = [
             side._replace(labels=worlds.as_labels(self.is_bad[release.truth]).where(rows, side.labels))

@@ -207,10 +207,17 @@ class Cases:
         """Whether every changed row has a label, and none was left undecided."""
         return bool(np.concatenate([side.labels.labelled for side in self.sides])[self.of_row >= 0].all())
 
-    def rows_of(self, cases: Mask | None = None, *, read: bool = False) -> Ints:
-        """Return the unread rows, or else the read ones, of these changed cases or of all. Repeats count once."""
-        chosen = self.of_row >= 0 if cases is None else np.append(cases, False)[self.of_row]
-        rows = np.flatnonzero(chosen & (self.is_read == read))
+    def unread_rows(self, cases: Mask | None = None) -> Ints:
+        """Return the rows that wait for a label, in these changed cases or in all."""
+        chosen = self.of_row >= 0 if cases is None else self.per_row(cases, otherwise=False).astype(bool)
+        return self._without_repeats(chosen & ~self.is_read)
+
+    def read_rows(self) -> Ints:
+        """Return the rows of changed cases that people have read."""
+        return self._without_repeats((self.of_row >= 0) & self.is_read)
+
+    def _without_repeats(self, chosen: Mask) -> Ints:
+        rows = np.flatnonzero(chosen)
         _, first_of_each = np.unique(self.contents[rows], return_index=True)
         return np.asarray(rows[np.sort(first_of_each)])
 
@@ -269,7 +276,7 @@ class Cases:
 
     def counts(self, rubric: str, corpus: str, worse: int) -> CaseCounts:
         paired, ids = self._pairing.is_paired, np.concatenate([side.ratings.table.ids for side in self.sides])
-        unread = self.rows_of() if self.can_be_labelled else np.zeros(0, int)
+        unread = self.unread_rows() if self.can_be_labelled else np.zeros(0, int)
         return CaseCounts(
             rubric=rubric,
             corpus=corpus,
@@ -279,7 +286,7 @@ class Cases:
             added=int((~paired & self.is_after).sum()),
             removed=int((~paired & ~self.is_after).sum()),
             left_out=int(self._is_left_out.sum()),
-            labelled=len(self.rows_of(read=True)),
+            labelled=len(self.read_rows()),
             unlabelled=len(unread),
             unlabelled_ids=list(dict.fromkeys(map(str, ids[unread])))[:MAX_LISTED_IDS],
             worse=worse,
@@ -360,7 +367,7 @@ class Cases:
             return picked
 
         def rows_waiting(count: int) -> int:
-            return len(self.rows_of(taken | picks(count)))
+            return len(self.unread_rows(taken | picks(count)))
 
         counts = range(int(room.sum()) + 1)
         most_that_fit = bisect.bisect_right(counts, n, key=rows_waiting) - 1

@@ -16,7 +16,7 @@ from pipeline.analysis.panel import Means
 from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, needed_to_clear
 from pipeline.analysis.settings import Gate, Limit
 from pipeline.analysis.units import rater_column
-from pipeline.analysis.worsening import NO_CHANGE, change_by_judges, change_by_people, regressions, worse_cases
+from pipeline.analysis.worsening import TOLERANCE, change_by_judges, change_by_people, regressions, worse_cases
 from pipeline.core.arrays import mean_where_given
 from pipeline.core.metric import STRICT, Metric
 from pipeline.core.rubric import Rubric
@@ -63,7 +63,8 @@ def check_gate(gate: Gate, corpora: Sequence[GatedCorpus], complete: bool, alpha
         checks += _checks_of(corpus, gate, complete, alpha)
     status = min((check.status for check in checks), key=WORST_FIRST.index)
     if status == "fail":  # no more evidence would let this release out
-        checks = [check.model_copy(update=dict.fromkeys(("more_labels", "more_rows", "more_in"))) for check in checks]
+        no_advice = {"more_labels": None, "more_rows": None, "more_in": None}
+        checks = [check.model_copy(update=no_advice) for check in checks]
     blocks = status == "fail" or (status == "inconclusive" and gate.inconclusive == "fail")
     result = GateResult(status=status, passed=status == "pass", blocks=blocks, checks=checks)
     for corpus in corpora:
@@ -86,10 +87,11 @@ def _checks_of(corpus: GatedCorpus, gate: Gate, complete: bool, alpha: float) ->
     most_unlabelled = gate.for_rubric(corpus.rubric.name).max_unlabelled
     unlabelled = [] if most_unlabelled is None else [_unlabelled_check(corpus, most_unlabelled)]
 
-    # A limit says itself where it lacks evidence, so it needs no selected judge. Unfinished labelling blocks any.
+    # A limit says itself where it lacks evidence, so the verdict holds it up only while a draw is half labelled.
     verdict = _verdict_check(corpus)
-    is_listed = verdict.passed or corpus.result.verdict.provisional or not limits
-    return [*([verdict] if is_listed else []), *limits, *unlabelled]
+    if limits and not verdict.passed and not corpus.result.verdict.provisional:
+        return [*limits, *unlabelled]
+    return [verdict, *limits, *unlabelled]
 
 
 def _is_testable(corpus: GatedCorpus, limit: Limit) -> bool:
@@ -126,7 +128,11 @@ def _unlabelled_check(corpus: GatedCorpus, limit: float) -> GateCheck:
 
 
 def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
-    """Hold one limit against the corpus's metric, or against its worsening from the baseline."""
+    """Hold one limit against the corpus's metric, or against its worsening from the baseline.
+
+    The evidence, best first: labels on the changed cases; each side's own labels; and weaker evidence, which can only
+    fail the limit. Where none decides, the outcome says what would.
+    """
     arms = {"corpus": corpus.arm}
     if limit.kind == "max_worsening":
         assert corpus.baseline is not None, "the config has checked that there is one"
@@ -136,15 +142,17 @@ def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
     by_cases = _by_cases(cases, limit, by_labels, alpha) if cases else None
     evidence = by_cases or by_labels
     if evidence and (status := _status(evidence.bounds, limit)) != "inconclusive":
-        return _limit_result(corpus, limit, Outcome(status), evidence, by_cases=by_cases is not None)
+        return _limit_result(corpus, limit, Outcome(status), evidence, rests_on_cases=by_cases is not None)
 
-    labels_overrule = cases and by_cases and (cases.is_settled.all() or len(cases.rows_of(read=True)) >= FEW_LABELS)
+    labels_overrule = cases and by_cases and (cases.is_settled.all() or len(cases.read_rows()) >= FEW_LABELS)
     weaker = None if labels_overrule else _by_weaker_evidence(list(arms.values()), cases, limit, alpha)
     if weaker and _status(weaker.bounds, limit) == "fail":
         return _limit_result(corpus, limit, Outcome("fail"), weaker)
 
     if cases and by_cases:
-        return _limit_result(corpus, limit, _to_decide_by_cases(cases, by_cases, limit, alpha), by_cases, by_cases=True)
+        return _limit_result(
+            corpus, limit, _to_decide_by_cases(cases, by_cases, limit, alpha), by_cases, rests_on_cases=True
+        )
     if by_labels:
         outcome = _to_decide_by_labels(by_labels, limit, arms, alpha)
     else:
@@ -152,9 +160,10 @@ def limit_check(corpus: GatedCorpus, limit: Limit, alpha: float) -> GateCheck:
         outcome = Outcome(
             "inconclusive", "needs_labels" if weaker else "no_figure", corpus.first_labels, _side(lacking)
         )
-    waiting = len(cases.rows_of()) if cases and cases.can_be_labelled and limit.kind == "max_worsening" else 0
-    # Labels on the changed rows tell more, unless it would mean starting over on very many.
-    if cases and waiting and (not by_labels or waiting <= max(SUGGESTED_LABELS, outcome.more.labels)):
+    waiting = len(cases.unread_rows()) if cases and cases.can_be_labelled and limit.kind == "max_worsening" else 0
+    # Labels on the changed rows tell more. They are advised, unless adding to each side's own would be less work.
+    own_labels_are_less_work = by_labels and waiting > max(SUGGESTED_LABELS, outcome.more.labels)
+    if cases and waiting and not own_labels_are_less_work:
         outcome = _label_changes("too_wide" if by_labels else outcome.reason, _rows_to_start_on(cases) or waiting)
     return _limit_result(corpus, limit, outcome, by_labels or weaker)
 
@@ -165,23 +174,25 @@ def _by_cases(cases: Cases, limit: Limit, rival: Change | None, alpha: float) ->
     Before people have begun on those cases it says nothing, unless so few changed that no label could matter.
     """
     has_identical_rows = cases.is_identical.any()
-    if not cases.can_be_labelled or (rival and not has_identical_rows and not cases.draws):
+    adds_nothing = rival and not has_identical_rows and not cases.draws
+    if not cases.can_be_labelled or adds_nothing:
         return None
     metric = limit.metric
     if limit.kind == "max_worsening":
         bounds = _as_worsening(change_by_people(cases, metric, alpha), metric)
-        is_begun, method = cases.is_begun, cases.method
+        has_enough_labels, method = cases.is_begun, cases.method
     else:  # the baseline's labels serve the release's identical rows, and the unread rows count either way
         ratings = cases.after.ratings
         mean = mean_of(rater_column(ratings, metric, cases.after.labels), finite=ratings.table.finite)
         bounds = _limited_figure([mean], metric, alpha)
-        is_nearly_read = cases.is_read[cases.is_identical].all() and len(cases.rows_of()) <= SUGGESTED_LABELS
-        is_begun = bool(has_identical_rows and is_nearly_read)
+        is_nearly_read = cases.is_read[cases.is_identical].all() and len(cases.unread_rows()) <= SUGGESTED_LABELS
+        has_enough_labels = bool(has_identical_rows and is_nearly_read)
         method = "reference" if cases.after.by_model.any() else "human"
-    if has_identical_rows and method != "panel" and _status(bounds, limit) != "inconclusive":
+    counts_unread_rows_either_way = method != "panel"  # so what it decides, no further label can undo
+    if has_identical_rows and counts_unread_rows_either_way and _status(bounds, limit) != "inconclusive":
         return Change(bounds, method)
-    is_narrower = rival is None or bounds.high - bounds.low <= rival.bounds.high - rival.bounds.low + NO_CHANGE
-    return Change(bounds, method) if is_begun and is_narrower else None
+    is_narrower = rival is None or bounds.high - bounds.low <= rival.bounds.high - rival.bounds.low + TOLERANCE
+    return Change(bounds, method) if has_enough_labels and is_narrower else None
 
 
 def _by_labels(corpus: GatedCorpus, limit: Limit, alpha: float) -> Change | None:
@@ -205,8 +216,9 @@ def _by_weaker_evidence(
     metric = limit.metric
     means = [_mean_in(arm.means or arm.means_if_random(), metric) for arm in arms]
     if None not in means and not any(map(_has_few_labels, arms)):
-        is_all_known = all(arm.means for arm in arms)
-        return None if is_all_known else Change(_limited_figure(list(filter(None, means)), metric, alpha), "sample")
+        if all(arm.means for arm in arms):
+            return None  # enough labels of known design have been heard already, and overrule the judges
+        return Change(_limited_figure(list(filter(None, means)), metric, alpha), "sample")
 
     judges = _deciding_judges(arms, metric)
     if not judges:
@@ -223,7 +235,10 @@ def _deciding_judges(arms: Sequence[ComparisonArm], metric: Metric) -> list[str]
     """Return the selected judge, or else all that have labelled every arm."""
     columns = [arm.judge_columns(metric) for arm in arms]
     shared = [judge for judge in columns[0] if all(_has_values(own.get(judge)) for own in columns)]
-    return [arm.judge for arm in arms if arm.judge in shared][:1] or shared
+    for arm in arms:
+        if arm.judge and arm.judge in shared:
+            return [arm.judge]
+    return shared
 
 
 def _mean_in(means: Means | None, metric: Metric) -> Mean | None:
@@ -244,7 +259,7 @@ def _averaged(columns: Sequence[Column]) -> Column:
 
 
 def _limited_figure(means: Sequence[Mean], metric: Metric, alpha: float) -> Bounds:
-    """Return the corpus's mean on the metric's scale, or where the baseline's follows it, the worsening."""
+    """Given the corpus's mean alone, return it on the metric's scale. Given the baseline's too, the worsening."""
     if len(means) == 1:
         return mean_bounds(means[0], alpha).scaled(metric.span, metric.on_scale(0))
     return _as_worsening(difference_bounds(means[0], means[1], alpha), metric)
@@ -262,14 +277,16 @@ def _excess(figure: Bounds, limit: Limit) -> Bounds:
 def _status(figure: Bounds, limit: Limit) -> str:
     """Return `pass` if the whole interval keeps to the limit, and `fail` if none of it does."""
     excess = _excess(figure, limit)
-    if excess.high <= NO_CHANGE:  # an exact figure may be the limit itself
+    if excess.high <= TOLERANCE:  # an exact figure may be the limit itself
         return "pass"
-    return "fail" if excess.low > NO_CHANGE else "inconclusive"
+    return "fail" if excess.low > TOLERANCE else "inconclusive"
 
 
 def _needed(figure: Bounds, limit: Limit, size: SampleSize, alpha: float) -> Outcome:
     """Return what would narrow an interval until it clears the limit, or why nothing would."""
     excess = _excess(figure, limit)
+    # The gap runs from the limit to the estimate, with unknown rows counted towards the limit. The reach is the margin
+    # on that side, which must shrink to the gap.
     if excess.at_most < 0:
         gap, reach = -excess.at_most, excess.high - excess.at_most
     elif excess.at_least > 0:
@@ -285,7 +302,7 @@ def _needed(figure: Bounds, limit: Limit, size: SampleSize, alpha: float) -> Out
 def _to_decide_by_cases(cases: Cases, evidence: Change, limit: Limit, alpha: float) -> Outcome:
     if first := _rows_to_start_on(cases):
         return _label_changes("too_wide", first)
-    waiting, read = len(cases.rows_of()), len(cases.rows_of(read=True))
+    waiting, read = len(cases.unread_rows()), len(cases.read_rows())
     if waiting:
         outcome = _needed(evidence.bounds, limit, SampleSize(read + waiting, read, "panel"), alpha)
         if outcome.more.labels and not outcome.more.rows:
@@ -295,14 +312,15 @@ def _to_decide_by_cases(cases: Cases, evidence: Change, limit: Limit, alpha: flo
     rows = cases.after.ratings.n
     outcome = _needed(evidence.bounds, limit, SampleSize(rows, rows, "human"), alpha)
     if outcome.reason == "unknown_rows":
+        # With every changed row labelled, what is unknown is the identical rows' part where the sides differ in size.
         return outcome._replace(reason="other_rows") if cases.sizes_differ and cases.is_decided else outcome
     return Outcome("inconclusive", "few_rows", SampleSizeNeeded(rows=outcome.more.rows))
 
 
 def _rows_to_start_on(cases: Cases) -> int:
     """Count the changed rows to label before an estimate can say how many it takes. A few are all worth labelling."""
-    waiting, drawn = len(cases.rows_of()), len(cases.rows_of(cases.picked_by(cases.draws)))
-    undrawn = len(cases.rows_of(cases.undrawn))
+    waiting, drawn = len(cases.unread_rows()), len(cases.unread_rows(cases.picked_by(cases.draws)))
+    undrawn = len(cases.unread_rows(cases.undrawn))
     if drawn and not undrawn:
         return drawn
     return waiting if waiting <= SUGGESTED_LABELS else drawn + min(undrawn, SUGGESTED_LABELS)
@@ -326,20 +344,21 @@ def _side(arms: Sequence[str]) -> str:
 
 
 def _limit_result(
-    corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence: Change | None, *, by_cases: bool = False
+    corpus: GatedCorpus, limit: Limit, outcome: Outcome, evidence: Change | None, *, rests_on_cases: bool = False
 ) -> GateCheck:
     fields = {"metric": limit.metric.name, "limit": limit.value, "side": "lower" if limit.kind == "min" else "upper"}
     if evidence:
         bounds = evidence.bounds
+        width_from_unknown_rows = bounds.at_most - bounds.at_least
         fields |= {
             "value": bounds.low if limit.kind == "min" else bounds.high,
             "estimate": bounds.value,
             "low": bounds.low,
             "high": bounds.high,
-            "is_only_a_range": 2 * (bounds.at_most - bounds.at_least) > bounds.high - bounds.low,
+            "is_only_a_range": width_from_unknown_rows > (bounds.high - bounds.low) / 2,
             "method": evidence.method,
             "judge": evidence.judge,
-            "by_cases": by_cases,
+            "by_cases": rests_on_cases,
         }
     return _check(corpus, "worsening" if limit.kind == "max_worsening" else "rate", outcome, **fields)
 

@@ -15,7 +15,7 @@ from pipeline.results import Regression
 from pipeline.stats.intervals import Bounds, difference_bounds
 from pipeline.stats.means import Column, mean_of
 
-NO_CHANGE = 1e-6  # scores are 32-bit floats
+TOLERANCE = 1e-6  # scores are 32-bit floats
 
 # Before any label is seen, this share of a move in the judges' votes is believed, as firmly as after so many cases.
 BELIEVED, BELIEF_STRENGTH = 0.5, 2.0
@@ -135,14 +135,14 @@ def worse_cases(cases: Cases, metrics: Sequence[Metric], judges: Sequence[str]) 
     for metric in metrics:
         human = cases.by_people(metric)
         by_people = _worsening(cases, metric, human, human.values)
-        for case in np.flatnonzero(by_people > NO_CHANGE).tolist():
+        for case in np.flatnonzero(by_people > TOLERANCE).tolist():
             found[case] = Worse(by_people[case], metric, None)
 
         by_judge = {judge: _judged_worsening(cases, metric, human, judge) for judge in judges}
-        judges_who_see_it = sum(worsening > NO_CHANGE for worsening in by_judge.values())
+        judges_who_see_it = sum(worsening > TOLERANCE for worsening in by_judge.values())
         is_worse = np.isnan(by_people) & (2 * judges_who_see_it >= len(judges))
         for judge, worsening in by_judge.items():
-            for case in np.flatnonzero(is_worse & (worsening > NO_CHANGE)).tolist():
+            for case in np.flatnonzero(is_worse & (worsening > TOLERANCE)).tolist():
                 found.setdefault(case, Worse(worsening[case], metric, judge))
     return found
 

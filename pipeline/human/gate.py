@@ -24,7 +24,7 @@ from pipeline.human.ledger import Ledger, finished
 from pipeline.human.record import Annotation, Draw, DrawnRow
 from pipeline.human.row_keys import pack_frame
 
-LEAST_DISTINCT = 0.05  # of a corpus's rows
+MIN_SHARE_OF_DISTINCT_TEXTS = 0.05
 
 TAG = "gate"
 """Ends the key of a row that was drawn for a gate. No corpus has such a key, so none takes the label for its own."""
@@ -45,27 +45,29 @@ class Release:
         return self.ratings.positions
 
     @cached_property
-    def texts(self) -> list[str]:
+    def text_hashes(self) -> list[str]:
         """A hash of all that a labeller is shown of each row."""
         keys = self.ledger.read_keys()
-        return [_text_of(keys[position]) for position in self.positions]
+        return [_text_hash_in(keys[position]) for position in self.positions]
 
     @cached_property
     def has_texts(self) -> bool:
         """Whether the rows hold what was graded. A few texts that stand for them all are placeholders."""
-        return self.corpus.has_responses and len(set(self.texts)) > LEAST_DISTINCT * len(self.texts)
+        return self.corpus.has_responses and len(set(self.text_hashes)) > MIN_SHARE_OF_DISTINCT_TEXTS * len(
+            self.text_hashes
+        )
 
     @cached_property
-    def prompts(self) -> Ints:
+    def prompt_hashes(self) -> Ints:
         """A hash of each row's prompt, which is 0 for a blank one."""
         prompts = (row.prompt.strip().encode(errors="replace") for _, row in self.corpus.rows())
         return np.fromiter(map(zlib.crc32, prompts), np.int64)[self.positions]
 
     @cached_property
     def contents(self) -> Ints:
-        """The texts' hashes as numbers. Rows without a prompt may read the same and answer different requests."""
-        requests = np.where(self.prompts == 0, self.corpus.index.requests[self.positions], 0)
-        return np.array([int(text, 16) for text in self.texts], np.int64) + requests
+        """The texts' hashes as numbers, salted by the request where no prompt tells two requests apart."""
+        requests = np.where(self.prompt_hashes == 0, self.corpus.index.requests[self.positions], 0)
+        return np.array([int(text, 16) for text in self.text_hashes], np.int64) + requests
 
 
 class _Given(NamedTuple):
@@ -77,9 +79,9 @@ def cases_of(release: Release, baseline: Release) -> Cases:
     """Lay the two side by side, each with every label that either project has for its rows."""
     if not (release.has_texts and baseline.has_texts):
         return Cases(_side(release, None, {}), _side(baseline, None, {}))
-    ledger, texts = release.ledger, [*release.texts, *baseline.texts]
+    ledger, texts = release.ledger, [*release.text_hashes, *baseline.text_hashes]
     present = set(texts)
-    wanted = present.union(_text_of(row.row) for draw in gate_draws(ledger) for row in draw.drawn)
+    wanted = present.union(_text_hash_in(row.row) for draw in gate_draws(ledger) for row in draw.drawn)
     annotated = _annotated(baseline.ledger, wanted) | _annotated(ledger, wanted)
 
     given = dict(chain(_own_labels(baseline), _own_labels(release)))
@@ -95,7 +97,8 @@ def gate_draws(ledger: Ledger) -> list[Draw]:
     return list({draw.name: draw for draw in draws}.values())
 
 
-def _text_of(key: str) -> str:
+def _text_hash_in(key: str) -> str:
+    """A row's key starts with the hash of its text, up to the first dash."""
     return key.partition("-")[0]
 
 
@@ -103,7 +106,7 @@ def _annotated(ledger: Ledger, texts: Set[str]) -> dict[str, _Given]:
     """Return the label of each of these texts that was read under this rubric, for any corpus or gate."""
     by_text: dict[str, list[Annotation]] = defaultdict(list)
     for annotation in finished(ledger.record.current(ledger.asks)):
-        if (text := _text_of(annotation.on.row)) in texts and annotation.question.scale == ledger.question.scale:
+        if (text := _text_hash_in(annotation.on.row)) in texts and annotation.question.scale == ledger.question.scale:
             by_text[text].append(annotation)
     given = {}
     for text, annotations in by_text.items():
@@ -132,7 +135,7 @@ def _side(release: Release, contents: Ints | None, given: Mapping[int, _Given]) 
             is_foreign = isinstance(outcome, Label) and outcome.name not in own.labels.names
             shared.set(row, Label(OTHER) if is_foreign else outcome)
     labels = own.labels.where(ratings.has_human_label, shared.build())
-    return Side(ratings, contents, release.prompts, labels, by_model)
+    return Side(ratings, contents, release.prompt_hashes, labels, by_model)
 
 
 def _was_mended(draw: Draw, ledger: Ledger, annotated: Mapping[str, _Given], present: Set[str]) -> bool:
@@ -140,10 +143,11 @@ def _was_mended(draw: Draw, ledger: Ledger, annotated: Mapping[str, _Given], pre
 
     The labels that remain would flatter the cases that nobody read, so they then speak only for their own rows.
     """
-    gone = [text for row in draw.drawn if (text := _text_of(row.row)) in annotated and text not in present]
+    gone = [text for row in draw.drawn if (text := _text_hash_in(row.row)) in annotated and text not in present]
     metric = ledger.rubric.metrics_for(None).headline
     values = metric.values(Labels.of_outcomes(ledger.rubric.vocabulary, [annotated[text].outcome for text in gone]))
-    return bool((values < 1 if metric.higher_is_better else values > 0).any())
+    is_a_fault = values < 1 if metric.higher_is_better else values > 0
+    return bool(is_a_fault.any())
 
 
 # Drawing and labelling
@@ -152,12 +156,12 @@ def _was_mended(draw: Draw, ledger: Ledger, annotated: Mapping[str, _Given], pre
 def draw_cases(release: Release, baseline: Release, metric: Metric, n: int, seed: int) -> Draw | None:
     """Draw changed cases until about `n` rows wait for a label. Return None if no case is left to draw."""
     cases, ledger = cases_of(release, baseline), release.ledger
-    if not len(cases.rows_of(~cases.picked_by(cases.draws))):
+    if not len(cases.unread_rows(~cases.picked_by(cases.draws))):
         return None
     earlier = gate_draws(ledger)
     drawn = cases.draw(metric, n, np.random.default_rng([seed, len(earlier)]))
-    frame = {_written(key): stratum for key, stratum in drawn.strata.items()}
-    picked = sorted(map(_written, drawn.picked))
+    frame = {_format_case_key(key): stratum for key, stratum in drawn.strata.items()}
+    picked = sorted(map(_format_case_key, drawn.picked))
     name = digest(ledger.rubric.name, len(earlier), picked, frame)[:10]
     return Draw(
         name=name,
@@ -195,18 +199,18 @@ def gate_ledgers(release: Release, baseline: Release) -> list[Ledger]:
     rows: dict[str, _RowInCase] = {}
     for draw in gate_draws(own):
         for row in _rows_in(cases, release, baseline, _as_case_draw(draw, own), draw.name):
-            if not row.is_read or row.drawn.row in asked_before:
+            if not row.is_read or row.drawn.row in asked_before:  # so that a labeller can go back to an answer
                 rows.setdefault(row.drawn.row, row)
     return [
         _SideLedger(
-            own.record,
-            name,
-            side.corpus.ids,
-            side.ledger.read_keys,
-            own.rubric,
-            own.spellings,
-            HumanLabels(Labels.blank(own.rubric.vocabulary, len(side.corpus))),
-            side.ledger.read_rows,
+            record=own.record,
+            corpus=name,
+            ids=side.corpus.ids,
+            read_keys=side.ledger.read_keys,
+            rubric=own.rubric,
+            spellings=own.spellings,
+            in_columns=HumanLabels(Labels.blank(own.rubric.vocabulary, len(side.corpus))),
+            read_rows=side.ledger.read_rows,
             drawn={row.position: row.drawn for row in rows.values() if row.side is side},
         )
         for name, side in (("release", release), ("baseline", baseline))
@@ -223,15 +227,16 @@ class _RowInCase(NamedTuple):
 def _rows_in(cases: Cases, release: Release, baseline: Release, draw: CaseDraw, name: str) -> Iterator[_RowInCase]:
     """Yield the rows of each case that a draw picked, and that is still a changed one."""
     sizes, picks = Counter(draw.strata.values()), Counter(draw.strata[key] for key in draw.picked)
-    for row in np.flatnonzero(cases.per_row(cases.picked_by([draw]), 0)).tolist():
+    in_a_picked_case = cases.per_row(cases.picked_by([draw]), otherwise=False)
+    for row in np.flatnonzero(in_a_picked_case).tolist():
         side, place = (release, row) if cases.is_after[row] else (baseline, row - release.ratings.n)
         key, position = int(cases.keys[cases.of_row[row]]), int(side.positions[place])
         drawn = DrawnRow(
-            row=f"{side.texts[place]}-{TAG}",
+            row=f"{side.text_hashes[place]}-{TAG}",
             id=side.corpus.ids[position],
             draw=name,
             chance=round(picks[draw.strata[key]] / sizes[draw.strata[key]], 9),
-            item=_written(key),
+            item=_format_case_key(key),
         )
         yield _RowInCase(side, position, drawn, bool(cases.is_read[row]))
 
@@ -239,14 +244,16 @@ def _rows_in(cases: Cases, release: Release, baseline: Release, draw: CaseDraw, 
 # A case's key is written as a row's short key is, so that the record can pack a frame of cases as it does one of rows.
 
 
-def _written(key: int) -> str:
+def _format_case_key(key: int) -> str:
     return f"{key >> 16:010x}-{key & 0xFFFF:04x}"
 
 
-def _read(key: str) -> int:
+def _parse_case_key(key: str) -> int:
     return int(key.replace("-", ""), 16)
 
 
 def _as_case_draw(draw: Draw, ledger: Ledger) -> CaseDraw:
     frame = ledger.record.frame_of(draw)
-    return CaseDraw({_read(key): stratum for key, stratum in frame.items()}, set(map(_read, draw.cases or ())))
+    return CaseDraw(
+        {_parse_case_key(key): stratum for key, stratum in frame.items()}, set(map(_parse_case_key, draw.cases or ()))
+    )

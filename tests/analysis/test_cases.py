@@ -41,8 +41,8 @@ def test_a_draw_takes_whole_cases_and_all_of_them_where_the_labels_suffice(after
     if len(cases.keys):
         picked = cases.picked_by([cases.draw(STRICT, n, np.random.default_rng(0))])
         assert picked.any()
-        assert picked.all() or len(cases.rows_of()) > n
-        assert len(cases.rows_of(picked)) <= n or picked.sum() == 1
+        assert picked.all() or len(cases.unread_rows()) > n
+        assert len(cases.unread_rows(picked)) <= n or picked.sum() == 1
 
 
 @pytest.mark.parametrize("finite", [True, False])
