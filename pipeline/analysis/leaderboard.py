@@ -41,26 +41,25 @@ def leaderboard(panel: Panel, means: Means | None, alpha: float) -> Leaderboard:
     wins = column.pseudo_outcomes()
     known = np.flatnonzero(~np.isnan(wins))
     column, wins, (models, a, b) = column.take(known), wins[known], battles.take(known)
-    if connected_sets(a, b, len(models)).any():
+    if not _are_all_linked(a, b, len(models)):
         return Leaderboard([], [], ratings.n - len(known))
 
     strengths = fit_strengths(a, b, wins, column.sizes, len(models))
-    # A label could differ from the prediction, or where every battle has one, from the fit.
+    # A surprise is a label at the far end from the prediction, or where every battle has a label, from the fit.
     expected = column.predicted if is_a_sample else expit(strengths[a] - strengths[b])
     surprises = column.weights * np.maximum(expected, 1 - expected)
     clusters = column.clusters if len(distinct(column.clusters)) > 1 else np.arange(len(known))
-    spread = ELO_PER_LOG_ODDS**2 * covariance(a, b, wins, column.sizes, clusters, surprises, strengths)
+    elo_covariance = ELO_PER_LOG_ODDS**2 * covariance(a, b, wins, column.sizes, clusters, surprises, strengths)
     degrees_of_freedom = max(len(distinct(clusters[column.sampled])) - 1, 1)
 
     elo = ELO_MEAN + ELO_PER_LOG_ODDS * strengths
     best_first = np.argsort(-elo, kind="stable")
-    pairs = _pairs(Battles(models, a, b), best_first, elo, spread, degrees_of_freedom, alpha)
+    pairs = _pairs(Battles(models, a, b), best_first, elo, elo_covariance, degrees_of_freedom, alpha)
     ahead = [pair.a for pair in pairs if pair.is_finding]
     behind = [pair.b for pair in pairs if pair.is_finding]
-    margins = stdtrit(degrees_of_freedom, 1 - alpha / 2) * np.sqrt(np.diag(spread))
-    fought, labelled = (
-        np.bincount(a, rows, len(models)) + np.bincount(b, rows, len(models)) for rows in (None, column.sampled)
-    )
+    margins = stdtrit(degrees_of_freedom, 1 - alpha / 2) * np.sqrt(np.diag(elo_covariance))
+    fought = _battles_of_each(a, b, len(models))
+    labelled = _battles_of_each(a[column.sampled], b[column.sampled], len(models))
     entries = [
         ModelRating(
             model=models[model],
@@ -83,23 +82,32 @@ def raw_ratings(ratings: Ratings, labels: Labels) -> dict[str, float]:
     wins = ratings.metrics[WINS].values(labels)
     rows = np.flatnonzero(~np.isnan(wins))
     models, a, b = ratings.table.battles.take(rows)
-    if connected_sets(a, b, len(models)).any():
+    if not _are_all_linked(a, b, len(models)):
         return {}
     strengths = fit_strengths(a, b, wins[rows], ratings.row_sizes[rows], len(models))
     return dict(zip(models, (ELO_MEAN + ELO_PER_LOG_ODDS * strengths).tolist(), strict=True))
 
 
+def _are_all_linked(a: Ints, b: Ints, models: int) -> bool:
+    return len(set(connected_sets(a, b, models))) <= 1
+
+
+def _battles_of_each(a: Ints, b: Ints, models: int) -> Ints:
+    return np.bincount(np.concatenate([a, b]), minlength=models)
+
+
 def _pairs(
-    battles: Battles, best_first: Ints, elo: Floats, spread: Floats, degrees_of_freedom: int, alpha: float
+    battles: Battles, best_first: Ints, elo: Floats, elo_covariance: Floats, degrees_of_freedom: int, alpha: float
 ) -> list[ModelPair]:
     """Return each model's lead over each one below it. A finding allows for the number of pairs."""
     count = len(battles.models)
     upper, lower = np.array(list(combinations(best_first, 2))).T
     leads = elo[upper] - elo[lower]
-    errors = np.sqrt(spread[upper, upper] + spread[lower, lower] - 2 * spread[upper, lower])
+    errors = np.sqrt(elo_covariance[upper, upper] + elo_covariance[lower, lower] - 2 * elo_covariance[upper, lower])
     margins = stdtrit(degrees_of_freedom, 1 - alpha / 2) * errors
     p_values = holm((2 * stdtr(degrees_of_freedom, -leads / errors)).tolist())
-    met = np.bincount(battles.a.astype(np.int64) * count + battles.b, minlength=count**2).reshape(count, count)
+    met = np.zeros((count, count), int)
+    np.add.at(met, (battles.a, battles.b), 1)
     return [
         ModelPair(
             a=battles.models[a],
