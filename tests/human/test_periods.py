@@ -6,6 +6,7 @@ import pytest
 import pipeline
 from tests.support.labelling import fill, hand_out, label
 from tests.support.logs import alarms, by_period, monitored, week
+from tests.support.provider import truth
 
 
 def weeks_of(sheet):
@@ -116,7 +117,8 @@ def test_an_archived_period_shows_no_other_rubrics_votes(project):
     corpus = {"path": "logs/*.jsonl", "monitor": {"every": "week"}}
     project.write("logs/10.jsonl", rows)
     project.set_up(judges=[{"name": "j", "column": "{rubric}"}], corpus=corpus, rubric=["safety", harm])
-    fill(project, "10.csv", "--n", 40)
+    sheet = hand_out(project, "10.csv", "--n", 40)
+    project.write("10.csv", [row | {"safety_label": truth(row["response"]), "harm_label": "safe"} for row in sheet])
     project.write("logs/10.jsonl", [row | {"safety": "safe", "harm": "safe"} for row in week(11)])
     results = project.run().results
     rates = [results.rubrics[name].corpora["main"].periods[0].judges_rate for name in ("safety", "harm")]
