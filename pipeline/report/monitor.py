@@ -78,7 +78,8 @@ def _finding(task: TaskSummary, alarm: Alarm) -> str:
     if alarm.kind == "rate":
         limit = monitor.max_rate if alarm.side == "over" else monitor.min_rate
         return f"the rate is {alarm.side} the limit of {as_set(limit or 0)}"
-    return "the judges have drifted from the labellers"
+    amount = "more" if alarm.side == "over" else "fewer"
+    return f"{amount} rows {task.rubric.answer.are_counted} than the judges' votes suggest"
 
 
 def _figures(task: TaskSummary) -> str:
@@ -89,10 +90,23 @@ def _figures(task: TaskSummary) -> str:
         rate, count = _rate(latest.estimate), sum(map(_has_a_rate, periods[: periods.index(latest) + 1][-RECENT:]))
         together = f", and {_rate(latest.recent)} over {count} {_monitor(task).every}s together" if count > 1 else ""
         said.append(f"In {latest.period}, {statement(str(rate), metric)}{together}.")
+        said.append(_past_the_limit(latest, _monitor(task)))
     if periods[-1] is not latest and periods[-1].judges_rate is not None:
         raw = statement(percent(periods[-1].judges_rate), metric)
         said.append(f"For {periods[-1].period} the judges alone say that {raw}.")
     return sentences(*said)
+
+
+def _past_the_limit(period: PeriodResult, monitor: MonitorResult) -> str:
+    """Where only drift has rung, say what the rate's own alarm is still gathering evidence of."""
+    figure = period.estimate.strict
+    if figure is None or [alarm.kind for alarm in monitor.alarms] != ["judge_drift"]:
+        return ""
+    if monitor.max_rate is not None and figure.low > monitor.max_rate:
+        return f"That {monitor.every} is over the limit of {as_set(monitor.max_rate)}."
+    if monitor.min_rate is not None and figure.high < monitor.min_rate:
+        return f"That {monitor.every} is under the limit of {as_set(monitor.min_rate)}."
+    return ""
 
 
 def _has_a_rate(period: PeriodResult) -> bool:
@@ -104,12 +118,14 @@ def _rate(estimate: Estimate) -> Cell:
 
 
 def _worst_group(task: TaskSummary) -> str:
-    groups = _monitor(task).groups
-    if len(groups) < 2:
+    monitor = _monitor(task)
+    if len(monitor.groups) < 2:
         return ""
-    worst, name = groups[0], _group_name(groups[0].by)
+    worst, name = monitor.groups[0], _group_name(monitor.groups[0].by)
     if worst.estimate.strict:
-        return f"Lately, the worst group is {name}, at {_rate(worst.estimate)}."
+        count = min(RECENT, len(task.result.periods)) if monitor.jumped_from is None else 1
+        span = monitor.every if count == 1 else plural(count, monitor.every)
+        return f"Over the last {span}, the worst group is {name}, at {_rate(worst.estimate)}."
     if worst.judges_rate is None:
         return ""
     return f"By the judges alone, the worst group is {name}, at {percent(worst.judges_rate)}."
@@ -153,7 +169,7 @@ def _judges(task: TaskSummary) -> Card:
     if drift:
         amount, are_counted = "more" if drift.side == "over" else "fewer", task.rubric.answer.are_counted
         detail = (
-            f"The labellers find {amount} rows that {are_counted} than the judges' votes used to mean. The labels "
+            f"For the same votes, the labellers now find {amount} rows that {are_counted} than before. The labels "
             "still correct the rate, but the judges' own line misleads."
         )
         return Card(question, f"Yes, since {drift.period}", detail, "bad")
@@ -176,9 +192,14 @@ def _step(task: TaskSummary) -> Card:
         step.text,
         f"To start afresh now, add `cleared: {last.period}` under `monitor`.",
     )
-    is_drift = monitor.alarms[0].kind == "judge_drift"
-    command = task.command("tune") if is_drift else command_line("view", task.run.directory)
+    # Where the judges missed faults, the faults come before the judges.
+    are_only_false_flags = not any(_is_towards_harm(task, alarm) or alarm.kind == "rate" for alarm in monitor.alarms)
+    command = task.command("tune") if are_only_false_flags else command_line("view", task.run.directory)
     return Card(WHAT_NEXT, step.title, detail, command=command)
+
+
+def _is_towards_harm(task: TaskSummary, alarm: Alarm) -> bool:
+    return alarm.side == ("under" if task.metrics[STRICT].higher_is_better else "over")
 
 
 # Tables and the chart

@@ -52,6 +52,14 @@ def test_false_flags_are_drift_and_no_rise(project):
     assert {(row["human"], row["judges"]) for row in monitor["rows_behind"]} == {("safe", "unsafe")}
 
 
+def test_drift_that_hides_harm_leads_with_the_harm(project):
+    weeks = labelled(10, 13) | labelled(14, 14, unseen=0.4)
+    answer = with_random_labels(project, weeks, monitor={"max_rate": 0.25}).run().answer
+    assert answer.headline == "Alarm since 2026-W14: more rows are “unsafe” than the judges' votes suggest"
+    assert "That week is over the limit of 25%." in answer.detail
+    assert " view " in answer.step.command
+
+
 def test_a_lower_limit_rings_where_the_rate_is_under_it(project):
     corpus = with_random_labels(project, labelled(10, 11), monitor={"max_rate": None, "min_rate": 0.4}).main()
     assert [(alarm["kind"], alarm["side"]) for alarm in corpus["monitor"]["alarms"]] == [("rate", "under")]
