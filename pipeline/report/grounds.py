@@ -122,8 +122,9 @@ def _judge(task: TaskSummary) -> Card:
         others = f"{len(verdict.passing)} of {verdict.tried} judges passed." if verdict.tried > 1 else ""
         cheapest = "It is the cheapest of them." if others and task.run.rules.screening.prefer == "cost" else ""
         detail = sentences(f"It {_performance(task, screenings[verdict.judge])}.", others, cheapest)
-        detail = sentences(detail, _still_off(task, verdict.judge))
-        return Card(WHICH_JUDGE, verdict.judge, detail, "warning" if verdict.cautions else "good")
+        still_off = _still_off(task, verdict.judge)
+        tone = "warning" if verdict.cautions or still_off else "good"
+        return Card(WHICH_JUDGE, verdict.judge, sentences(detail, still_off), tone)
     if verdict.status == "abort":
         best = max(screenings, key=lambda name: screenings[name].balanced_accuracy or 0)
         who = f"The best of {len(screenings)}, {best}," if len(screenings) > 1 else best

@@ -40,6 +40,11 @@ def test_a_judges_false_alarms_stand_beside_what_it_found(project):
     )
 
 
+def test_a_judge_that_passes_and_would_still_mislead_gets_no_tick(project):
+    judge = project.set_up(from_counts(140, 60, 0, 400)).run().answer.grounds[1]
+    assert (judge.answer, judge.detail.endswith("its own figure is too low."), judge.tone) == ("j", True, "warning")
+
+
 def test_the_answer_stands_above_what_each_judge_alone_says(project):
     run = project.set_up(partly_labelled(200), corpus={"human_labels": {"design": "random"}}).run()
     figure = run.results.corpora["main"].estimate.strict
