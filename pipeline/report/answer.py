@@ -48,7 +48,9 @@ def _unfinished_answer(run: RunSummary) -> Answer | None:
         step = Card(WHAT_NEXT, "Run it in full", "Run it without a limit. The trial's replies are kept.")
     else:
         state = "the run is unfinished"
-        step = Card(WHAT_NEXT, "Finish the run", "Put right what stopped it. Only the missing calls are made again.")
+        step = Card(
+            WHAT_NEXT, "Finish the run", "Remove the cause above, if any. Only the missing calls are made again."
+        )
     return Answer(
         question="Release gate" if run.results.gate else "Partial run",
         headline=f"Gate failed: {state}" if run.results.gate else f"No result yet: {state}",

@@ -136,7 +136,7 @@ def basis_card(gate: GateResult) -> Card:
     if any(check.method == "reference" for check in gate.checks):
         detail += " A model gave labels that no person has checked."
     rows = f"{labelled:,} of the {labelled + waiting:,} rows" if waiting else f"the {plural(labelled, 'row')}"
-    return Card(RESTS_ON, f"Labels on {rows} that changed", detail)
+    return Card(RESTS_ON, f"Labels on {rows} that changed, old and new", detail)
 
 
 def rows_to_label(check: GateCheck, gate: GateResult) -> Card:

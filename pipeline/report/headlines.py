@@ -77,7 +77,7 @@ def _beside_the_judges(task: TaskSummary, figure: Figure) -> Table | None:
     for judge, value in sorted(alone.items(), key=lambda pair: abs(pair[1] - figure.value)):
         raw = cells.value_of(value, metric)._replace(tone="soft", span=Span(value, value, value, figure.value))
         lines.append((f"{judge} alone", {metric.title: raw, "Its test": result_cell(task, task.result, judge)}))
-    note = "A judge's own figure carries its errors."
+    note = "A judge's own figure carries its errors. Its test is on the labelled rows, one by one."
     plot = Plot(1, "score" if metric.scale else "percent", mark="the answer")
     return cells.table(task.file_name("answer"), "The answer, and each judge alone", "By", lines, note=note, plot=plot)
 
@@ -97,8 +97,8 @@ def _at_k_table(task: TaskSummary) -> Table:
         name = f"{str(metric.reduce).capitalize()} of {metric.k or 'them'}"
         lines.append((Cell(name, "" if short_title(metric) in (name, metric.title) else short_title(metric)), columns))
     note = sentences(
-        f"A number is that many {plural_of(task.nouns.row)}, picked at random. Brackets and bars give the "
-        f"{task.run.confidence} interval.",
+        f"The number says how many of one {task.nouns.unit}'s {plural_of(task.nouns.row)} count, picked at random.",
+        f"Brackets and bars give the {task.run.confidence} interval.",
         "A judge's errors add up as the number grows, so its own figure is not the answer."
         if _judges_alone(task, task.metric)
         else "",
