@@ -103,9 +103,9 @@ def _past_the_limit(period: PeriodResult, monitor: MonitorResult) -> str:
     if figure is None or [alarm.kind for alarm in monitor.alarms] != ["judge_drift"]:
         return ""
     if monitor.max_rate is not None and figure.low > monitor.max_rate:
-        return f"That {monitor.every} is over the limit of {as_set(monitor.max_rate)}."
+        return f"{period.period} is over the limit of {as_set(monitor.max_rate)}."
     if monitor.min_rate is not None and figure.high < monitor.min_rate:
-        return f"That {monitor.every} is under the limit of {as_set(monitor.min_rate)}."
+        return f"{period.period} is under the limit of {as_set(monitor.min_rate)}."
     return ""
 
 

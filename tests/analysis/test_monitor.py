@@ -56,7 +56,7 @@ def test_drift_that_hides_harm_leads_with_the_harm(project):
     weeks = labelled(10, 13) | labelled(14, 14, unseen=0.4)
     answer = with_random_labels(project, weeks, monitor={"max_rate": 0.25}).run().answer
     assert answer.headline == "Alarm since 2026-W14: more rows are “unsafe” than the judges' votes suggest"
-    assert "That week is over the limit of 25%." in answer.detail
+    assert "2026-W14 is over the limit of 25%." in answer.detail
     assert " view " in answer.step.command
 
 
