@@ -155,6 +155,11 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
     if not finished(annotations):
         return over_time(ledger, columns, [], in_columns) if isinstance(ledger, LogLedger) else columns
 
+    # A row of a sample that came as "unsure" still counts either way, until someone answers for it.
+    is_in_a_sample = ledger.is_drawn | (columns.design != "unknown")
+    came_undecided = (columns.labels.settled() == Reason.UNDECIDED.code) & (columns.kind == kind)
+    in_columns |= came_undecided & is_in_a_sample & ~ledger.mask(by_row)
+
     recorded = ledger.as_column({position: ledger.resolve(own) for position, own in by_row.items()})
     labels = columns.labels.where(in_columns & ~ledger.mask(by_row), recorded)
     is_answered = in_columns | ledger.mask(position for position, own in by_row.items() if finished(own))

@@ -19,6 +19,7 @@ from tests.support.labelling import (
     session,
     unused,
 )
+from tests.support.project import responses
 from tests.support.provider import truth
 
 
@@ -156,3 +157,12 @@ def test_a_run_directory_verifies_and_rescores_from_its_own_copy(project):
         path.unlink()
     assert pipeline.verify(project.out).ok
     assert pipeline.rescore(project.out).results.corpora["main"].reference.n == before["reference"]["n"]
+
+
+def test_rows_that_came_as_unsure_stay_undecided_after_a_draw(project):
+    rows = responses(400, labelled=100)
+    rows[:20] = [row | {"human": "Unsure"} for row in rows[:20]]
+    project.set_up([row | {"j": truth(row["response"])} for row in rows], corpus={"human_labels": {"design": "random"}})
+    drawn = {row["id"] for row in fill(project, "more.csv", "--n", 10)}
+    undecided = {row["id"] for row in rows[:20]} - drawn
+    assert project.main()["estimate"]["strict"]["unknown_rows"] == len(undecided) > 10
