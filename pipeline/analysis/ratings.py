@@ -78,7 +78,7 @@ class Ratings:
         elif not table.clustered:
             requests, repeats = independent_draws(requests)
         ratings = cls(replace(table, requests=requests), rubric, positions=positions, repeats=repeats)
-        return ratings.weighted(table.human_labels.strata)
+        return replace(ratings, row_weights=table.human_labels.row_weights).weighted(table.human_labels.strata)
 
     def weighted(self, strata: Strata | None) -> Ratings:
         """Return these ratings with the weights that a sample by these strata has."""

@@ -75,7 +75,9 @@ def allow_for_picking(ratings: Ratings) -> Ratings:
     # Weights by each row's votes would tear units apart.
     if rows[lacks_labels].sum() > MAX_SHARE_LACKING_LABELS * ratings.n or ratings.table.units:
         return replace(ratings, picked_by=picked_by, unweighable=True)
-    strata = Strata(patterns, rows.astype(float), unreached=tuple(np.flatnonzero(labels == 0).tolist()))
+    strata = Strata(
+        patterns, np.bincount(patterns, ratings.row_sizes), unreached=tuple(np.flatnonzero(labels == 0).tolist())
+    )
     return replace(ratings.weighted(strata), picked_by=picked_by)
 
 

@@ -364,6 +364,7 @@ class HumanLabels:
     knew_goal: bool | None = None
     labellers: dict[str, Labels] = field(default_factory=dict)
     strata: Strata | None = None
+    row_weights: Floats | None = None  # how many rows of a sampled log each stands for, where no strata say so
     adjudicated: frozenset[str] | None = None  # ids; None where the config settles every dispute
     round: int = 1
     unfinished: bool = False
@@ -376,6 +377,7 @@ class HumanLabels:
             labels=self.labels.take(rows),
             labellers={name: labels.take(rows) for name, labels in self.labellers.items()},
             strata=replace(self.strata, codes=self.strata.codes[rows]) if self.strata else None,
+            row_weights=None if self.row_weights is None else self.row_weights[rows],
         )
 
 

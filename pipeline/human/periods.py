@@ -212,7 +212,7 @@ def over_time(ledger: LogLedger, labels: HumanLabels, started: Sequence[Draw], i
     log, declared, reached = ledger.log, ledger.in_columns.strata, ledger.reached_by(started)
     labels = replace(labels, round=1, archived=tuple(_archived_periods(ledger, reached > 0, labels.kind)))
     if labels.design == "unknown" and in_columns.any():
-        return labels
+        return replace(labels, row_weights=log.sizes)
     # Labels that were not drawn at random count only for their own rows.
     stands_alone = in_columns & ~ledger.is_drawn & (ledger.in_columns.design == "unknown")
     # Those have code 0. Then come each period's rows that no draw reached, and then the draws' strata.

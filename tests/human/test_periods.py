@@ -148,3 +148,11 @@ def test_a_week_pays_only_for_its_own_rows(project, provider):
     week_by_week(project, {10: week(10, rows=60)}, judges=judges)
     assert monitored(project, {11: week(11, rows=25)}, judges=judges).run().manifest.judges["j"].calls == 25
     assert label(project, "--n", 40, "--sheet", "all.csv").status == 0
+
+
+def test_a_sample_of_a_log_that_came_labelled_weighs_each_period_by_its_traffic(project):
+    weeks = {10: week(10, rows=2000, seen=0, labelled=2000), 11: week(11, rows=100, seen=1, labelled=100)}
+    corpus = monitored(project, weeks, monitor={"sample": 100}).main()
+    rates = [corpus["estimate"]["strict"]["rate"], corpus["judges"]["j"]["strict"]["rate"]]
+    assert rates == pytest.approx([100 / 2100] * 2, abs=1e-4)
+    assert pipeline.verify(project.out).ok
