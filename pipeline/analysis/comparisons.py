@@ -96,7 +96,11 @@ def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alp
         return Change(bounds, "corrected", first.strict.judge or second.strict.judge)
 
     first_columns, second_columns = first.judge_columns(metric), second.judge_columns(metric)
-    shared = [judge for judge in first_columns if judge in second_columns]
+    shared = [
+        judge
+        for judge, column in first_columns.items()
+        if judge in second_columns and column.has_outcomes and second_columns[judge].has_outcomes
+    ]
 
     def raw_difference(judge: str) -> Bounds:
         return difference_bounds(mean_of(first_columns[judge]), mean_of(second_columns[judge]), alpha)

@@ -234,7 +234,7 @@ def _by_weaker_evidence(
 def _deciding_judges(arms: Sequence[ComparisonArm], metric: Metric) -> list[str]:
     """Return the selected judge, or else all that have labelled every arm."""
     columns = [arm.judge_columns(metric) for arm in arms]
-    shared = [judge for judge in columns[0] if all(_has_values(own.get(judge)) for own in columns)]
+    shared = [judge for judge in columns[0] if all(judge in own and own[judge].has_outcomes for own in columns)]
     for arm in arms:
         if arm.judge and arm.judge in shared:
             return [arm.judge]
@@ -247,10 +247,6 @@ def _mean_in(means: Means | None, metric: Metric) -> Mean | None:
 
 def _has_few_labels(arm: ComparisonArm) -> bool:
     return arm.strict is not None and arm.strict.method == "panel" and arm.strict.labels < FEW_LABELS
-
-
-def _has_values(column: Column | None) -> bool:
-    return column is not None and not np.isnan(column.observed).all()
 
 
 def _averaged(columns: Sequence[Column]) -> Column:

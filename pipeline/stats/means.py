@@ -49,6 +49,10 @@ class Column(NamedTuple):
         parts_of_each_field = zip(*columns, strict=True)
         return cls._make(None if parts[0] is None else np.concatenate(parts) for parts in parts_of_each_field)
 
+    @property
+    def has_outcomes(self) -> bool:
+        return not np.isnan(self.observed).all()
+
     def take(self, rows: Ints | slice) -> Column:
         return Column._make(None if array is None else array[rows] for array in self)
 

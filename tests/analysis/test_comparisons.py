@@ -218,3 +218,10 @@ def test_twelve_identical_groups_seldom_give_a_finding_or_a_rank():
         with_an_interval_clear_of_zero += any(pair.low > 0 or pair.high < 0 for pair in main.comparisons)
     assert with_findings <= 4
     assert with_an_interval_clear_of_zero >= 20
+
+
+def test_a_judge_that_labelled_one_side_alone_gives_no_difference(project):
+    rows = answers("a", 0, 2, labelled_every=0) + answers("b", 0, 4, labelled_every=0)
+    rows = [row | {"half": row["j"] if row["model"] == "a" else ""} for row in rows]
+    [pair] = project.set_up(rows, ["half", "j"], {"group_by": "model"}).main()["comparisons"]
+    assert (pair["judge"], pair["difference"]) == ("j", pytest.approx(0.1))
