@@ -68,6 +68,7 @@ class Reply(NamedTuple):
     reasoning: str | None = None  # what the model thought before its text, where the provider shows it
     # Empty unless the provider gave them. They may cover more than the text, such as reasoning or a code fence.
     logprobs: tuple[Token, ...] = ()
+    is_over_rate_limit: bool = False  # too long for the account's tokens a minute, not for the model; never stored
 
     @property
     def ended_early(self) -> bool:

@@ -100,7 +100,7 @@ def read_error(status: int, body: str, headers: Mapping[str, str] | None = None)
         )
     # OpenAI and Groq call it a rate limit, but no wait helps a request that is larger than the limit itself.
     if (tokens := _TOKENS_A_MINUTE.search(words)) and 0 < int(tokens["limit"]) < int(tokens["requested"]):
-        return Reply(ending=Reason.TOO_LONG)
+        return Reply(ending=Reason.TOO_LONG, is_over_rate_limit=True)
     if status == 429 or (status == 413 and _RATE_LIMIT.search(words)):
         message = f"The provider kept throttling the calls. Set `requests_per_minute`, or raise `retries`. ({said})"
         return Fault(FaultKind.THROTTLED, message, wait)

@@ -24,6 +24,7 @@ AMPLE_LIMIT = 8192
 RECENT_REPLIES = 32
 FIRST_CALL_SHARE = 0.1  # of the budget, since nothing yet shows how long a judge's replies are
 LIMIT_GROWTH, LIMIT_SHRINKAGE = 4, 32  # the factors for the next try, after a cut reply and after a refusal
+NEARLY_REFUSED = 0.9  # a limit at this share of a refused one leaves no higher one worth paying for
 
 _LIMIT_TOO_HIGH = re.compile(r"request too large|max\w*tokens.{0,80}(too large|exceed|at most|less than|[<>])", re.I)
 
@@ -114,6 +115,22 @@ class LimitSearch:
 
     cut_at: int = 0
     refused_at: int | None = None
+    refused_for_rate: bool = False  # for the account's tokens a minute, which do not cap a reply that has no limit
+
+    @property
+    def needs_no_limit(self) -> bool:
+        """Whether the reply was cut at one limit, and the next try must do without any."""
+        if not (self.cut_at and self.refused_at):
+            return False
+        return not self.refused_for_rate or self.cut_at >= NEARLY_REFUSED * self.refused_at
+
+    @property
+    def highest_to_try(self) -> float:
+        if not self.refused_at:
+            return math.inf
+        if self.cut_at:
+            return (self.cut_at + self.refused_at + 1) // 2
+        return max(SMALLEST_LIMIT, self.refused_at // LIMIT_SHRINKAGE)
 
     def needs_another_try(self, endpoint: Endpoint, limit: int | None, answer: Reply | Fault) -> bool:
         """Note an answer, and return whether the budget's `limit` caused it to be cut or refused."""
@@ -126,11 +143,12 @@ class LimitSearch:
             self.cut_at = limit
             return True
         if isinstance(answer, Reply):
-            is_refused = answer.ending is Reason.TOO_LONG
+            is_refused, is_for_rate = answer.ending is Reason.TOO_LONG, answer.is_over_rate_limit
         else:
             is_refused = bool(_LIMIT_TOO_HIGH.search(answer.message))
+            is_for_rate = "request too large" in answer.message.lower()
         if is_refused and limit > SMALLEST_LIMIT and not endpoint.sent_limit:
-            self.refused_at = limit
+            self.refused_at, self.refused_for_rate = limit, is_for_rate
             return True
         return False
 
@@ -249,20 +267,13 @@ class Budget:
         limit = None
         if not token_usd or endpoint.lowest_limit is None:
             tokens = endpoint.most_reply_tokens if endpoint.most_reply_tokens < math.inf else 2 * longest
-        elif search.refused_at and search.cut_at:
-            tokens = search.refused_at  # the server takes no limit this high, so its own is lower
+        elif search.needs_no_limit:
+            tokens = _longest_without_a_limit(endpoint, search)
         else:
-            least = max(longest, 2 * search.cut_at, endpoint.lowest_limit, SMALLEST_LIMIT)
-            ample = LIMIT_GROWTH * longest if history.keeps_limits_low else max(AMPLE_LIMIT, LIMIT_GROWTH * longest)
-            share = (self._share(history, calls) - prompt_usd) / token_usd
-            tokens = max(least, 2 * longest, LIMIT_GROWTH * search.cut_at, min(share, ample))
-            if endpoint.sent_limit and share >= endpoint.sent_limit and not history.keeps_limits_low:
-                tokens = endpoint.sent_limit
-            if self.is_idle:  # no more money is coming, so a lower limit must do
-                tokens = max(least, min(tokens, (self._left - prompt_usd) / token_usd))
-            if search.refused_at:
-                tokens = min(tokens, max(SMALLEST_LIMIT, search.refused_at // LIMIT_SHRINKAGE))
-            tokens = int(min(tokens, endpoint.most_reply_tokens))
+            fair_share = (self._share(history, calls) - prompt_usd) / token_usd
+            # Where no more money is coming, a lower limit must do.
+            affordable = (self._left - prompt_usd) / token_usd if self.is_idle else math.inf
+            tokens = _reply_limit(endpoint, history, search, longest, fair_share, affordable)
             limit = None if tokens == endpoint.sent_limit else tokens
         return Hold(prompt_usd + tokens * token_usd, limit, prompt_usd, token_usd, history.overrun, history.cuts)
 
@@ -311,6 +322,34 @@ class Budget:
             history.cuts += is_cut
             history.cuts_in_a_row = history.cuts_in_a_row + 1 if is_cut else 0
         history.keeps_limits_low |= reply.ending is Reason.TOO_LONG
+
+
+def _reply_limit(
+    endpoint: Endpoint, history: _History, search: LimitSearch, longest: float, fair_share: float, affordable: float
+) -> int:
+    """Choose a limit that is unlikely to cut the reply. Each figure is in tokens; `longest` is of the recent replies."""
+    ample = LIMIT_GROWTH * longest if history.keeps_limits_low else max(AMPLE_LIMIT, LIMIT_GROWTH * longest)
+    worth_trying = max(longest, 2 * search.cut_at, endpoint.lowest_limit or 0, SMALLEST_LIMIT)
+    with_room = max(worth_trying, 2 * longest, LIMIT_GROWTH * search.cut_at)
+    wanted = max(with_room, min(fair_share, ample))
+    if endpoint.sent_limit and fair_share >= endpoint.sent_limit and not history.keeps_limits_low:
+        wanted = endpoint.sent_limit  # the judge's own limit is paid for, so the request stays as it is
+    if affordable < math.inf:
+        wanted = max(worth_trying, min(wanted, affordable))
+    return int(min(wanted, search.highest_to_try, endpoint.most_reply_tokens))
+
+
+def _longest_without_a_limit(endpoint: Endpoint, search: LimitSearch) -> float:
+    assert search.refused_at is not None
+    if not search.refused_for_rate:
+        return search.refused_at  # the server takes no limit this high, so its own is lower
+    if endpoint.most_reply_tokens == math.inf:
+        raise Fault(
+            FaultKind.REJECTED,
+            f"A reply needs over {search.cut_at:,} tokens, and the account's rate limit refuses a higher limit, so "
+            f"`budget_usd` cannot bound its cost. Set `params: {{max_tokens: {search.cut_at}}}`, or drop the budget.",
+        )
+    return endpoint.most_reply_tokens
 
 
 def unknown_price(endpoint: Endpoint) -> str:

@@ -132,7 +132,9 @@ class Store:
         found = {}
         for row in self.database.execute(query, (*keys, after)):
             key, reply_id, number, unreadable, text, ending, *rest, logprobs = row
-            reply = Reply._make((text, ending and Reason(ending), *rest, _unpacked(logprobs) if logprobs else ()))
+            reply = Reply._make(
+                (text, ending and Reason(ending), *rest, _unpacked(logprobs) if logprobs else (), False)
+            )
             found[key] = Stored(reply_id, number, unreadable, reply)
         return found
 

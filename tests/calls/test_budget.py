@@ -214,3 +214,17 @@ def test_a_budget_that_falls_short_is_not_all_spent_on_cut_replies(project, prov
     project.set_up(responses(200), [provider.judge(price=PRICE)], budget_usd=0.5).run()
     assert till.usd <= 0.5
     assert sum(line["label"] is not None for line in project.labels()) >= 20 + 6
+
+
+@pytest.mark.parametrize(("tokens", "complete"), [(3000, True), (50_000, False)])
+def test_a_limit_over_the_accounts_tokens_a_minute_is_not_taken_for_the_servers_own(
+    project, provider, tokens, complete
+):
+    def refusal(call):
+        error = f"Request too large on tokens per min (TPM): Limit 6000, Requested {limit_of(call)}."
+        return Answer(status=429, error=error) if (limit_of(call) or 0) > 6000 else None
+
+    till = Till(provider, lambda row: tokens, refusal)
+    judge = provider.judge(price=PRICE, concurrency=1)
+    assert project.set_up(responses(3), [judge], budget_usd=1).run().complete == complete
+    assert till.usd <= 1
