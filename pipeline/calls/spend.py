@@ -308,14 +308,18 @@ class Budget:
 
     def _charge(self, history: _History, hold: Hold, reply: Reply) -> None:
         cost = reply.cost or 0.0
+        is_cut = reply.ending is Reason.TRUNCATED and hold.reply_limit is not None
         tokens = reply.reply_tokens or len(f"{reply.text}{reply.reasoning or ''}".encode(errors="replace"))
+        if reply.reply_tokens is None and reply.ending is Reason.TRUNCATED and hold.token_usd:
+            # Reasoning that is not shown may have used up the whole limit.
+            tokens = round((hold.usd - hold.prompt_usd) / hold.token_usd)
         bound = min(hold.usd, hold.prompt_usd + tokens * hold.token_usd)
         if hold.usd:
-            history.overrun = max(history.overrun, cost - bound + hold.overrun)
+            bound_without_overrun = bound - hold.overrun
+            history.overrun = max(history.overrun, cost - bound_without_overrun)
         if tokens and None in (reply.prompt_tokens, reply.reply_tokens):  # its cost is then only an estimate
             cost = max(cost, bound)
         self._left -= cost
-        is_cut = reply.ending is Reason.TRUNCATED and hold.reply_limit is not None
         if tokens:
             history.recent_tokens.append(tokens)
             history.has_whole_reply |= not is_cut

@@ -228,3 +228,10 @@ def test_a_limit_over_the_accounts_tokens_a_minute_is_not_taken_for_the_servers_
     judge = provider.judge(price=PRICE, concurrency=1)
     assert project.set_up(responses(3), [judge], budget_usd=1).run().complete == complete
     assert till.usd <= 1
+
+
+def test_a_cut_reply_that_shows_neither_text_nor_usage_is_charged_its_whole_limit(project, provider):
+    till = Till(provider, lambda row: 10**6)
+    provider.script = lambda call: till(call) and Answer("", finish="length", more={"usage": None})
+    project.set_up(responses(5), [provider.judge(price=PRICE)], budget_usd=0.1).run()
+    assert 0 < till.usd <= 0.1
