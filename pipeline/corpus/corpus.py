@@ -213,7 +213,7 @@ def freeze_corpus(
     in_memory = _columns_kept_in_memory(snapshot, settings, [*needs.label_columns, *hidden, *grouped_by, cluster])
     wanted, log = rows_wanted(snapshot, settings.where), None
     if settings.monitoring:
-        log, wanted = read_log(snapshot, columns, settings.monitoring, wanted, drawn, seed)
+        log, wanted = read_log(snapshot, columns, settings.monitoring, wanted, grouped_by, drawn, seed)
     index = index_rows(snapshot, columns, reader, wanted, in_memory)
     # An export's sample ids make clusters only where they repeat, as with several epochs.
     if cluster and (columns.cluster or _has_repeats(index.cells[cluster])):

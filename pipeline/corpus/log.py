@@ -4,7 +4,7 @@ import hashlib
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -149,7 +149,13 @@ def with_time_column(columns: Columns, header: Header) -> Columns:
 
 
 def read_log(
-    snapshot: Snapshot, columns: Columns, monitor: Monitor, wanted: Mask, drawn: Collection[int], seed: int
+    snapshot: Snapshot,
+    columns: Columns,
+    monitor: Monitor,
+    wanted: Mask,
+    grouped_by: Sequence[str],
+    drawn: Collection[int],
+    seed: int,
 ) -> tuple[Log, Mask]:
     """Read the wanted records' times. Return the log, and which records are in it: no copy, and only the sample.
 
@@ -162,7 +168,7 @@ def read_log(
             f"From {snapshot.where(positions[days.argmin()])} to {snapshot.where(positions[days.argmax()])} there are "
             f"over {MAX_PERIODS:,} {monitor.every}s, which is the limit. Check those times, or take longer periods."
         )
-    is_copy = _tell_apart(snapshot, positions, keys, has_ids=bool(columns.id))
+    is_copy = _tell_apart(snapshot, positions, keys, grouped_by, has_ids=bool(columns.id))
     log = Log(monitor.every, periods_of(days, monitor.every), days, keys, None, int(is_copy.sum()))
     rows = np.flatnonzero(~is_copy)
     if monitor.sample:
@@ -208,28 +214,32 @@ def _days_and_keys(snapshot: Snapshot, columns: Columns, monitor: Monitor, wante
     return np.frombuffer(days, np.int32), (np.frombuffer(keys, "<u8") >> 64 - 8 * KEY_BYTES).astype(np.int64)
 
 
-def _tell_apart(snapshot: Snapshot, positions: Ints, keys: Ints, has_ids: bool) -> Mask:
+def _tell_apart(snapshot: Snapshot, positions: Ints, keys: Ints, grouped_by: Sequence[str], has_ids: bool) -> Mask:
     """Return which rows are copies of others, and give each remaining row that shares its key a key of its own.
 
-    Rotated files may overlap. Without ids, two equal rows in one file are two users who said the same.
+    Rotated files may overlap. Without ids, two equal rows in one file are two users who said the same. Rows of
+    different groups are never copies, even where the groups are the files.
     """
     in_order = np.sort(keys)
-    rows = np.flatnonzero(np.isin(keys, in_order[1:][in_order[1:] == in_order[:-1]]))
+    repeated_keys = in_order[1:][in_order[1:] == in_order[:-1]]
+    rows = np.flatnonzero(np.isin(keys, repeated_keys))
     shares_a_key = np.zeros(len(snapshot), bool)
     shares_a_key[positions[rows]] = True
+    group_getters = [snapshot.header.getter(column) for column in grouped_by]
     is_copy = np.zeros(len(keys), bool)
-    in_file: Counter[tuple[object, int]] = Counter()
-    kept: Counter[int] = Counter()
-    with_key: Counter[int] = Counter()
+    seen_in_file: Counter[tuple[str, int]] = Counter()  # by file and identity
+    kept_by_identity: Counter[int] = Counter()
+    kept_by_key: Counter[int] = Counter()
     for row, record in zip(rows.tolist(), snapshot.only(shares_a_key), strict=False):
-        key, file = int(keys[row]), as_text(record.pop(FILE_COLUMN, None))
-        whole = key if has_ids else hash((key, repr(record)))
-        in_file[file, whole] += 1
-        is_copy[row] = kept[whole] >= (1 if has_ids else in_file[file, whole])
+        key, groups = int(keys[row]), tuple(as_key(get(record)) for get in group_getters)
+        file = as_text(record.pop(FILE_COLUMN, None))
+        identity = hash((key, groups, None if has_ids else repr(record)))
+        seen_in_file[file, identity] += 1
+        is_copy[row] = kept_by_identity[identity] >= (1 if has_ids else seen_in_file[file, identity])
         if not is_copy[row]:
-            keys[row] = key ^ with_key[key]
-            kept[whole] += 1
-            with_key[key] += 1
+            keys[row] = key ^ kept_by_key[key]  # the first keeps its key, and the rest are numbered in the last bits
+            kept_by_identity[identity] += 1
+            kept_by_key[key] += 1
     return is_copy
 
 
