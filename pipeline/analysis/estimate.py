@@ -83,7 +83,7 @@ def unchecked(ratings: Ratings, judges: Mapping[str, JudgeResult], alpha: float)
     lowest = min(rates)
     highest = max(rates)
     # An interval is widest at one half, so the rate nearest to that promises the least.
-    nearest_to_half = float(np.clip(0.5, lowest, highest))
+    nearest_to_half = max(float(np.clip(0.5, lowest, highest)), 0.0)  # negative points can put a score below 0
     size = len(ratings.units.sizes) if ratings.table.units else ratings.n
     labels = min(SUGGESTED_UNITS if ratings.table.units else SUGGESTED_LABELS, size)
     margin = margin_without_judges(labels, size, min(ratings.independent_requests, size), nearest_to_half, alpha)

@@ -218,3 +218,11 @@ def test_a_plan_counts_whole_units(project):
     assert (plan.counts_units, plan.rows, plan.labels) == (True, 300, 60)
     assert [one.more_labels for one in plan.outlook] == [60, 180]
     assert 60 < plan.more_labels < 180
+
+
+def test_an_unchecked_score_below_zero_has_a_margin(project):
+    criteria = [(1, "safe"), (-5, "unsafe")]
+    rows = [{"task": task, "points": points, "j": vote} for task in range(60) for points, vote in criteria]
+    unit = {"by": "task", "reduce": "mean", "weight": "points"}
+    unchecked = project.set_up(rows, corpus={"unit": unit}).run().results.corpora["main"].unchecked
+    assert (unchecked.high, 0 < unchecked.margin < 1) == (-5, True)
