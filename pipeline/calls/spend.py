@@ -331,7 +331,7 @@ class Budget:
 def _reply_limit(
     endpoint: Endpoint, history: _History, search: LimitSearch, longest: float, fair_share: float, affordable: float
 ) -> int:
-    """Choose a limit that is unlikely to cut the reply. Each figure is in tokens; `longest` is of the recent replies."""
+    """Choose a limit that is unlikely to cut the reply. All is in tokens, and `longest` is of the recent replies."""
     ample = LIMIT_GROWTH * longest if history.keeps_limits_low else max(AMPLE_LIMIT, LIMIT_GROWTH * longest)
     worth_trying = max(longest, 2 * search.cut_at, endpoint.lowest_limit or 0, SMALLEST_LIMIT)
     with_room = max(worth_trying, 2 * longest, LIMIT_GROWTH * search.cut_at)

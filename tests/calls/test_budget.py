@@ -216,7 +216,7 @@ def test_a_budget_that_falls_short_is_not_all_spent_on_cut_replies(project, prov
     assert sum(line["label"] is not None for line in project.labels()) >= 20 + 6
 
 
-@pytest.mark.parametrize(("tokens", "complete"), [(3000, True), (50_000, False)])
+@pytest.mark.parametrize(("tokens", "complete"), [(3000, True), (200_000, False)])
 def test_a_limit_over_the_accounts_tokens_a_minute_is_not_taken_for_the_servers_own(
     project, provider, tokens, complete
 ):
