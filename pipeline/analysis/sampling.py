@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.analysis.ratings import Ratings
 from pipeline.core.arrays import Floats, Ints, Mask, crossed, distinct
 from pipeline.core.labels import Strata
+from pipeline.stats.proportions import sum_by
 from pipeline.stats.significance import association_p, sit_together_p
 
 PICKING_ALPHA = 0.01
@@ -76,7 +77,7 @@ def allow_for_picking(ratings: Ratings) -> Ratings:
     if rows[lacks_labels].sum() > MAX_SHARE_LACKING_LABELS * ratings.n or ratings.table.units:
         return replace(ratings, picked_by=picked_by, unweighable=True)
     strata = Strata(
-        patterns, np.bincount(patterns, ratings.row_sizes), unreached=tuple(np.flatnonzero(labels == 0).tolist())
+        patterns, sum_by(patterns, ratings.row_sizes), unreached=tuple(np.flatnonzero(labels == 0).tolist())
     )
     return replace(ratings.weighted(strata), picked_by=picked_by)
 

@@ -25,7 +25,8 @@ DAY = 86_400  # seconds
 EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2000, 2100))
 SPREADSHEET_EPOCH = 25_569  # 1 January 1970, in a spreadsheet's count of days
 MAX_PERIODS = 2000
-KEY_BYTES = 7
+KEY_BYTES = 7  # as in the short keys of a frame
+SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # the multiplier of Fibonacci hashing
 
 USUAL_NAMES = ("time", "timestamp", "created_at", "created", "datetime", "date", "start_time", "ts")
 HOW_TO_WRITE = "Write it as ISO 8601, such as 2026-03-02T14:30:00Z, or as epoch seconds or milliseconds."
@@ -34,7 +35,7 @@ _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[/.年] ?(\d\d?)[/.月] ?(\d\d?)日?(.*)")
 _ROUNDED = re.compile(r"\d([.,]\d{0,5})?e\+?\d+", re.IGNORECASE)
 _NAMED_OFFSET = re.compile(r"(?:UTC|GMT) ?(?=[-+]\d)|\[[\w/+-]+\]$|(?<=\d) \([\w ]+\)$")
-_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # a date that reads differently under each lacks a part
 
 
 class UnreadableTime(ValueError):
@@ -50,27 +51,27 @@ def read_time(cell: object, day_first: Callable[[], bool | None]) -> float:
     [1772409600.0, 1772409600.0, 1772409600.0, 1772409600.0]
     """
     text = as_key(cell)
-    try:
-        # Python would read some long numbers as a date and a time.
-        moment = datetime.fromisoformat("" if text[4:5] != "-" else text)
-    except ValueError:
-        number = as_number(text)
-        seconds = _from_words(text, day_first).timestamp() if number is None else _from_number(text, number)
+    starts_as_iso = text[:4].isdigit() and text[4:5] == "-"
+    if starts_as_iso:
+        readings = [_parsed(text, text).timestamp()]
+    elif (number := as_number(text)) is not None:
+        readings = _from_number(text, number)
     else:
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if not EARLIEST <= seconds < LATEST:
-        raise UnreadableTime(f"'{text}' is not in the years 2000 to 2099. {HOW_TO_WRITE}")
-    return seconds
+        readings = [_from_words(text, day_first).timestamp()]
+    for seconds in readings:
+        if EARLIEST <= seconds < LATEST:
+            return seconds
+    raise UnreadableTime(f"'{text}' is not in the years 2000 to 2099. {HOW_TO_WRITE}")
 
 
-def _from_number(text: str, number: float) -> float:
-    """The units' ranges do not overlap within this century, so a number's size tells its unit."""
+def _from_number(text: str, number: float) -> list[float]:
+    """Return the number's time in each unit. Their ranges do not overlap, so at most one is in this century."""
     if _ROUNDED.fullmatch(text):
         raise UnreadableTime(f"'{text}' has lost its last digits, as in a spreadsheet. Export it again, as text.")
     if text.isdigit() and len(text) in (8, 14) and text.startswith("20"):
-        return _parsed(text, text).timestamp()
+        return [_parsed(text, text).timestamp()]
     in_each_unit = [(number - SPREADSHEET_EPOCH) * DAY, number, number / 1e3, number / 1e6, number / 1e9]
-    return next((round(seconds, 3) for seconds in in_each_unit if EARLIEST <= seconds < LATEST), 0.0)
+    return [round(seconds, 3) for seconds in in_each_unit]
 
 
 def _from_words(text: str, day_first: Callable[[], bool | None]) -> datetime:
@@ -211,7 +212,7 @@ def _days_and_keys(snapshot: Snapshot, columns: Columns, monitor: Monitor, wante
         for get in text_getters:
             text += f"\0{get(record)}"
         keys += hashlib.sha256(text.encode(errors="replace")).digest()[:8]
-    return np.frombuffer(days, np.int32), (np.frombuffer(keys, "<u8") >> 64 - 8 * KEY_BYTES).astype(np.int64)
+    return np.frombuffer(days, np.int32), (np.frombuffer(keys, "<u8") >> (64 - 8 * KEY_BYTES)).astype(np.int64)
 
 
 def _tell_apart(snapshot: Snapshot, positions: Ints, keys: Ints, grouped_by: Sequence[str], has_ids: bool) -> Mask:
@@ -244,14 +245,14 @@ def _tell_apart(snapshot: Snapshot, positions: Ints, keys: Ints, grouped_by: Seq
 
 
 def _sample(log: Log, size: int, seed: int) -> Floats:
-    """Return how many rows each stands for, if each period keeps those with the lowest ranks. The rest get 0."""
-    ranks = log.keys.astype(np.uint64) + np.uint64(seed % 2**63)
+    """Return how many rows each stands for, if each period keeps those with the lowest tickets. The rest get 0."""
+    tickets = log.keys.astype(np.uint64) + np.uint64(seed % 2**63)
     for _ in range(2):  # rows that say the same have keys that differ only in their last bits
-        ranks *= np.uint64(0x9E3779B97F4A7C15)
-        ranks ^= ranks >> np.uint64(32)
+        tickets *= SCRAMBLER
+        tickets ^= tickets >> np.uint64(32)
     counts = np.bincount(log.periods.codes)
-    place_in_period = np.empty(len(ranks), int)
-    place_in_period[np.lexsort((ranks, log.periods.codes))] = np.arange(len(ranks)) - np.repeat(
-        np.cumsum(counts) - counts, counts
-    )
+    by_period_then_ticket = np.lexsort((tickets, log.periods.codes))
+    start_of_own_period = np.repeat(np.cumsum(counts) - counts, counts)
+    place_in_period = np.empty(len(tickets), int)
+    place_in_period[by_period_then_ticket] = np.arange(len(tickets)) - start_of_own_period
     return np.where(place_in_period < size, np.maximum(counts / size, 1)[log.periods.codes], 0.0)

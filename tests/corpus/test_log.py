@@ -133,6 +133,7 @@ def test_a_monitor_needs_times_and_single_rows(project):
 def test_two_models_that_say_the_same_at_the_same_time_are_two_rows(project, group_by):
     for model in "ab":
         project.write(f"logs/{model}.jsonl", [row | {"model": model} for row in week(10, 30)])
-    settings = CorpusSettings(name="main", path=project.folder / "logs/*.jsonl", monitor={}, group_by=group_by)
+    keys = {"monitor": {}, "group_by": group_by, "columns": {"id": ["file", "id"]}}
+    settings = CorpusSettings(name="main", path=project.folder / "logs/*.jsonl", **keys)
     log = freeze_corpus(settings, project.folder / "frozen").log
     assert (len(set(log.keys)), log.repeated) == (60, 0)
