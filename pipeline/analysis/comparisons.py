@@ -61,7 +61,8 @@ class ComparisonArm(NamedTuple):
             return arm
         corrected = result.judges[verdict.judge].corrected
         # Having every label is a reason not to correct these rows, but their error rates serve for others.
-        fits = not (ratings.unweighable or ratings.bunched) and set(corrected.withheld) <= {"no_separate_rows"}
+        is_discredited = any(reason != "no_separate_rows" for reason in corrected.withheld)
+        fits = not (ratings.unweighable or ratings.bunched or is_discredited)
         return arm._replace(judge=verdict.judge, errors=corrected.error_rates if fits else None)
 
 
@@ -105,14 +106,17 @@ def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alp
     def raw_difference(judge: str) -> Bounds:
         return difference_bounds(mean_of(first_columns[judge]), mean_of(second_columns[judge]), alpha)
 
+    # A judge whose error rates do not fit one arm corrects neither.
     misfits = {arm.judge for arm in (first, second) if arm.errors is None}
     for arm in (first, second):
         if arm.judge in shared and arm.errors is not None and arm.judge not in misfits:
             youden = youden_bounds(arm.errors.by_request(), alpha)
             return Change(ratio(raw_difference(arm.judge), youden), "corrected", arm.judge)
 
-    judge = next((judge for judge in (first.judge, second.judge, *shared) if judge in shared), None)
-    return None if judge is None else Change(raw_difference(judge), "uncorrected", judge)
+    for judge in (first.judge, second.judge, *shared):  # a selected one first
+        if judge and judge in shared:
+            return Change(raw_difference(judge), "uncorrected", judge)
+    return None
 
 
 def bounds_of(figure: Figure) -> Bounds:

@@ -105,8 +105,8 @@ def _why_no_figure(ratings: Ratings) -> str:
 
 def _figure_from_labels(ratings: Ratings, metric: Metric, mean: Mean, method: str, alpha: float) -> Figure:
     is_plain_count = bool(metric.classes) and method != "panel" and ratings.row_weights is None
-    if ratings.table.finite:  # labels alone can remove all of the error
-        bounds = mean_bounds(mean, alpha)._replace(label_share=float(method == "panel"))
+    if ratings.table.finite:  # more labels would remove all of a sample's error, and a full count has none
+        bounds = mean_bounds(mean, alpha)._replace(label_share=1.0 if method == "panel" else 0.0)
     else:
         bounds = _exact_bounds(ratings, metric.classes, alpha) if is_plain_count else mean_bounds(mean, alpha)
     figure = _figure(ratings, metric, bounds, method, mean.unknown_rows)
@@ -143,6 +143,7 @@ def _with_other_rows_either_way(ratings: Ratings, answered: Mask, rate: float, i
 
 def _figure(ratings: Ratings, metric: Metric, bounds: Bounds, method: str, unknown_rows: int) -> Figure:
     units = len(first_rows(ratings, metric)) if metric.reduce else None
+    unknowns_are_units = metric.reduce in ("any", "all")
     return Figure(
         value=metric.on_scale(bounds.value),
         rate=None if metric.scale else bounds.value,
@@ -153,7 +154,7 @@ def _figure(ratings: Ratings, metric: Metric, bounds: Bounds, method: str, unkno
         units=units,
         labelled_units=ratings.labelled_units if metric.reduce else None,
         k=metric.k,
-        rows=ratings.n - (0 if metric.reduce in ("any", "all") else unknown_rows),
+        rows=ratings.n - (0 if unknowns_are_units else unknown_rows),
         unknown_rows=unknown_rows,
         at_least=metric.on_scale(bounds.at_least),
         at_most=metric.on_scale(bounds.at_most),

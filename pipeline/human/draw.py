@@ -162,12 +162,12 @@ def _earlier_strata(ledgers: Sequence[Ledger], rows: Ints) -> tuple[Ints, Floats
 # The strata after all draws and all changes to the corpus
 
 
-def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], from_elsewhere: Mask, are_a_sample: bool) -> Strata:
-    """Return the strata that weight the labels of these draws, and the labels `from_elsewhere` beside them.
+def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], outside_draws: Mask, are_a_sample: bool) -> Strata:
+    """Return the strata that weight the labels of these draws, and the labels `outside_draws` beside them.
 
     Two rows had the same chance if every draw had them in the same stratum, or lacked both. So rows that were added
     or edited after a draw form strata of their own. The labels of a biased draw count only for their own rows, as do
-    those `from_elsewhere` unless they `are_a_sample` of known design.
+    those `outside_draws` unless they `are_a_sample` of known design.
     """
     by_draw = [ledger.strata_in(draw) for draw in draws]
     declared = ledger.in_columns.strata
@@ -175,7 +175,7 @@ def strata_of_labels(ledger: Ledger, draws: Sequence[Draw], from_elsewhere: Mask
     of_biased_draws = {position for position, row in ledger.drawn.items() if row.draw in biased}
     stands_alone = ledger.mask(of_biased_draws & ledger.annotations().keys())
     if not are_a_sample:
-        stands_alone |= _picked_by_hand(ledger, by_draw, from_elsewhere)
+        stands_alone |= _picked_by_hand(ledger, by_draw, outside_draws)
     if ledger.needs_whole_units:
         stands_alone = ledger.any_in_unit(stands_alone)
     by_draw = [codes for draw, codes in zip(draws, by_draw, strict=True) if draw.name not in biased]

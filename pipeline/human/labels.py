@@ -163,10 +163,10 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
     recorded = ledger.as_column({position: ledger.resolve(own) for position, own in by_row.items()})
     labels = columns.labels.where(in_columns & ~ledger.mask(by_row), recorded)
     is_answered = in_columns | ledger.mask(position for position, own in by_row.items() if finished(own))
-    from_elsewhere, are_a_sample = in_columns, columns.design != "unknown"
+    outside_draws, those_are_a_sample = in_columns, columns.design != "unknown"
     if ledger.needs_whole_units:
-        labels, from_elsewhere, only_whole_units = _without_single_rows(ledger, labels, is_answered)
-        are_a_sample &= only_whole_units
+        labels, outside_draws, only_whole_units = _without_single_rows(ledger, labels, is_answered)
+        those_are_a_sample &= only_whole_units
     labels = _with_unread_rows(ledger, labels, is_answered)
 
     started = [draw for draw in ledger.draws if not by_row.keys().isdisjoint(ledger.rows_of(draw))]
@@ -185,7 +185,7 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
         design="stratified",
         kind=kind,
         by=", ".join(credits),
-        knew_goal=True if True in knew_goal else None if None in knew_goal else False,
+        knew_goal=_anyone_knew(knew_goal),
         labellers=columns.labellers | labellers if in_columns.any() else labellers,
         adjudicated=adjudicated if len(labellers) > 1 or adjudicated else None,
         round=max(1, len({draw.round for draw in started}) + columns_are_a_round),
@@ -193,7 +193,14 @@ def combined_labels(ledger: Ledger) -> HumanLabels:
     )
     if isinstance(ledger, LogLedger):
         return over_time(ledger, combined, started, in_columns)
-    return replace(combined, strata=strata_of_labels(ledger, started, from_elsewhere, are_a_sample))
+    return replace(combined, strata=strata_of_labels(ledger, started, outside_draws, those_are_a_sample))
+
+
+def _anyone_knew(answers: set[bool | None]) -> bool | None:
+    """None stands for a labeller of whom it is not known."""
+    if True in answers:
+        return True
+    return None if None in answers else False
 
 
 def _without_single_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> tuple[Labels, Mask, bool]:
@@ -202,11 +209,11 @@ def _without_single_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> t
     Also return the rows of the undrawn units that keep their labels, and whether those all came in the columns as
     whole units, which alone can be a sample.
     """
-    undrawn = ledger.any_in_unit(labels.settled() != Reason.BLANK.code) & ~ledger.is_drawn
+    begun_undrawn = ledger.any_in_unit(labels.settled() != Reason.BLANK.code) & ~ledger.is_drawn
     is_complete = ledger.all_in_unit(is_answered) | (ledger.in_settled_unit(labels) & ledger.stops_early)
-    kept = labels.where(~undrawn | is_complete, Labels.blank(labels.names, len(undrawn)))
-    only_whole_units = not (undrawn & ~(is_complete & ledger.any_in_unit(ledger.came_labelled))).any()
-    return kept, undrawn & is_complete, only_whole_units
+    kept = labels.where(~begun_undrawn | is_complete, Labels.blank(labels.names, len(begun_undrawn)))
+    came_whole = is_complete & ledger.any_in_unit(ledger.came_labelled)
+    return kept, begun_undrawn & is_complete, bool(came_whole[begun_undrawn].all())
 
 
 def _with_unread_rows(ledger: Ledger, labels: Labels, is_answered: Mask) -> Labels:
