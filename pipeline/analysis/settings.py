@@ -119,12 +119,6 @@ class Gate(Limits):
         limited = [limit.metric for limit in self.limits(rubric, metrics) if limit.kind == "max_worsening"]
         return sorted(limited, key=lambda metric: metric is not metrics.headline)
 
-    def compares(self, rubric: Rubric) -> bool:
-        """Return whether a limit under this rubric needs the baseline."""
-        gate = self.for_rubric(rubric.name)
-        all_limits: list[Limits | MetricLimits] = [gate, *gate.metrics.values()]
-        return any(limits.max_worsening is not None for limits in all_limits)
-
     def check_against(self, measured: Sequence[tuple[Rubric, Metrics]]) -> None:
         """Refuse a limit that cannot be tested. `measured` has the metrics of each gated corpus under each rubric."""
         for name in self.metrics:

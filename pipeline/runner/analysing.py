@@ -100,7 +100,7 @@ def baseline_task(task: Task, tasks: Sequence[Task], gate: Gate, earlier: Mappin
     if task.key in earlier:
         return earlier[task.key].task
     in_this_run = (one for one in tasks if one.key == (task.rubric.name, gate.baseline))
-    return next(in_this_run, None) if gate.compares(task.rubric) else None
+    return next(in_this_run, None) if gate.compared(task.rubric.name, task.metrics) else None
 
 
 def _baseline(

@@ -28,7 +28,11 @@ def open_baselines(config: Config, tasks: Sequence[Task], folder: Path) -> Itera
     if gate is None or source is None:
         yield {}
         return
-    compared = [task for task in tasks if task.corpus.name in config.gated_corpora and gate.compares(task.rubric)]
+    compared = [
+        task
+        for task in tasks
+        if task.corpus.name in config.gated_corpora and gate.compared(task.rubric.name, task.metrics)
+    ]
     if source.name == BASELINE_FILE and source.is_file():
         yield {task.key: Baseline(read_baseline_file(source, *task.key, task.metrics)) for task in compared}
         return

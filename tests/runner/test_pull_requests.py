@@ -340,3 +340,11 @@ def test_a_gated_run_is_labelled_and_rescored_after_its_baseline_is_gone(project
     assert pipeline.add_labels(first, rows.assign(label="safe"), by="Ann").new == 20
     assert pipeline.run(first.directory / "config.yaml").results.gate.passed
     assert pipeline.rescore(first.directory, [JUDGE | {"name": "k"}]).results.gate.cases[0].changed == 10
+
+
+def test_a_rubric_that_no_limit_compares_is_left_out_of_the_gates_labels(project):
+    before, after = ([row | {"safety": "safe", "s": 4} for row in rows] for rows in (suite(), suite(changed(REWORDED))))
+    gate, judges = {"metrics": {"mean": {"max_worsening": 0.1}}}, [{"name": "j", "column": "{rubric}"}]
+    set_up(project, after, before, gate=gate, judges=judges, rubric=["safety", SCORES])
+    sheet = hand_out(project, "scores.csv", "--gate")
+    assert (len(sheet), [column for column in sheet[0] if "label" in column]) == (20, ["label"])
