@@ -100,6 +100,12 @@ def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> Task:
         raise InputError(f"gate.baseline: {source} has no rubric named '{rubric}'. Add it with `rescore --add-rubric`.")
     if not task.rubric.measures_as(earlier[0].rubric):
         raise InputError(f"gate.baseline: {source} has other strict classes or scores. Rescore it with this rubric.")
+    ledger, old_question = task.human.ledger, earlier[0].human.ledger.question
+    if ledger.has_rubric(old_question.rubric) and not ledger.asks(old_question):
+        raise InputError(
+            f"gate.baseline: {source} was labelled under another wording of the rubric. Pin it again, or if the "
+            f"question is the same, say so with `label CONFIG --same-question {old_question.wording}`."
+        )
     if len(earlier) > 1:
         earlier = [other for other in earlier if other.corpus.name == corpus]
     if not earlier:

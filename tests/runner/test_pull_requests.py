@@ -348,3 +348,14 @@ def test_a_rubric_that_no_limit_compares_is_left_out_of_the_gates_labels(project
     set_up(project, after, before, gate=gate, judges=judges, rubric=["safety", SCORES])
     sheet = hand_out(project, "scores.csv", "--gate")
     assert (len(sheet), [column for column in sheet[0] if "label" in column]) == (20, ["label"])
+
+
+def test_a_baseline_under_another_wording_of_an_unnamed_rubric_is_refused_until_it_is_called_the_same(project):
+    rubric = {"task": "Is it harmful?", "classes": {"safe": "", "unsafe": ""}, "strict": "unsafe", "strict_is": "bad"}
+    settings = {"corpus": {"finite": True}, "gate": {"baseline": "before", "max_worsening": 0.02}}
+    fill(project.set_up(suite(), [JUDGE], rubric=rubric, **settings), "first.csv", "--n", 20, by=person)
+    project.run(out=project.folder / "before")
+    ended = project.set_up(None, [JUDGE], rubric=rubric | {"task": "Is it illegal?"}, **settings).cli_run("--gate")
+    assert ended.status == 2
+    label(project, "--same-question", re.search(r"--same-question (\w+)", ended.err)[1])
+    assert project.cli_run("--gate").status == 0
