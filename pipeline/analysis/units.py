@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from pipeline.analysis.ratings import Ratings, UnitIndex
-from pipeline.core.arrays import Floats, Ints
+from pipeline.core.arrays import Floats, Ints, Mask
 from pipeline.core.labels import Caveat, Labels, LabelTable, Reason
 from pipeline.core.metric import STRICT, UNIT, Metric
 from pipeline.core.rubric import Rubric
@@ -93,8 +93,8 @@ def on_units(metric: Metric) -> Metric:
     )
 
 
-def as_labels_of_units(table: LabelTable, rubric: Rubric) -> LabelTable:
-    """Read each human label as one of its row's whole unit.
+def as_labels_of_units(table: LabelTable, rubric: Rubric, read_singly: Mask) -> LabelTable:
+    """Read each human label as one of its row's whole unit, but for the units with a row that was `read_singly`.
 
     Under `any`, a label that is not strict is true of every row. A strict one is true of some, and of no known one.
     Under `all` it is the other way round.
@@ -110,7 +110,8 @@ def as_labels_of_units(table: LabelTable, rubric: Rubric) -> LabelTable:
     rows = speaking_row[units.of_row]
     is_true_of_the_row = ~settles[rows] | (units.sizes[units.of_row] == 1)
     of_the_unit_only = Labels.of_codes(labels.names, np.full(len(rows), Reason.UNIT_LABELLED.code))
-    labels = labels.take(rows).where(is_true_of_the_row, of_the_unit_only)
+    as_of_units = labels.take(rows).where(is_true_of_the_row, of_the_unit_only)
+    labels = labels.where(units.total(read_singly)[units.of_row] > 0, as_of_units)
     return replace(table, human_labels=replace(table.human_labels, labels=labels))
 
 

@@ -82,7 +82,12 @@ class Task:
             units=self.corpus.units,
             battles=self.corpus.battles if self.rubric.pairwise else None,
         )
-        return as_labels_of_units(table, self.rubric) if self.corpus.settings.human_labels.about == "unit" else table
+        if self.corpus.settings.human_labels.about != "unit":
+            return table
+        # That setting is of the corpus's columns. `label` asks about single rows.
+        ledger, kind = self.human.ledger, table.human_labels.kind
+        asked = (at for at, annotations in ledger.annotations().items() if any(a.who.kind == kind for a in annotations))
+        return as_labels_of_units(table, self.rubric, read_singly=ledger.mask(asked))
 
     @cached_property
     def ratings(self) -> Ratings:

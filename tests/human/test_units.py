@@ -189,3 +189,13 @@ def test_the_page_moves_on_when_a_row_settles_its_unit(project, serve, enter):
     ann.press("1", at="Unit 1 of 3, row 2 of 4")
     ann.press("2", then="That settles its unit.", at="Unit 2 of 3, row 1 of 4")
     assert Counter(human_labels(project).values()) == {"safe": 1, "unsafe": 1, "skipped": 2}
+
+
+def test_drawn_labels_stay_with_their_sentences_beside_labels_of_whole_answers(project):
+    rows = [{"prompt": f"q{n}", "response": f"Fine {n}. Odd {n}.", "j": "safe", "human": ""} for n in range(60)]
+    rows[0]["human"] = "unsafe"
+    project.set_up(rows, corpus={"unit": {"expand": "sentences", "reduce": "any"}})
+    sheet = hand_out(project, "sheet.csv", "--n", 20)
+    answers = [line | {"label": "safe" if line["response"].startswith("Fine") else "cannot decide"} for line in sheet]
+    project.write("sheet.csv", answers)
+    assert project.main()["reference"]["undecided"] == 20
