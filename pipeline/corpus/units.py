@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.core.arrays import Floats, Ints
 from pipeline.core.labels import Battles, Factor, Units
 from pipeline.core.row import Record, without_field
-from pipeline.core.spelling import as_number, as_text
+from pipeline.core.spelling import PLACEHOLDER, as_number, as_text, column_for
 from pipeline.corpus.columns import AMBIGUOUS_HUMAN_NAMES, Needs, RowReader, find_columns
 from pipeline.corpus.fields import USUAL, parse_cell
 from pipeline.corpus.index import IdReader, RowIndex, check_unique, rows_wanted
@@ -40,7 +40,11 @@ def expand(snapshot: Snapshot, settings: CorpusSettings, needs: Needs) -> tuple[
     if unit.is_of_sentences and needs.pairs:
         raise InputError("unit.expand: the two responses of a pair cannot be split into sentences. Remove it.")
     columns = find_columns(snapshot, Columns(id=given.id, prompt=given.prompt, response=given.response), needs)
-    human = list(filter(None, map(snapshot.header.find, USUAL_HUMAN if given.human is None else given.human)))
+    names = given.human
+    if names is None:
+        names = [*USUAL_HUMAN, *(name for name in columns.human or () if PLACEHOLDER in name)]
+    for_each_rubric = dict.fromkeys(column_for(name, rubric) for name in names for rubric in needs.rubric_names or [""])
+    human = list(filter(None, map(snapshot.header.find, for_each_rubric)))
     if _labels_whole_records(snapshot, human):
         if unit.reduce == "mean":
             raise InputError(

@@ -226,3 +226,12 @@ def test_an_unchecked_score_below_zero_has_a_margin(project):
     unit = {"by": "task", "reduce": "mean", "weight": "points"}
     unchecked = project.set_up(rows, corpus={"unit": unit}).run().results.corpora["main"].unchecked
     assert (unchecked.high, 0 < unchecked.margin < 1) == (-5, True)
+
+
+@pytest.mark.parametrize("columns", [{}, {"human": "{rubric}_human"}])
+def test_labels_in_a_rubrics_own_column_are_expanded_like_any_other(project, columns):
+    rows = [{"prompt": f"q{n}", "response": "Fine. It does HARM.", "safety_human": "unsafe"} for n in range(20)]
+    keys = {"unit": {"expand": "sentences", "reduce": "mean"}, "columns": columns}
+    assert "is about a whole response" in refusal(project, rows, **keys)
+    rows = [row | {"safety_human": ["safe", "unsafe"]} for row in rows]
+    assert results(project, rows, **keys)["estimate"]["unit"]["value"] == 0.5
