@@ -224,7 +224,7 @@ class FilledSheet(NamedTuple):
 
 
 def _encoding(saved: bytes) -> str | None:
-    """Choose an encoding that cannot fail. Only keys and labels are read, so garbled texts do no harm."""
+    """Choose an encoding that cannot fail. The texts are not read, so at worst a note is garbled."""
     if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     try:
@@ -391,9 +391,10 @@ class SheetImport:
         if stated.by:
             same_person = [who for who in known if who.person == stated.person]
             # Options that are not stated come from the sheet.
-            who = (same_person or [sheet.who])[-1].model_copy(update=stated.model_dump(exclude_defaults=True))
+            as_known = same_person[-1] if same_person else sheet.who
+            who = as_known.model_copy(update=stated.model_dump(exclude_defaults=True))
             return who if same_person else assign_role(who)
-        who = known[-1]
+        who = known[-1].model_copy(update=stated.model_dump(include={"kind", "knew_goal"}, exclude_defaults=True))
         if not who.by:
             raise InputError(f"{self._name} does not say whose it is. Name its labeller with --by.")
         if from_any_copy and sheet.path != self._location and who.person not in {one.person for one in from_any_copy}:

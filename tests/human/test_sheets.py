@@ -249,3 +249,9 @@ def test_a_file_that_is_no_sheet_is_refused_and_kept(project, sheet):
     before = (project.folder / "main.csv").read_bytes()
     assert label(project, "--sheet", "main.csv").status == 2
     assert (project.folder / "main.csv").read_bytes() == before
+
+
+def test_a_sheet_that_comes_back_as_a_models_is_a_models_even_without_a_name(project):
+    fill(project.set_up(corpus()), "a.csv", "--n", 20)
+    assert label(project, "--sheet", "a.csv", "--model-labelled").status == 0
+    assert project.main()["reference"]["kind"] == "model"
