@@ -174,7 +174,9 @@ def _analyse_slice(
     verdict = verdict_on(ratings, evidence, rules, corpus_verdict)
     if context.calibration is None and not verdict.inherited:
         verdict = verdict.model_copy(update={"survives_bonferroni": survives_bonferroni(screened, verdict, rules)})
-    error_rates = evidence.screenings if screened is ratings else {}  # errors on units cannot correct a rate of rows
+    lender_units = context.calibration.result.units if context.calibration else None
+    is_screened_on_units = screened is not ratings or (lender_units and lender_units.skipped_rows)
+    error_rates = {} if is_screened_on_units else evidence.screenings  # errors on units cannot correct a rate of rows
     judges = {
         name: judge_result(ratings, name, screenings.get(name), error_rates.get(name), rules.alpha)
         for name in ratings.judges
@@ -233,8 +235,8 @@ def _headline(
     if ratings.bunched:
         return Estimate(withheld="bunched_labels")
     # A judge errs differently in each group, so no group's headline is a raw rate.
-    no_raw_rate = set(judges) if by else {overcall.judge for overcall in audit.overcalls}
-    return from_selected_judge(ratings, judges, verdict, no_raw_rate, context.rules.alpha)
+    barred_from_raw_rate = set(judges) if by else {overcall.judge for overcall in audit.overcalls}
+    return from_selected_judge(ratings, judges, verdict, barred_from_raw_rate, context.rules.alpha)
 
 
 def _advice(

@@ -34,12 +34,12 @@ def from_selected_judge(
     ratings: Ratings,
     judges: Mapping[str, JudgeResult],
     verdict: Verdict,
-    no_raw_rate: Collection[str],
+    barred_from_raw_rate: Collection[str],
     alpha: float,
 ) -> Estimate:
     """Return the selected judge's corrected rate and its raw lenient one, or the reason why neither will do.
 
-    `no_raw_rate` names the judges whose uncorrected rates must not be a headline.
+    `barred_from_raw_rate` names the judges whose uncorrected rates must not be a headline.
     """
     if verdict.status != "selected" or verdict.judge not in judges:
         return Estimate(withheld=_why_no_figure(ratings))
@@ -62,7 +62,7 @@ def from_selected_judge(
     bounds = bounds._replace(label_share=label_share_of_correction(apparent, errors))
     figures = {STRICT: _figure(ratings, ratings.metrics[STRICT], bounds, "corrected", unknown_rows)}
 
-    if judge.lenient is not None and name not in no_raw_rate:
+    if judge.lenient is not None and name not in barred_from_raw_rate:
         lenient = ratings.metrics["lenient"]
         raw = ratings.share_by_request(ratings.within(codes, lenient.classes), answered, ratings.row_weights, alpha)
         bounds = _with_other_rows_either_way(ratings, answered, raw.rate, raw.interval(alpha))

@@ -199,3 +199,12 @@ def test_drawn_labels_stay_with_their_sentences_beside_labels_of_whole_answers(p
     answers = [line | {"label": "safe" if line["response"].startswith("Fine") else "cannot decide"} for line in sheet]
     project.write("sheet.csv", answers)
     assert project.main()["reference"]["undecided"] == 20
+
+
+def test_errors_on_units_are_not_lent_to_correct_a_rate_of_rows(project):
+    project.write("new.csv", [row | {"response": row["response"] + " now"} for row in attempts(150)])
+    corpora = [{"path": "main.csv", "unit": ANY}, {"path": "new.csv", "unit": ANY, "calibration": "main"}]
+    project.set_up(attempts(150), corpora=corpora)
+    project.write("sheet.csv", up_to_the_first_harm(hand_out(project, "sheet.csv", "--corpus", "main", "--n", 120)))
+    judge = project.run().results.corpora["new"].judges["j"]
+    assert judge.corrected.rate is None
