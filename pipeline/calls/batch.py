@@ -8,8 +8,8 @@ import tempfile
 import time
 import uuid
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -330,7 +330,7 @@ class BatchQueue:
         self._gathering: list[_Group] = []
         self._accounts: defaultdict[str, set[str]] = defaultdict(set)  # those in use, by identity
         self._collecting: dict[tuple[str, str], asyncio.Task[None]] = {}  # by identity and account
-        self._claimed_jobs: set[str] = set()  # the tokens of those that this run has sent or taken over
+        self._claims: list[set[str]] = []  # for each runner at work, the tokens of its jobs
         self._lock_users: Counter[str] = Counter()  # by identity
         self._taking_over: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by identity
         self._askers: dict[bytes, asyncio.Event] = {}  # by key: set once the group that asks for it is done
@@ -360,16 +360,15 @@ class BatchQueue:
         for task in self._tasks:
             task.cancel()
 
-    def _claim_left_jobs(self, endpoint: HostedEndpoint) -> list[BatchJob]:
-        """Claim the endpoint's open jobs, except those of another judge's account, which this key cannot see."""
+    def _left_jobs(self, endpoint: HostedEndpoint) -> list[BatchJob]:
+        """List the open jobs that no runner has, except those of another judge's account, which this key cannot see."""
         other_accounts = self._accounts[identity_in(self._store, endpoint)] - {endpoint.account}
-        jobs = [
+        claimed = set[str]().union(*self._claims)
+        return [
             job
             for job in self._store.open_jobs(identity_in(self._store, endpoint))
-            if job.token not in self._claimed_jobs and self._store.account_of(job) not in other_accounts
+            if job.token not in claimed and self._store.account_of(job) not in other_accounts
         ]
-        self._claimed_jobs.update(job.token for job in jobs)
-        return jobs
 
     def _group_for(self, endpoint: HostedEndpoint, tally: Tally) -> _Group:
         for group in self._gathering:
@@ -392,14 +391,18 @@ class BatchQueue:
             await self._locks.pause()
         self._lock_users[identity] += 1
         try:
-            async with self._taking_over[identity]:
-                if jobs := self._claim_left_jobs(endpoint):
-                    await self._runner(endpoint, tally).collect(jobs)
+            await self._collect_left_jobs(endpoint, tally)
             yield
         finally:
             self._lock_users[identity] -= 1
             if not self._lock_users[identity]:
                 self._locks.release(key)
+
+    async def _collect_left_jobs(self, endpoint: HostedEndpoint, tally: Tally) -> None:
+        async with self._taking_over[identity_in(self._store, endpoint)]:
+            if not tally.stopped and (jobs := self._left_jobs(endpoint)):
+                with self._runner(endpoint, tally, jobs) as runner:
+                    await runner.collect(jobs)
 
     async def _collect(self, endpoint: HostedEndpoint, tally: Tally) -> None:
         if self._store.open_jobs(identity_in(self._store, endpoint)):
@@ -413,6 +416,7 @@ class BatchQueue:
             while other_askers := await self._ask_for_own_part(endpoint, tally, passes):
                 for done in other_askers:
                     await done.wait()
+                await self._collect_left_jobs(endpoint, tally)  # of an asker that was stopped
 
     async def _ask_for_own_part(self, endpoint: HostedEndpoint, tally: Tally, passes: list[Pass]) -> set[asyncio.Event]:
         """Leave out the requests that other judges of this run are asking for, and return the events of their ends."""
@@ -433,13 +437,21 @@ class BatchQueue:
                 await make_pass(defer_own, claims)
 
         try:
-            await self._runner(endpoint, tally).ask(scan)
+            with self._runner(endpoint, tally) as runner:
+                await runner.ask(scan)
         finally:
             done.set()
         return other_askers
 
-    def _runner(self, endpoint: HostedEndpoint, tally: Tally) -> BatchRunner:
-        return BatchRunner(endpoint, self._store, tally, self._budget, self._claimed_jobs.add, self._say)
+    @contextmanager
+    def _runner(self, endpoint: HostedEndpoint, tally: Tally, jobs: Sequence[BatchJob] = ()) -> Iterator[BatchRunner]:
+        """Claim these jobs, and those that the runner sends. Any that it leaves open go to the next judge."""
+        own = {job.token for job in jobs}
+        self._claims.append(own)
+        try:
+            yield BatchRunner(endpoint, self._store, tally, self._budget, own.add, self._say)
+        finally:
+            self._claims = [tokens for tokens in self._claims if tokens is not own]
 
 
 async def _finished(task: asyncio.Task[None]) -> None:

@@ -99,3 +99,10 @@ def test_a_queue_without_any_room_stops_the_judge_with_the_remedy(project, provi
     provider.queue_tokens = 1
     ended = project.set_up(responses(4), [provider.judge("j", "openai", batch=True)]).cli_run()
     assert (ended.status, "Run again once other batches are done" in ended.err) == (1, True)
+
+
+def test_a_job_whose_judge_was_stopped_is_collected_by_its_twin_and_not_sent_again(project, provider):
+    first = provider.judge("first", batch=True, retries=0)
+    provider.failing_polls = 1
+    project.set_up(responses(5), [first, first | {"name": "twin"}]).run()
+    assert sizes(provider) == [5]

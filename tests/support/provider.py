@@ -92,6 +92,7 @@ class Provider:
         self.in_flight = self.most_in_flight = 0
         self.batches_end_as = "completed"  # None keeps them running
         self.queue_tokens = None  # OpenAI's limit on enqueued tokens
+        self.failing_polls = 0
         self.on_batch = lambda: None  # runs once a batch exists, before its submitter hears of it
         self.requests = []  # the path of every request, answered or not
         self.pages = {}  # by path, the JSON with which a server says what it is
@@ -264,6 +265,9 @@ class Provider:
         return web.json_response({"data": list(self.batches.values())[::-1], "has_more": False})
 
     async def _get(self, request):
+        if self.failing_polls:
+            self.failing_polls -= 1
+            return web.Response(status=500)
         name, status = request.match_info["id"], self.batches_end_as
         if name not in self.batches:
             raise web.HTTPNotFound
