@@ -268,11 +268,14 @@ class BatchRunner:
                     return False
                 if outcome.queue_was_full:
                     self._rejected_jobs[job.token] = outcome
-                undone = f"A batch job left requests undone ({outcome.status})."
-                self._tally.last_fault = self._endpoint.redact(undone)
+                listed = 0
                 for path in outcome.result_paths:
                     async for line in self._api.lines(path):
                         self._keep(job, line)
+                        listed += 1
+                if listed < job.requests:
+                    undone = f"A batch job left requests undone ({outcome.status})."
+                    self._tally.last_fault = self._endpoint.redact(undone)
             self._out.pop(job.token, None)
         except NotFound:
             self._tell(f"the provider no longer has batch job {job.provider_id}.")
