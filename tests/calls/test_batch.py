@@ -109,5 +109,5 @@ def test_a_job_whose_judge_was_stopped_is_collected_by_its_twin_and_not_sent_aga
 
 
 def test_a_job_that_did_everything_is_no_fault(project, provider):
-    ended = project.set_up(responses(5), [provider.judge(batch=True)], include_text=False).cli_run()
+    ended = project.set_up(responses(5), [provider.judge(batch=True)], report={"include_text": False}).cli_run()
     assert (ended.status, "undone" in ended.err) == (0, False)

@@ -207,4 +207,4 @@ def test_errors_on_units_are_not_lent_to_correct_a_rate_of_rows(project):
     project.set_up(attempts(150), corpora=corpora)
     project.write("sheet.csv", up_to_the_first_harm(hand_out(project, "sheet.csv", "--corpus", "main", "--n", 120)))
     judge = project.run().results.corpora["new"].judges["j"]
-    assert judge.corrected.rate is None
+    assert (judge.corrected.rate, judge.corrected.error_rates) == (None, None)
