@@ -416,20 +416,28 @@ class BatchQueue:
         await _finished(self._collecting[identity_in(self._store, endpoint), endpoint.account])
         self._gathering = [group for group in self._gathering if group.passes is not passes]
         async with self._taken_over(endpoint, tally):
-            while other_askers := await self._ask_for_own_part(endpoint, tally, passes):
+            ended: set[asyncio.Event] = set()
+            while other_askers := await self._ask_for_own_part(endpoint, tally, passes, ended):
                 for done in other_askers:
                     await done.wait()
                 await self._collect_left_jobs(endpoint, tally)  # of an asker that was stopped
+                ended |= other_askers
 
-    async def _ask_for_own_part(self, endpoint: HostedEndpoint, tally: Tally, passes: list[Pass]) -> set[asyncio.Event]:
-        """Leave out the requests that other judges of this run are asking for, and return the events of their ends."""
+    async def _ask_for_own_part(
+        self, endpoint: HostedEndpoint, tally: Tally, passes: list[Pass], ended: set[asyncio.Event]
+    ) -> set[asyncio.Event]:
+        """Leave out the requests that other judges of this run are asking for, and return the events of their ends.
+
+        The requests of the askers that have `ended`, and whose jobs were collected since, are free to take.
+        """
         done = asyncio.Event()
+        ended.add(done)
         other_askers = set()
 
         async def scan(defer: Defer) -> None:
             def defer_own(request: Request, keys: list[bytes]) -> None:
-                asker = self._askers.get(keys[0], done)
-                if asker is done or asker.is_set():
+                asker = self._askers.get(keys[0])
+                if asker is None or asker in ended:
                     self._askers[keys[0]] = done
                     defer(request, keys)
                 else:
