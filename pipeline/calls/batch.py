@@ -86,7 +86,9 @@ class BatchRunner:
             self._needs_another_round, answers_before = False, self._answers
             if not await self._connected(lambda: self._ask_for_missing(scan)):
                 break
-            if not (self._needs_another_round and self._answers > answers_before):
+            # A round that the budget kept short, and that got somewhere, does not count as a try.
+            goes_on_within_budget = self._needs_another_round and self._answers > answers_before
+            if not goes_on_within_budget:
                 rounds += 1
 
     async def _connected(self, work: Callable[[], Awaitable[bool | None]]) -> bool | None:
@@ -185,14 +187,14 @@ class BatchRunner:
         rejected = [token for token in sent if token in self._rejected_jobs]
         if not rejected:
             return
-        largest, outcome = sent[rejected[0]], self._rejected_jobs[rejected[0]]
-        if one_at_a_time and len(largest) == 1:
+        first_rejected, outcome = sent[rejected[0]], self._rejected_jobs[rejected[0]]
+        if one_at_a_time and len(first_rejected) == 1:
             message = f"The provider's batch queue is full. Run again once other batches are done. ({outcome.status})"
             raise Fault(FaultKind.FATAL, message)
         if outcome.queue_tokens and not one_at_a_time:
             self._queue_chars = QUEUE_SHARE * CHARS_PER_TOKEN * outcome.queue_tokens
         else:  # tokens are only guessed at here, and other jobs may share the queue
-            self._queue_chars = sum(entry.request.chars for entry in largest) / 2
+            self._queue_chars = sum(entry.request.chars for entry in first_rejected) / 2
         waiting.extend(entry for token in rejected for entry in sent[token])
         self._tell("the provider's queue has no room for all of it, so smaller jobs go one after another.")
 
@@ -289,12 +291,14 @@ class BatchRunner:
         hold = self._holds.pop(custom_id, None) or Hold(0.0, limit)
         needs_retry = limit is not None and self._searches[key].needs_another_try(self._endpoint, limit, result)
         self._needs_another_round |= needs_retry
-        self._answers += needs_retry or isinstance(result, Reply)
+        if isinstance(result, Reply) or needs_retry:  # a refused limit is an answer too, since it guides the next
+            self._answers += 1
         if isinstance(result, Fault):
             self._logprobs_refused |= result.refuses_logprobs
             self._tally.refuses_images |= result.kind is FaultKind.BLIND
             self._tally.last_fault = self._endpoint.redact(result.message)
-            if result.status in (None, 200):
+            reached_the_model = result.status in (None, 200)
+            if reached_the_model:
                 self._budget.settle(self._endpoint, hold, result)
             else:  # a request that a job lists as failed or expired is not billed
                 self._budget.release(self._endpoint, hold)

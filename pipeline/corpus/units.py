@@ -147,8 +147,10 @@ def units_of(unit: UnitSettings, index: RowIndex, dividers: Mapping[str, Factor]
     _, first_rows, sizes = np.unique(of_row.codes, return_index=True, return_counts=True)
 
     for name, divider in dividers.items():
-        for row in np.flatnonzero(divider.codes != divider.codes[first_rows][of_row.codes])[:1]:
-            first, other = (divider.values[divider.codes[one]] for one in (first_rows[of_row.codes[row]], row))
+        of_first_row = divider.codes[first_rows][of_row.codes]
+        if (strays := divider.codes != of_first_row).any():
+            row = int(strays.argmax())
+            first, other = divider.values[of_first_row[row]], divider.values[divider.codes[row]]
             raise InputError(
                 f"unit: '{of_row.values[of_row.codes[row]]}' has rows in both '{first}' and '{other}' of '{name}' "
                 f"({where(row)}), and a unit cannot span two groups. If each has its own units, list that column "
@@ -163,9 +165,11 @@ def units_of(unit: UnitSettings, index: RowIndex, dividers: Mapping[str, Factor]
 def _points(cells: Sequence[str], of_row: Factor, first_rows: Ints, where: Where) -> Floats:
     weights = Factor.of(cells)
     points = np.array([as_number(value) for value in weights.values], float)[weights.codes]
-    for row in np.flatnonzero(~np.isfinite(points))[:1]:
+    if (is_no_number := ~np.isfinite(points)).any():
+        row = int(is_no_number.argmax())
         raise InputError(f"unit.weight: {where(row)} has '{cells[row]}', which is no number. Give it its points.")
-    for unit in np.flatnonzero(np.bincount(of_row.codes, points > 0) == 0)[:1]:
+    if (lacks_points := np.bincount(of_row.codes, points > 0) == 0).any():
+        unit = int(lacks_points.argmax())
         raise InputError(
             f"unit.weight: '{of_row.values[unit]}' ({where(first_rows[unit])}) has no positive points, and its score "
             "is a share of those. Give it some, or remove it."

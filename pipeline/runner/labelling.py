@@ -213,11 +213,13 @@ class GateLabelling(Labelling):
         if not any(len(cases.keys) for cases in all_cases):
             raise InputError("No response changed from the baseline, so the gate needs no label.")
         rows = self.workload()
-        is_open = not all(cases.is_settled.all() for cases in all_cases)
-        wants_more = n and is_open and (new_round or not any(row.pending for row in rows))
+        has_unlabelled_cases = not all(cases.is_settled.all() for cases in all_cases)
+        has_pending_rows = any(row.pending for row in rows)
+        wants_more = n and has_unlabelled_cases and (new_round or not has_pending_rows)
         if wants_more or any(cases.undrawn.any() for cases in all_cases):
             return self.draw(n or SUGGESTED_LABELS, progress)
-        if not is_open and not (rows and on_page) and not any(row.pending for row in rows):
+        can_be_reviewed = rows and on_page
+        if not (has_unlabelled_cases or has_pending_rows or can_be_reviewed):
             raise InputError("Every response that changed has a label. Run the gate again.")
         return super().ensure_rows(None, progress, on_page=on_page)
 

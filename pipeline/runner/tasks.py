@@ -86,7 +86,7 @@ class Task:
             return table
         # That setting is of the corpus's columns. `label` asks about single rows.
         ledger, kind = self.human.ledger, table.human_labels.kind
-        asked = (at for at, annotations in ledger.annotations().items() if any(a.who.kind == kind for a in annotations))
+        asked = [row for row, answers in ledger.annotations().items() if any(one.who.kind == kind for one in answers)]
         return as_labels_of_units(table, self.rubric, read_singly=ledger.mask(asked))
 
     @cached_property
