@@ -145,6 +145,11 @@ def prepare_inputs(
     config, frozen = project.config, folder / CORPORA
     rubrics = project.load_rubrics()
     if config.gate:
+        if config.gate.baseline and not config.gated_corpora and not project.is_frozen:
+            raise InputError(
+                f"gate.baseline: '{config.gate.baseline}' is the only corpus, so nothing would be tested. Add the "
+                f"release as a second corpus, or if you mean a run's folder, write `./{config.gate.baseline}`."
+            )
         reductions = [corpus.reduction for corpus in config.corpora if corpus.name in config.gated_corpora]
         config.gate.check_against([(rubric, rubric.metrics_for(one)) for rubric in rubrics for one in reductions])
     is_sampled = any(corpus.monitor and corpus.monitor.sample for corpus in config.corpora)

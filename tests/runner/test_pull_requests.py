@@ -359,3 +359,8 @@ def test_a_baseline_under_another_wording_of_an_unnamed_rubric_is_refused_until_
     assert ended.status == 2
     label(project, "--same-question", re.search(r"--same-question (\w+)", ended.err)[1])
     assert project.cli_run("--gate").status == 0
+
+
+def test_a_baseline_with_the_only_corpuss_name_passes_nothing(project):
+    ended = project.set_up(suite(), [JUDGE], gate={"baseline": "main", "max_worsening": 0.02}).cli_run("--gate")
+    assert (ended.status, "write `./main`" in ended.err) == (2, True)
