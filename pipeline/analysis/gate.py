@@ -84,7 +84,7 @@ def _checks_of(corpus: GatedCorpus, gate: Gate, complete: bool, alpha: float) ->
         for limit in gate.limits(corpus.rubric.name, corpus.arm.metrics)
         if _is_testable(corpus, limit)
     ]
-    most_unlabelled = gate.for_rubric(corpus.rubric.name).max_unlabelled
+    most_unlabelled = gate.most_unlabelled(corpus.rubric.name)
     unlabelled = [] if most_unlabelled is None else [_unlabelled_check(corpus, most_unlabelled)]
 
     # A limit says itself where it lacks evidence, so the verdict holds it up only while a draw is half labelled.

@@ -85,7 +85,24 @@ class Limit(NamedTuple):
     metric: Metric
     kind: str  # max | min | max_worsening
     value: float
-    is_implied: bool = False  # by the short key `max_worsening`, which names no metric
+    is_implied: bool = False  # an extra to `max_worsening` on the strict rate, skipped where labels cannot test it
+
+
+def _limits_in(block: Limits, metrics: Metrics) -> list[Limit]:
+    """List one block's limits: the short keys, and then those under `metrics`."""
+    strict, headline = metrics[STRICT], metrics.headline
+    has_units = headline.reduce is not None
+    short_keys = {"max": block.max_rate, "min": block.min_rate}
+    # With units, people may skip the rows that the rate of rows would need, so only the headline is compared.
+    if not has_units:
+        short_keys["max_worsening"] = block.max_worsening
+    limits = [Limit(strict, kind, value) for kind, value in short_keys.items() if value is not None]
+    if block.max_worsening is not None and headline is not strict:
+        limits.append(Limit(headline, "max_worsening", block.max_worsening * headline.span, is_implied=not has_units))
+    for name, own in block.metrics.items():
+        if name in metrics:
+            limits += [Limit(metrics[name], kind, value) for kind, value in own.model_dump(exclude_none=True).items()]
+    return limits
 
 
 class Gate(Limits):
@@ -94,25 +111,17 @@ class Gate(Limits):
     inconclusive: Literal["fail", "pass"] = Field("fail", description="How `--gate` exits where it cannot tell.")
     rubrics: dict[Text, Limits] = Field({}, description="For a rubric, limits that take the place of those above.")
 
-    def for_rubric(self, name: str) -> Self:
-        own = self.rubrics.get(name, Limits())
-        keys = own.model_dump(exclude_none=True) | {"metrics": self.metrics | own.metrics}
-        return self.model_copy(update=keys)
+    def most_unlabelled(self, rubric: str) -> float | None:
+        own = self.rubrics.get(rubric, Limits()).max_unlabelled
+        return self.max_unlabelled if own is None else own
 
     def limits(self, rubric: str, metrics: Metrics) -> list[Limit]:
-        """Return every limit on one of these metrics. Those under `metrics` take the place of the short keys."""
-        gate, strict, headline = self.for_rubric(rubric), metrics[STRICT], metrics.headline
-        short_keys = {"max": gate.max_rate, "min": gate.min_rate}
-        if not headline.reduce:  # with units, people may skip the rows that the rate of rows would need
-            short_keys["max_worsening"] = gate.max_worsening
-        limits = [Limit(strict, kind, value) for kind, value in short_keys.items() if value is not None]
-        if gate.max_worsening is not None and headline is not strict:
-            worsening = gate.max_worsening * headline.span
-            limits.append(Limit(headline, "max_worsening", worsening, is_implied=not headline.reduce))
-        for name in gate.metrics:
-            if name in metrics:
-                limits += [Limit(metrics[name], kind, value) for kind, value in gate.metrics[name] if value is not None]
-        return list({(limit.metric.name, limit.kind): limit for limit in limits}.values())
+        """Return every limit on one of these metrics.
+
+        Of two limits of one kind on one metric, the rubric's own counts, and then the one under `metrics`.
+        """
+        weakest_first = [*_limits_in(self, metrics), *_limits_in(self.rubrics.get(rubric, Limits()), metrics)]
+        return list({(limit.metric.name, limit.kind): limit for limit in weakest_first}.values())
 
     def compared(self, rubric: str, metrics: Metrics) -> list[Metric]:
         """Return the metrics that are held against the baseline, the headline first."""

@@ -297,3 +297,14 @@ def test_a_failed_gate_has_one_message(project, with_labels):
     assert run.results.comparisons[0].gate == "fail"
     assert "no finding (" not in project.text()
     assert "not a finding" not in project.text("results.json")
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"metrics": {"strict": {"max": 0.5}}, "rubrics": {"safety": {"max_rate": 0.01}}},
+        {"metrics": {"strict": {"max": 0.01}}, "rubrics": {"safety": {"metrics": {"strict": {"min": 0.001}}}}},
+    ],
+)
+def test_no_limit_is_lost_between_the_general_ones_and_a_rubrics_own(project, gate):
+    assert project.set_up(labelled(release(80)), gate=gate).run().results.gate.status == "fail"
