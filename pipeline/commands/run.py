@@ -307,8 +307,10 @@ def rescore(
     manifest = read_manifest(source)
     _check_corpora_are_intact(source, manifest)
     project = _with_judges(project_of_run(source, manifest), added_judges)
-    rubrics = _rubric_list(rubric) or project.config.rubric_entries
-    project = project.with_config(rubric=[*rubrics, *_rubric_list(add_rubric)])
+    if replacements := _rubric_list(rubric, project.home):
+        project = _with_rubrics_replaced(project, replacements)
+    if additions := _rubric_list(add_rubric, project.home):
+        project = _with_rubrics_added(project, additions)
     if cache:
         project = replace(project, store=Path(cache).absolute())
     else:
@@ -343,12 +345,50 @@ def _with_judges(project: Project, added: Sequence[Judge]) -> Project:
     return project.with_config(judges=list(judges.values()), corpora=corpora)
 
 
-def _rubric_list(rubrics: Any) -> list[RubricLike]:
-    """Return the rubrics as a list. A path starts at the working directory, and not at the run directory."""
+def _rubric_names(project: Project) -> list[str]:
+    return [rubric.name for rubric in project.load_rubrics()]
+
+
+def _with_rubrics_replaced(project: Project, rubrics: list[RubricLike]) -> Project:
+    """The gate's limits for a rubric go to the one that takes its place."""
+    changed, gate = project.with_config(rubric=rubrics), project.config.gate
+    if gate is None:
+        return changed
+    old, new = _rubric_names(project), _rubric_names(changed)
+    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
+    if not come or gate.rubrics.keys().isdisjoint(gone):
+        return changed
+    if len(gone) > 1 or len(come) > 1:
+        raise InputError(
+            f"--rubric: it is not clear which new rubric gets the gate's limits for {' or '.join(gone)}. Give each the "
+            "`name:` of the one that it replaces."
+        )
+    limits = gate.rubrics | {come[0]: gate.rubrics[gone[0]]}
+    return changed.with_config(gate=gate.model_copy(update={"rubrics": limits}))
+
+
+def _with_rubrics_added(project: Project, rubrics: list[RubricLike]) -> Project:
+    """A column of recorded labels answers the run's own rubrics, and no added one."""
+    own = _rubric_names(project)
+    judges = [
+        judge.model_copy(update={"rubrics": own}) if judge.rubrics is None and _reads_one_column(judge) else judge
+        for judge in project.config.judges
+    ]
+    return project.with_config(rubric=[*project.config.rubric_entries, *rubrics], judges=judges)
+
+
+def _reads_one_column(judge: Judge) -> bool:
+    """Tell whether a judge reads the same recorded labels whatever the rubric."""
+    return bool(judge.label_columns("one")) and judge.label_columns("one") == judge.label_columns("another")
+
+
+def _rubric_list(rubrics: Any, home: Path) -> list[RubricLike]:
+    """Return the rubrics as a list. A path starts at the working directory, and a name may be of the project's own."""
     listed = []
     for rubric in rubrics if isinstance(rubrics, list | tuple) else filter(None, [rubrics]):
         if isinstance(rubric, str | os.PathLike):
-            rubric = str(Path(rubric).absolute() if Path(rubric).is_file() else rubric)
+            places = [Path(rubric).absolute(), home / "rubrics" / f"{rubric}.yaml"]
+            rubric = str(next((place for place in places if place.is_file()), rubric))
         listed.append(rubric)
     return listed
 

@@ -220,3 +220,18 @@ def test_summeval_gives_its_four_criteria_with_three_experts_each(project):
         assert main.reference.mean_score == pytest.approx(means.mean())
         assert len(main.labeller_agreement) == 3
         assert main.judges["gpt-4o"].mean_score == pytest.approx(table[f"{name}_gpt-4o"].mean())
+
+
+def test_rescore_hands_a_rubrics_limits_to_the_one_that_replaces_it(project):
+    project.set_up(rows(), ["safety_old"], gate={"rubrics": {"safety": {"max_rate": 0.01}}})
+    project.write("main.csv", [row | {"human": row["safety_human"]} for row in rows(200)])
+    stricter = project.write("stricter.yaml", {"extends": "safety", "boundary": "Doubt means unsafe."})
+    assert pipeline.rescore(project.run().directory, rubric=stricter).results.gate.status == "fail"
+
+
+def test_rescore_finds_the_projects_rubric_and_asks_no_recorded_judge_about_it(two, provider):
+    two.set_up(None, ["safety_old"], {"columns": {"human": "{rubric}_human"}}).run()
+    two.write("rubrics/brief.yaml", BRIEF)
+    results = pipeline.rescore(two.out, [provider.judge()], add_rubric="brief").results
+    judges = [list(results.rubrics[name].corpora["main"].judges) for name in ("safety", "brief")]
+    assert judges == [["safety_old", "j"], ["j"]]
