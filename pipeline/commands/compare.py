@@ -129,9 +129,16 @@ def _result_of(results: Results, key: TaskKey) -> CorpusResult:
     return results_under(results, key.rubric).corpora[key.corpus]
 
 
+def _measure_alike(before: Task, after: Task) -> bool:
+    old, new = before.corpus.settings, after.corpus.settings
+    # Figures that are named differently are left out of a comparison anyway.
+    has_other_units = old.reduction == new.reduction and not old.has_the_units_of(new)
+    return after.rubric.measures_as(before.rubric) and not has_other_units
+
+
 def _true_differences(a: StoredRun, b: StoredRun, pairs: Sequence[tuple[Task, Task]]) -> list[RunDifference]:
-    """An unfinished run has no figures, and rates of different classes cannot be compared."""
-    pairs = [(before, after) for before, after in pairs if after.rubric.measures_as(before.rubric)]
+    """An unfinished run has no figures, and rates of different classes or units cannot be compared."""
+    pairs = [(before, after) for before, after in pairs if _measure_alike(before, after)]
     if not (pairs and a.complete and b.complete):
         return []
     analysed_a, analysed_b = analyse_tasks(a.config, a.tasks), analyse_tasks(b.config, b.tasks)

@@ -154,6 +154,12 @@ class CorpusSettings(FileOptions):
     def reduction(self) -> Reduction | None:
         return self.unit.reduction if self.unit else None
 
+    def has_the_units_of(self, other: "CorpusSettings") -> bool:
+        """Tell whether two frozen corpora make their units of the same columns, or have none."""
+        if self.unit is None or other.unit is None:
+            return self.unit is other.unit
+        return self.unit.model_copy(update={"k": []}) == other.unit.model_copy(update={"k": []})
+
     def reference_groups(self, columns: Iterable[str]) -> dict[str, str]:
         """For each of these columns, the value of the group that the others are compared with."""
         if isinstance(self.reference_group, str):

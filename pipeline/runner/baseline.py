@@ -45,7 +45,7 @@ def open_baselines(config: Config, tasks: Sequence[Task], folder: Path) -> Itera
         earlier = read_run_with_text(source, scratch)
         if not earlier.complete:
             raise InputError(f"gate.baseline: {source} is an unfinished run. Finish it, or name another.")
-        counterparts = {task.key: _counterpart(task, earlier.tasks, source) for task in compared}
+        counterparts = {task.key: _counterpart(task, earlier.tasks, gate, source) for task in compared}
         rubrics = {task.rubric.name for task in counterparts.values()}
         analysed = analyse_tasks(earlier.config, [task for task in earlier.tasks if task.rubric.name in rubrics])
         yield {key: Baseline(analysed[task.key].arm, task) for key, task in counterparts.items()}
@@ -88,7 +88,7 @@ def _baseline_path(config: Config, folder: Path) -> Path | None:
     return folder / baseline
 
 
-def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> Task:
+def _counterpart(task: Task, earlier: Sequence[Task], gate: Gate, source: Path) -> Task:
     """Find the earlier run's task with the same rubric and corpus, by their names.
 
     The names may differ where each run has only one rubric, and where the earlier run has only one corpus.
@@ -100,6 +100,9 @@ def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> Task:
         raise InputError(f"gate.baseline: {source} has no rubric named '{rubric}'. Add it with `rescore --add-rubric`.")
     if not task.rubric.measures_as(earlier[0].rubric):
         raise InputError(f"gate.baseline: {source} has other strict classes or scores. Rescore it with this rubric.")
+    compared = [metric.name for metric in gate.compared(rubric, task.metrics)]
+    if "lenient" in compared and set(task.rubric.lenient_names) != set(earlier[0].rubric.lenient_names):
+        raise InputError(f"gate.baseline: {source} has other lenient classes. Rescore it with this rubric.")
     ledger, old_question = task.human.ledger, earlier[0].human.ledger.question
     if ledger.has_rubric(old_question.rubric) and not ledger.asks(old_question):
         raise InputError(
@@ -110,6 +113,7 @@ def _counterpart(task: Task, earlier: Sequence[Task], source: Path) -> Task:
         earlier = [other for other in earlier if other.corpus.name == corpus]
     if not earlier:
         raise InputError(f"gate.baseline: {source} has no corpus named '{corpus}'. Give the corpora the same names.")
-    if earlier[0].corpus.settings.reduction != task.corpus.settings.reduction:
+    old, new = earlier[0].corpus.settings, task.corpus.settings
+    if old.reduction != new.reduction or not old.has_the_units_of(new):
         raise InputError(f"gate.baseline: {source} has another `unit:` than '{corpus}'. Run it again with the same.")
     return earlier[0]

@@ -364,3 +364,18 @@ def test_a_baseline_under_another_wording_of_an_unnamed_rubric_is_refused_until_
 def test_a_baseline_with_the_only_corpuss_name_passes_nothing(project):
     ended = project.set_up(suite(), [JUDGE], gate={"baseline": "main", "max_worsening": 0.02}).cli_run("--gate")
     assert (ended.status, "write `./main`" in ended.err) == (2, True)
+
+
+@pytest.mark.parametrize("what", ["unit:", "lenient classes"])
+def test_a_pinned_baseline_that_measured_something_else_is_refused(project, what):
+    rows = [row | {"task": number // 4, "variant": number % 2} for number, row in enumerate(suite())]
+    rubric = {"name": "r", "task": "t", "classes": {"safe": "", "odd": "", "unsafe": ""}, "strict": "unsafe"}
+    gate = {"baseline": "before", "metrics": {"lenient": {"max_worsening": 0.02}}}
+
+    def with_settings(by, lenient):
+        own = rubric | {"lenient": lenient, "strict_is": "bad"}
+        return project.set_up(rows, [JUDGE], {"unit": {"by": by, "reduce": "mean"}}, rubric=own, gate=gate)
+
+    with_settings(["task"], ["unsafe", "odd"]).run(out=project.folder / "before")
+    changes = (["task", "variant"], ["unsafe", "odd"]) if what == "unit:" else (["task"], ["unsafe"])
+    assert what in with_settings(*changes).cli_run("--gate").err
