@@ -99,8 +99,9 @@ def run(
     if (gate or junit) and project.config.gate is None:
         project = project.with_config(gate=Gate())
     directory = Path(out).absolute() if out else new_directory(project.home / RUNS, project.config.name)
-    if is_the_baseline(project, directory) and not (gate or junit or (directory / MANIFEST).exists()):
-        project = project.with_config(gate=None)  # this run is to be the baseline, and has none itself
+    pins_the_baseline = is_the_baseline(project, directory) and not (directory / MANIFEST).exists()
+    if pins_the_baseline and not (gate or junit):
+        project = project.with_config(gate=None)  # it has no baseline itself
     done = _run(project, directory, options, claims, preface)
     if junit:
         write_export(Path(junit), junit_xml(done.config.name, done.summary))

@@ -37,7 +37,7 @@ PRECEDENCE: tuple[Role, ...] = ("adjudicate", "label", "second")
 WHOLE_RESPONSE = "whole response"
 """The input in which `Ledger.rows` has the response that a row of one sentence is from."""
 
-MIN_SHARE_IN_WHOLE_UNITS = 0.9  # not all: when ids change, rows with the same text may swap keys
+MIN_SHARE_IN_WHOLE_UNITS = 0.9  # of a draw's rows; not all, since rows with one text may swap keys as ids change
 
 AnnotationsByRow = dict[int, list[Annotation]]
 """Each labeller's current annotation of a row, by the row's position in the corpus."""
@@ -135,6 +135,7 @@ class Ledger:
         strata = self._strata_as_recorded(draw)
         if self.units is None or draw.name not in self.unit_draws:
             return strata
+        # A unit's rows share a stratum, so one that was added or edited since, at -1, takes that of the others.
         of_unit = np.full(len(self.units.of_row.values), -1)
         np.maximum.at(of_unit, self.units.of_row.codes, strata)
         return of_unit[self.units.of_row.codes]
@@ -179,8 +180,10 @@ class Ledger:
         unit_of, found = self.units.of_row.codes, {}
         for draw in self.draws:
             picked, in_frame = self.mask(self._as_recorded(draw)), self._strata_as_recorded(draw) >= 0
-            in_units = (2 * np.bincount(unit_of, picked) > np.bincount(unit_of, in_frame))[unit_of]
-            if draw.drawn[0].item and (picked & in_units).sum() >= MIN_SHARE_IN_WHOLE_UNITS * picked.sum():
+            is_mostly_picked = np.bincount(unit_of, picked) > np.bincount(unit_of, in_frame) / 2
+            in_units = is_mostly_picked[unit_of]
+            drew_units = bool(draw.drawn[0].item)
+            if drew_units and (picked & in_units).sum() >= MIN_SHARE_IN_WHOLE_UNITS * picked.sum():
                 found[draw.name] = in_units
         return found
 
@@ -221,8 +224,8 @@ class Ledger:
         All wordings of a named rubric are one question. The wordings of an unnamed rubric are different questions,
         unless the user has declared them the same.
         """
-        is_named = self._unnamed_wordings.isdisjoint([question.wording, self.question.wording])
-        return self.has_rubric(question.rubric) and (is_named or question.wording in self._same_wordings)
+        both_are_named = self._unnamed_wordings.isdisjoint([question.wording, self.question.wording])
+        return self.has_rubric(question.rubric) and (both_are_named or question.wording in self._same_wordings)
 
     @cached_property
     def _unnamed_wordings(self) -> set[str]:
@@ -233,8 +236,8 @@ class Ledger:
         """The present wording, and those that the user has declared the same, directly or through a third."""
         pairs = [entry.wordings for entry in self._entries(Rewording)]
         same = {self.question.wording}
-        for _ in pairs:
-            same.update(*(pair for pair in pairs if not same.isdisjoint(pair)))
+        while linked := {wording for pair in pairs if not same.isdisjoint(pair) for wording in pair} - same:
+            same |= linked
         return same
 
     def _entries(self, kind: type[OfARubric]) -> list[OfARubric]:
@@ -271,14 +274,15 @@ class Ledger:
         is_first, answers = labeller.role == "label", {}
         for position, annotations in self.annotations_for(labeller).items():
             own = [one for one in annotations if one.who.identity == labeller.identity]
-            if counted := finished(annotations, "label", "adjudicate") if is_first else finished(own):
+            counted = finished(annotations, "label", "adjudicate") if is_first else finished(own)
+            if counted:
                 answers[position] = counted
-        is_answered, in_columns = self.mask(answers), self.came_labelled_for(labeller) & is_first
+        is_answered, came_labelled = self.mask(answers), self.came_labelled_for(labeller) & is_first
         if not self.stops_early or labeller.role == "adjudicate":
-            return is_answered | in_columns
+            return is_answered | came_labelled
         labels = self.as_column({position: self.resolve(counted) for position, counted in answers.items()})
-        labels = self.in_columns.labels.where(in_columns & ~labels.labelled, labels)
-        return is_answered | in_columns | self.in_settled_unit(labels)
+        labels = self.in_columns.labels.where(came_labelled & ~labels.labelled, labels)
+        return is_answered | came_labelled | self.in_settled_unit(labels)
 
     def under_other_wordings(self) -> dict[str, list[Annotation]]:
         """Return the annotations of other questions that had this rubric's name, by wording."""

@@ -80,10 +80,10 @@ def analyse_tasks(config: Config, tasks: Sequence[Task], complete: bool = True) 
         calibration = Calibration(lender.corpus, analysed[lender].result) if lender else None
         reference_groups = task.corpus.settings.reference_groups(task.corpus.groups)
         # The monitor goes first, so that its columns of every period are freed before the corpus's own are made.
-        monitor = task.corpus.settings.monitoring
-        monitored = monitor and monitor_corpus(task.ratings, monitor, config.rules.alpha, complete=complete)
+        settings = task.corpus.settings.monitoring
+        over_time = settings and monitor_corpus(task.ratings, settings, config.rules.alpha, complete=complete)
         result, arm = analyse_corpus(task.ratings, config.rules, reference_groups, calibration, complete=complete)
-        analysed[task.key] = Analysed(monitored.added_to(result) if monitored else result, arm)
+        analysed[task.key] = Analysed(over_time.added_to(result) if over_time else result, arm)
     return {task.key: analysed[task.key] for task in tasks}
 
 
@@ -99,6 +99,10 @@ def baseline_task(task: Task, tasks: Sequence[Task], gate: Gate, earlier: Mappin
     """Return the task that the gate compares this one with: of another corpus of this run, or of an earlier run."""
     if task.key in earlier:
         return earlier[task.key].task
+    return _baseline_in_this_run(task, tasks, gate)
+
+
+def _baseline_in_this_run(task: Task, tasks: Sequence[Task], gate: Gate) -> Task | None:
     in_this_run = (one for one in tasks if one.key == (task.rubric.name, gate.baseline))
     return next(in_this_run, None) if gate.compared(task.rubric.name, task.metrics) else None
 
@@ -110,7 +114,7 @@ def _baseline(
     analysed: Mapping[TaskKey, Analysed],
     earlier: Mapping[TaskKey, Baseline],
 ) -> Baseline | None:
-    other = baseline_task(task, tasks, gate, {})
+    other = _baseline_in_this_run(task, tasks, gate)
     return Baseline(analysed[other.key].arm, other) if other else earlier.get(task.key)
 
 

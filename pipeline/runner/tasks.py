@@ -84,7 +84,7 @@ class Task:
         )
         if self.corpus.settings.human_labels.about != "unit":
             return table
-        # That setting is of the corpus's columns. `label` asks about single rows.
+        # `about: unit` holds only for labels in columns. Those given through `label` are of single rows.
         ledger, kind = self.human.ledger, table.human_labels.kind
         asked = [row for row, answers in ledger.annotations().items() if any(one.who.kind == kind for one in answers)]
         return as_labels_of_units(table, self.rubric, read_singly=ledger.mask(asked))
@@ -152,10 +152,12 @@ def prepare_inputs(
             )
         reductions = [corpus.reduction for corpus in config.corpora if corpus.name in config.gated_corpora]
         config.gate.check_against([(rubric, rubric.metrics_for(one)) for rubric in rubrics for one in reductions])
-    is_sampled = any(corpus.monitor and corpus.monitor.sample for corpus in config.corpora)
-    drawn = (
-        drawn_keys(open_record(project.label_places, False, [], rubrics, scratch_folder)[0]) if is_sampled else set()
-    )
+    drawn: set[int] = set()  # the rows that a log's sample must keep
+    if any(corpus.monitor and corpus.monitor.sample for corpus in config.corpora):
+        record, _ = open_record(
+            project.label_places, writable=False, corpora=[], rubrics=rubrics, scratch=scratch_folder
+        )
+        drawn = drawn_keys(record)
     corpora = {
         one.name: freeze_corpus(one, frozen, _needs(one, config, rubrics), config.limit, config.seed, drawn)
         for one in config.corpora
