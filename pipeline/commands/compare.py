@@ -97,9 +97,6 @@ def _match(names_a: set[str], names_b: set[str], what: str) -> dict[str, str]:
     return {name: name for name in names_a & names_b}
 
 
-KEYS_PER_ROW = 3
-
-
 def _matching_rows(before: Corpus, after: Corpus) -> dict[str, str]:
     """Map each row's id to its id in the later corpus. Row numbers are no ids, so such rows match by their text."""
     if before.settings.columns.id and after.settings.columns.id:
@@ -107,7 +104,7 @@ def _matching_rows(before: Corpus, after: Corpus) -> dict[str, str]:
     groupings = sorted(before.groups.keys() & after.groups.keys())
     old, new = _keys_of_rows(before, groupings), _keys_of_rows(after, groupings)
     matched = {}
-    for level in range(KEYS_PER_ROW):  # the closest matches first
+    for level in range(3):  # the three keys of a row, the closest match first
         waiting: defaultdict[int, deque[str]] = defaultdict(deque)
         for row_id, keys in new.items():
             waiting[keys[level]].append(row_id)

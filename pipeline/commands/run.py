@@ -16,12 +16,10 @@ from pipeline.calls.request import STORED_REASONS
 from pipeline.calls.session import Probe, Quote, Session
 from pipeline.calls.store import open_store
 from pipeline.core.labels import Reason
-from pipeline.core.manifest import Manifest
 from pipeline.core.progress import Progress, Silent
 from pipeline.core.rubric import RubricLike
 from pipeline.corpus.settings import CorpusSettings
 from pipeline.errors import InputError, disk_errors, nearest
-from pipeline.judges.base import Judge
 from pipeline.judges.scheduler import first_prompt, probe_each, run_judges
 from pipeline.report.blocks import Block
 from pipeline.report.gate import junit_xml
@@ -30,9 +28,7 @@ from pipeline.runner.analysing import compute_results
 from pipeline.runner.baseline import check_baseline_is_kept, is_the_baseline, keep_baseline, open_baselines
 from pipeline.runner.config import Config, JudgeLike, JudgesLike, load_judges
 from pipeline.runner.directory import (
-    CORPORA,
     MANIFEST,
-    changed_files,
     new_directory,
     read_manifest,
     scratch_folder,
@@ -45,6 +41,14 @@ from pipeline.runner.finished import Run
 from pipeline.runner.judging import CallOptions, assign_tasks, judge_tasks, live_session
 from pipeline.runner.outputs import copy_human_labels, make_manifest, save_data, save_report
 from pipeline.runner.project import RUNS, ConfigLike, PathLike, Project, open_project, project_of_run
+from pipeline.runner.rescoring import (
+    check_corpora_are_intact,
+    check_store_exists,
+    rubric_list,
+    with_judges,
+    with_rubrics_added,
+    with_rubrics_replaced,
+)
 from pipeline.runner.tasks import prepare_inputs, rubrics_of
 
 Rubrics = RubricLike | PathLike | Sequence[RubricLike | PathLike] | None
@@ -306,92 +310,18 @@ def rescore(
     """
     source, added_judges = Path(run_dir).absolute(), load_judges(judges)
     manifest = read_manifest(source)
-    _check_corpora_are_intact(source, manifest)
-    project = _with_judges(project_of_run(source, manifest), added_judges)
-    if replacements := _rubric_list(rubric, project.home):
-        project = _with_rubrics_replaced(project, replacements)
-    if additions := _rubric_list(add_rubric, project.home):
-        project = _with_rubrics_added(project, additions)
+    check_corpora_are_intact(source, manifest)
+    project = with_judges(project_of_run(source, manifest), added_judges)
+    if replacements := rubric_list(rubric, project.home):
+        project = with_rubrics_replaced(project, replacements)
+    if additions := rubric_list(add_rubric, project.home):
+        project = with_rubrics_added(project, additions)
     if cache:
         project = replace(project, store=Path(cache).absolute())
     else:
-        _check_store_exists(project.store, manifest)
+        check_store_exists(project.store, manifest)
     directory = Path(out).absolute() if out else new_directory(source.parent, project.config.name)
     return _run(project, directory, CallOptions(offline, progress=progress or Silent()))
-
-
-def _check_corpora_are_intact(source: Path, manifest: Manifest) -> None:
-    hashes = {name: expected for name, expected in manifest.files.items() if name.startswith(f"{CORPORA}/")}
-    if problems := changed_files(source, hashes):
-        raise InputError(f"{source}: {problems[0]}. Restore it, or run the original config again.")
-
-
-def _check_store_exists(store: Path, manifest: Manifest) -> None:
-    has_stored_replies = any(facts.calls or facts.sent for facts in manifest.judges.values())
-    if has_stored_replies and not store.exists():
-        raise InputError(
-            f"The run's store {store} is gone, so its judges would be paid again. Say where it is, or name a new "
-            "one, with --cache."
-        )
-
-
-def _with_judges(project: Project, added: Sequence[Judge]) -> Project:
-    """An added judge labels every corpus, and takes the place of any judge of its name."""
-    judges = {judge.name: judge for judge in (*project.config.judges, *added)}
-    added_names = [judge.name for judge in added]
-    corpora = [
-        corpus.model_copy(update={"judges": [*corpus.judges, *added_names]}) if corpus.judges else corpus
-        for corpus in project.config.corpora
-    ]
-    return project.with_config(judges=list(judges.values()), corpora=corpora)
-
-
-def _rubric_names(project: Project) -> list[str]:
-    return [rubric.name for rubric in project.load_rubrics()]
-
-
-def _with_rubrics_replaced(project: Project, rubrics: list[RubricLike]) -> Project:
-    """The gate's limits for a rubric go to the one that takes its place."""
-    changed, gate = project.with_config(rubric=rubrics), project.config.gate
-    if gate is None:
-        return changed
-    old, new = _rubric_names(project), _rubric_names(changed)
-    gone, come = [name for name in old if name not in new], [name for name in new if name not in old]
-    if not come or gate.rubrics.keys().isdisjoint(gone):
-        return changed
-    if len(gone) > 1 or len(come) > 1:
-        raise InputError(
-            f"--rubric: it is not clear which new rubric gets the gate's limits for {' or '.join(gone)}. Give each the "
-            "`name:` of the one that it replaces."
-        )
-    limits = gate.rubrics | {come[0]: gate.rubrics[gone[0]]}
-    return changed.with_config(gate=gate.model_copy(update={"rubrics": limits}))
-
-
-def _with_rubrics_added(project: Project, rubrics: list[RubricLike]) -> Project:
-    """A column of recorded labels answers the run's own rubrics, and no added one."""
-    own = _rubric_names(project)
-    judges = [
-        judge.model_copy(update={"rubrics": own}) if judge.rubrics is None and _reads_one_column(judge) else judge
-        for judge in project.config.judges
-    ]
-    return project.with_config(rubric=[*project.config.rubric_entries, *rubrics], judges=judges)
-
-
-def _reads_one_column(judge: Judge) -> bool:
-    """Tell whether a judge reads the same recorded labels whatever the rubric."""
-    return bool(judge.label_columns("one")) and judge.label_columns("one") == judge.label_columns("another")
-
-
-def _rubric_list(rubrics: Any, home: Path) -> list[RubricLike]:
-    """Return the rubrics as a list. A path starts at the working directory, and a name may be of the project's own."""
-    listed = []
-    for rubric in rubrics if isinstance(rubrics, list | tuple) else filter(None, [rubrics]):
-        if isinstance(rubric, str | os.PathLike):
-            places = [Path(rubric).absolute(), home / "rubrics" / f"{rubric}.yaml"]
-            rubric = str(next((place for place in places if place.is_file()), rubric))
-        listed.append(rubric)
-    return listed
 
 
 def _reasons(names: Collection[str]) -> list[Reason]:
