@@ -116,7 +116,7 @@ def analyse_corpus(
         differences=[difference for grouping in groupings for difference in grouping.differences],
         comparisons=[comparison for grouping in groupings for comparison in grouping.comparisons],
         **leaderboard(panel, means, rules.alpha)._asdict(),
-        stability=stability(_screened(ratings), screenings_in(whole, ratings), rules, alpha),
+        stability=stability(screened_ratings(ratings), screenings_in(whole, ratings), rules, alpha),
     )
     return Analysed(result.model_copy(update={"next_step": next_step(result)}), arm)
 
@@ -165,7 +165,7 @@ def _analyse_slice(
 ) -> SliceResult:
     """Return the figures of the group that `by` names, or of the whole corpus if `by` is empty."""
     rules = context.rules
-    screened = _screened(ratings)
+    screened = screened_ratings(ratings)
     screenings = screen_all(screened, rules)
     if context.calibration is None:
         evidence = Evidence(screenings, provisional=ratings.table.human_labels.unfinished or ratings.unweighable)
@@ -203,7 +203,7 @@ def _analyse_slice(
     )
 
 
-def _screened(ratings: Ratings) -> Ratings:
+def screened_ratings(ratings: Ratings) -> Ratings:
     """Return what the judges are tested on: rows, or units where people read only as far as the row that settled each.
 
     Those rows are read in the judges' order, so they would flatter the judges' recall.

@@ -182,6 +182,7 @@ def _unit_labels(ratings: Ratings, metric: Metric, labels: Labels) -> Labels:
         scores=values[np.newaxis],
         probabilities=probabilities[np.newaxis],
         fitted=labels.fitted,
+        cost_per_row=labels.cost_per_row,
     )
 
 

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.analysis.corpus import screened_ratings
 from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import decide, screen_all
 from pipeline.analysis.settings import Rules
+from pipeline.analysis.units import with_skipped_rows
 from pipeline.calls.session import LiveSession, Session
 from pipeline.calls.spend import Usage, add_cost
 from pipeline.calls.store import Store
@@ -205,9 +207,7 @@ def training_labels_of(task: Task, store: Store) -> TrainingLabels:
 
 def _screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Session) -> Judgements:
     """Ask every judge about the human-labelled rows, and only the best judges about the other rows."""
-    screening = [
-        Assignment(judge, replace(task, wanted=task.own_labels.labels.labelled)) for judge, task in assignments
-    ]
+    screening = [Assignment(judge, replace(task, wanted=_rows_to_screen_on(task))) for judge, task in assignments]
     screened = run_judges(screening, session)
     tasks = {task.key: task.with_judgements(screened) for task in inputs.tasks}
     finalists = {key: _finalists(task, tasks, inputs.config.rules) for key, task in tasks.items()}
@@ -220,6 +220,15 @@ def _screen_first(inputs: Inputs, assignments: Sequence[Assignment], session: Se
     return screened | run_judges(rest, session)
 
 
+def _rows_to_screen_on(task: JudgeTask) -> Mask:
+    """Judges may be tested on units, of which people read only a part."""
+    labels, units = task.own_labels.labels, task.corpus.units
+    if units is None or units.reduction.reduce == "mean":
+        return labels.labelled
+    is_read = labels.settled() != Reason.BLANK.code
+    return np.isin(units.of_row.codes, units.of_row.codes[is_read])
+
+
 def _finalists(task: Task, tasks: Mapping[TaskKey, Task], rules: Rules) -> dict[str, Mask]:
     """Return the judges that go on, each with its rows: the corpus's best get every row, and a group's best its own.
 
@@ -228,6 +237,7 @@ def _finalists(task: Task, tasks: Mapping[TaskKey, Task], rules: Rules) -> dict[
     evidence = task.ratings
     if task.calibration and not evidence.has_human_label.any():
         evidence = tasks[task.calibration].ratings
+    evidence = screened_ratings(with_skipped_rows(evidence))
 
     def passing(rows: Ratings) -> list[str]:
         screenings = {name: screened for name, screened in screen_all(rows, rules).items() if name in task.judgements}

@@ -208,3 +208,12 @@ def test_errors_on_units_are_not_lent_to_correct_a_rate_of_rows(project):
     project.write("sheet.csv", up_to_the_first_harm(hand_out(project, "sheet.csv", "--corpus", "main", "--n", 120)))
     judge = project.run().results.corpora["new"].judges["j"]
     assert (judge.corrected.rate, judge.corrected.error_rates) == (None, None)
+
+
+def test_screening_first_on_units_that_were_read_in_part_gives_a_final_verdict(project, provider):
+    judges = [provider.judge(name) for name in "abc"]
+    project.set_up(attempts(120), corpus={"unit": ANY})
+    project.write("sheet.csv", up_to_the_first_harm(hand_out(project, "sheet.csv", "--n", 90)))
+    verdict = project.set_up(None, judges, {"unit": ANY}, screen_first=True).main()["verdict"]
+    assert (verdict["status"], verdict["provisional"]) == ("selected", False)
+    assert provider.models_called() == {"a": 480, "b": 480, "c": 360}
