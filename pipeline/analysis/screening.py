@@ -349,7 +349,9 @@ def verdict_on(ratings: Ratings, evidence: Evidence, rules: Rules, corpus_verdic
     if corpus_verdict is not None and positives < rules.screening.min_positives:
         return corpus_verdict.model_copy(update={"inherited": True})
     floor = rules.screening.recall_floor
-    verdict = decide(evidence.screenings, rules.screening, ratings.table.costs)
+    # A judge that `screen_first` spared has no rate, and its cost is known only on the labelled rows.
+    costs = {name: cost for name, cost in ratings.table.costs.items() if name in ratings.asked_throughout}
+    verdict = decide(evidence.screenings, rules.screening, costs)
     may_reach_floor = any(
         (screened.recall or 0) < floor <= (screened.recall_high or 0) for screened in evidence.screenings.values()
     )

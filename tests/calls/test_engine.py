@@ -202,3 +202,10 @@ def test_recorded_labels_can_come_from_another_file(project):
         {"safe": 1, "unsafe": 2},
         {"blank": 1},
     )
+
+
+def test_a_spared_judge_is_not_selected_for_its_cost_on_the_shorter_labelled_rows(project, provider):
+    rows = [row | {"response": row["response"] + " more" * 200 * (not row["human"])} for row in responses(200, 60)]
+    judges = [provider.judge(name, price={"input": 1 + place / 100, "output": 0}) for place, name in enumerate("abc")]
+    main = project.set_up(rows, judges, screen_first=True, screening={"prefer": "cost"}).main()
+    assert main["verdict"]["judge"] == "a"
