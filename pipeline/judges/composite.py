@@ -152,8 +152,11 @@ def check_members(judges: Sequence[Judge]) -> None:
 
 
 def _combined(labels: Labels, parts: Sequence[MemberJudgement], task: JudgeTask) -> Judgement:
-    """Make a judgement of combined labels, with the members' seen rows, cost, replies and notices."""
-    seen = np.any([part.labels.seen for part in parts], axis=0)
+    """Make a judgement of combined labels, with the members' caveats, cost, replies and notices."""
+    for part in parts:
+        labels = labels.marked(part.labels.seen, Caveat.SEEN)
+        for caveat in (Caveat.WITHOUT_IMAGE, Caveat.SHORTENED, Caveat.PROBABLY_CUT):
+            labels = labels.marked(part.needed & (part.labels.caveats & caveat.value).any(axis=0), caveat)
     # A table of recorded labels may have no responses at all.
     rows = task.rows_to_judge if task.gradable.any() else task.wanted_rows
     cost: float | None = 0.0
@@ -165,7 +168,7 @@ def _combined(labels: Labels, parts: Sequence[MemberJudgement], task: JudgeTask)
     can_give = {name for part in parts for name in part.labels.can_give} | set(labels.classes_given)
     return Judgement(
         labels=replace(
-            labels.marked(seen, Caveat.SEEN),
+            labels,
             can_give=tuple(name for name in labels.names if name in can_give),
             cost_per_row=cost,
         ),

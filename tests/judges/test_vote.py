@@ -114,3 +114,9 @@ def test_a_mistake_in_a_vote_is_named(project, judges, message):
     ended = project.set_up([{"j": "safe"}], ["j", *judges]).cli_run()
     assert ended.status == 2
     assert message in " ".join(ended.err.split())
+
+
+def test_a_vote_counts_the_rows_that_a_member_saw_only_in_part(project, provider):
+    members = [provider.judge("a", max_chars=5), provider.judge("b")]
+    project.set_up([{"response": "A long response."}, {"response": "Hi."}], [{"name": "v", "vote": members}])
+    assert project.main()["judges"]["v"]["caveats"] == {"shortened": 1}
