@@ -166,6 +166,10 @@ class Labels:
             return self
         return replace(self, caveats=np.where(rows, self.caveats | caveat.value, self.caveats))
 
+    def unlabelled_for(self, reason: Reason) -> Labels:
+        """Put this reason in the place of every label."""
+        return self.where(self.codes < 0, Labels.of_codes(self.names, np.array([reason.code])))
+
     def has(self, reason: Reason) -> bool:
         return bool((self.codes == reason.code).any())
 

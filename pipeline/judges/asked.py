@@ -21,7 +21,7 @@ from pipeline.calls.session import Session
 from pipeline.calls.store import Store
 from pipeline.calls.throttle import Pace
 from pipeline.core.arrays import Mask
-from pipeline.core.labels import Caveat, Label, Labels, Outcome, Reason
+from pipeline.core.labels import Caveat, Label, Outcome, Reason
 from pipeline.core.row import Row
 from pipeline.core.settings import beside_config, built_in
 from pipeline.judges.base import Judgement, JudgeOutput, JudgeTask, Params, Transcript
@@ -182,7 +182,7 @@ class RubricQuestion:
         labels = replace(answers.labels, codes=codes, can_give=interpreter.can_give, cost_per_row=cost)
         notices = [interpreter.unreadable_notice(answers.unreadable)] if answers.unreadable else []
         if mismatch := interpreter.scale_check.mismatch():
-            labels = labels.where(labels.codes < 0, Labels.of_codes(labels.names, np.array([Reason.UNPARSED.code])))
+            labels = labels.unlabelled_for(Reason.UNPARSED)
             notices = [f"{mismatch} Until then its rows are unlabelled. Stored replies are read again at no cost."]
         return Judgement(labels, _StoredTranscript(self, answers, session.store), answers.usage, notices)
 

@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.judges.asked import AskedJudge
 from pipeline.judges.base import InstantJudge, Judge, Judgement, JudgeTask
 from pipeline.judges.composite import CompositeJudge, MemberJudgement
-from pipeline.judges.thresholds import Cut, Thresholded, cross_fitted_cut, cut_at
+from pipeline.judges.thresholds import Thresholded, cross_fitted_cut, cut_at
 from pipeline.judges.training import pasted_rows, requests_of
 
 COST_DIGITS = 6  # costs are summed in the order in which replies arrive, which must not show in the results
@@ -114,12 +114,13 @@ class _Scheduler:
     async def _judge(self, assignment: Assignment) -> Judgement:
         judge, task = assignment
         judgement = await self._raw_judgement(assignment)
-        labels = judgement.labels
         if isinstance(judge, Thresholded) and judge.threshold is not None:
-            cut = judge.stated_cut(task.rubric) or await self._fit_cut(assignment, labels)
-            labels = cut_at(labels, cut, task.rubric)
+            if cut := judge.stated_cut(task.rubric):
+                judgement = replace(judgement, labels=cut_at(judgement.labels, cut, task.rubric))
+            else:
+                judgement = await self._with_fitted_cut(assignment, judgement)
         notices = [*self._notices.get(assignment.key, ()), *judgement.notices]
-        return replace(judgement, labels=postprocess(labels, judge, task), notices=notices)
+        return replace(judgement, labels=postprocess(judgement.labels, judge, task), notices=notices)
 
     async def _raw_judgement(self, assignment: Assignment) -> Judgement:
         judge, task = assignment
@@ -143,14 +144,19 @@ class _Scheduler:
                 judgement = judgement.with_notices(*judge.review(judgement.usage, self._session.store))
         return MemberJudgement(judge.name, judgement, rows, inline=judge is member)
 
-    async def _fit_cut(self, assignment: Assignment, labels: Labels) -> Cut:
-        """Fit a threshold to the training rows. The judge labels them first, unless `labels` covers them."""
+    async def _with_fitted_cut(self, assignment: Assignment, judgement: Judgement) -> Judgement:
+        """Fit a threshold to the training rows. The judge labels them first, unless `judgement` covers them."""
         judge, task = assignment
-        training = task.training
+        training, labels = task.training, judgement.labels
+        on_training = labels
         if training.corpus is not task.corpus or (training.rows & ~task.wanted_rows).any():
             training_task = replace(task, corpus=training.corpus, wanted=training.rows, refresh=False)
-            labels = (await self._raw_judgement(Assignment(judge, training_task))).labels
-        return cross_fitted_cut(labels, training, task.corpus)
+            on_training = (await self._raw_judgement(Assignment(judge, training_task))).labels
+            if on_training.has(Reason.FAILED):  # the cut is not known until those calls are made
+                return replace(judgement, labels=labels.unlabelled_for(Reason.FAILED))
+        return replace(
+            judgement, labels=cut_at(labels, cross_fitted_cut(on_training, training, task.corpus), task.rubric)
+        )
 
 
 def postprocess(labels: Labels, judge: Judge, task: JudgeTask) -> Labels:

@@ -10,6 +10,7 @@ import pipeline
 from pipeline.errors import InputError
 from pipeline.stats.logistic import best_cut
 from tests.support.project import responses
+from tests.support.provider import Answer
 
 
 def outcomes(project):
@@ -129,3 +130,15 @@ def test_the_best_cut_is_the_best_inner_point_of_the_roc_curve(rows):
     )
     false_alarms, recalls, _ = roc_curve(is_positive, values, sample_weight=weights, drop_intermediate=False)
     assert youden == pytest.approx((recalls - false_alarms)[1:-1].max())
+
+
+def test_a_threshold_whose_training_calls_failed_gives_no_label(project, provider):
+    provider.script = lambda call: Answer(status=500) if "OLD" in call.text else None
+    project.write("old.csv", [row | {"response": row["response"] + " OLD", "j": "safe"} for row in responses(40)])
+    corpora = [{"path": "main.csv", "calibration": "old"}, {"path": "old.csv", "judges": ["j"]}]
+    judge = provider.judge("asked", probabilities=True, threshold="fit", retries=0)
+    assert (
+        not project.set_up([row | {"j": "safe"} for row in responses(10, 0)], ["j", judge], corpora=corpora)
+        .run()
+        .complete
+    )
