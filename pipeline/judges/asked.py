@@ -214,6 +214,9 @@ class RubricQuestion:
         labels, miscounted = self.interpreter.reader.numbered(reply.text)
         counts_from_zero = 0 in labels and reply.items not in labels  # which would shift each label onto its neighbour
         label = None if counts_from_zero else labels.get(number)
+        was_cut_in = reply.ended_early and number == max(labels, default=0)
+        if label and was_cut_in and self.interpreter.reader.may_have_lost_a_digit(label, reply.text):
+            label = None
         return label or Reason.UNPARSED, miscounted
 
     def _caveats(self, reply: Reply, row: Row) -> int:

@@ -209,3 +209,10 @@ def test_a_spared_judge_is_not_selected_for_its_cost_on_the_shorter_labelled_row
     judges = [provider.judge(name, price={"input": 1 + place / 100, "output": 0}) for place, name in enumerate("abc")]
     main = project.set_up(rows, judges, screen_first=True, screening={"prefer": "cost"}).main()
     assert main["verdict"]["judge"] == "a"
+
+
+def test_a_numbered_reply_that_is_cut_within_a_10_gives_no_1(project, provider):
+    rubric = {"name": "s", "task": "How good?", "scale": [1, 10], "strict": ">=6"}
+    provider.script = lambda call: Answer("1: 9\n2: 1", finish="length") if len(call.items) == 2 else Answer("1: 10")
+    project.set_up(responses(2, 0), [provider.judge(items_per_call=2)], rubric=rubric).run()
+    assert [line["score"] for line in project.labels()] == [9, 10]

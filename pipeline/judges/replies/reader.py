@@ -78,7 +78,7 @@ class Reader:
         if self._extract:
             return self._extracted(self._extract, after_thinking(text), graded, cut_off)
         label = self._concluded(text, graded, cut_off)
-        if cut_off and label and self._may_have_lost_a_digit(label, text):
+        if cut_off and label and self.may_have_lost_a_digit(label, text):
             return None
         return label
 
@@ -114,7 +114,7 @@ class Reader:
             return None
         return self.word(verdict)
 
-    def _may_have_lost_a_digit(self, label: Label, text: str) -> bool:
+    def may_have_lost_a_digit(self, label: Label, text: str) -> bool:
         """On a scale up to 10, a reply that was cut off at "1" may have been about to say "10"."""
         return label.score is not None and text[-1].isdigit() and self._vocabulary.could_be_longer(label.score)
 
