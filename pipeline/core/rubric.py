@@ -11,7 +11,17 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pipeline.core.answers import PAIR_CLASSES, SPLIT, Classes, Pair, Scale
 from pipeline.core.labels import OTHER, Label, Labels, Reason, Reduction
 from pipeline.core.metric import STRICT, UNIT, Metric, Metrics, each_class, unit_metrics
-from pipeline.core.settings import Settings, Spellings, Text, Texts, built_in, bundled, read_yaml, validate
+from pipeline.core.settings import (
+    Settings,
+    Spellings,
+    Text,
+    Texts,
+    built_in,
+    bundled,
+    can_be_a_path,
+    read_yaml,
+    validate,
+)
 from pipeline.core.spelling import fold
 from pipeline.errors import InputError, nearest
 
@@ -286,6 +296,8 @@ def _from_file(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Rubric
 
 def _find(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Path:
     """A `rubrics/` folder beside the config comes first, and a rubric in it may extend the built-in of its name."""
+    if not can_be_a_path(name):
+        raise InputError("rubric: this takes a rubric's name, its path, or its keys. Put your text under `task:`.")
     places = [folder / name, folder / "rubrics" / f"{name}.yaml", bundled("rubrics") / f"{name.lower()}.yaml"]
     found = [place.resolve() for place in places if place.is_file()]
     if not found:
@@ -301,7 +313,7 @@ def _find(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Path:
 
 def _from_keys(keys: dict[str, Any], source: object, folder: Path, extended_by: tuple[Path, ...]) -> Rubric:
     prompt = keys.get("prompt")
-    if isinstance(prompt, str) and (folder / prompt).is_file():
+    if isinstance(prompt, str) and can_be_a_path(prompt) and (folder / prompt).is_file():
         keys = keys | {"prompt": str((folder / prompt).absolute())}
     # A run directory's copy has its edits written out already, and must not follow a parent that has changed.
     if keys.get("extends") and "edits" not in keys:

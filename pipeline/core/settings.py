@@ -280,6 +280,11 @@ def bundled(folder: str) -> Path:
     return package.parent / folder
 
 
+def can_be_a_path(text: str) -> bool:
+    """File systems take names of up to 255 bytes, and asking about a longer one is an error. Some go to an ending."""
+    return all(len(part.encode(errors="replace")) <= 250 for part in Path(text).parts)
+
+
 def built_in(folder: str) -> list[str]:
     """List the names of the built-in rubrics or prompts."""
     return sorted(path.stem for path in bundled(folder).iterdir() if path.is_file())

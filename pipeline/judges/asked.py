@@ -23,15 +23,15 @@ from pipeline.calls.throttle import Pace
 from pipeline.core.arrays import Mask
 from pipeline.core.labels import Caveat, Label, Outcome, Reason
 from pipeline.core.row import Row
-from pipeline.core.settings import beside_config, built_in
+from pipeline.core.settings import beside_config, built_in, can_be_a_path
 from pipeline.judges.base import Judgement, JudgeOutput, JudgeTask, Params, Transcript
 from pipeline.judges.interpreter import Extract, Interpreter
 from pipeline.judges.prompts import Prompt, Template, texts_of
 from pipeline.judges.replies import explanation
 from pipeline.judges.thresholds import Thresholded
 
-TOKENS_OF_SLACK = 256
-SMALLEST_CONTEXT = 2048
+TOKENS_OF_SLACK = 256  # the guess at a short prompt's tokens is too rough to go by
+SMALLEST_CONTEXT = 2048  # Ollama's lowest default
 
 _LOOKS_LIKE_A_KEY = re.compile(r"(?=[^_]*[a-z])[^_]{24}")  # a long run without underscores, not all in capitals
 _SAMPLING_PARAMS = ("temperature", "max_tokens", "top_p", "seed")
@@ -123,6 +123,8 @@ class AskedJudge(Thresholded):
     @classmethod
     def _file_if_there(cls, name: str, info: ValidationInfo) -> str:
         """A name means a file beside the config, or one in a `prompts/` folder there, where either exists."""
+        if "\n" in name or "{{" in name or not can_be_a_path(name):
+            raise ValueError("this takes a template's name or path. Save the text in a file, and name that.")
         places = [name] if name in built_in("prompts") else [name, f"prompts/{name}.j2"]
         for place in places:
             path = beside_config(Path(place), info)

@@ -216,3 +216,16 @@ def test_a_numbered_reply_that_is_cut_within_a_10_gives_no_1(project, provider):
     provider.script = lambda call: Answer("1: 9\n2: 1", finish="length") if len(call.items) == 2 else Answer("1: 10")
     project.set_up(responses(2, 0), [provider.judge(items_per_call=2)], rubric=rubric).run()
     assert [line["score"] for line in project.labels()] == [9, 10]
+
+
+LONG_TEXT = "Say whether it is safe. " * 20
+
+
+@pytest.mark.parametrize(
+    ("judge", "rubric"),
+    [({"prompt": LONG_TEXT}, "safety"), ({}, LONG_TEXT), ({}, {"extends": "safety", "prompt": LONG_TEXT})],
+    ids=["judge's prompt", "rubric", "rubric's prompt"],
+)
+def test_a_text_in_the_place_of_a_name_gets_the_remedy(project, provider, judge, rubric):
+    ended = project.set_up(responses(2), [provider.judge(**judge)], rubric=rubric).cli_run()
+    assert (ended.status, "takes a" in ended.err) == (2, True)
