@@ -206,7 +206,8 @@ class Stage:
         earlier = _earlier_run(self.destination)
         project_folders = [folder.resolve() for folder in (self.project_folder, earlier.project_folder) if folder]
         is_a_project_folder = self.destination.resolve() in project_folders
-        differs_from_the_copy = any(earlier.hashes.get(name) != file_hash(self.destination / name) for name in present)
+        records = [name for name in present if name.endswith(".jsonl") or name in earlier.hashes]  # no .DS_Store
+        differs_from_the_copy = any(earlier.hashes.get(name) != file_hash(self.destination / name) for name in records)
         return is_a_project_folder or differs_from_the_copy
 
     def check_nothing_is_overwritten(self) -> None:

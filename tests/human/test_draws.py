@@ -166,3 +166,10 @@ def test_rows_that_came_as_unsure_stay_undecided_after_a_draw(project):
     drawn = {row["id"] for row in fill(project, "more.csv", "--n", 10)}
     undecided = {row["id"] for row in rows[:20]} - drawn
     assert project.main()["estimate"]["strict"]["unknown_rows"] == len(undecided) > 10
+
+
+def test_a_stray_file_in_a_runs_copy_of_the_labels_does_not_block_a_rerun(project):
+    fill(project.set_up(corpus()), "a.csv", "--n", 20)
+    project.run()
+    stray = project.write("out/human-labels/.DS_Store", "x")
+    assert (project.cli_run().status, stray.exists()) == (0, True)
