@@ -103,14 +103,14 @@ def screen_judge(ratings: Ratings, judge: str, settings: Screening, alpha: float
         # Calls that failed would pass for the judge's own mistakes.
         recall, specificity, status = _Bounded(), _Bounded(), "incomplete"
     else:
-        recall = _accuracy(ratings, outcomes.tp, outcomes.fn, settings, alpha, seed)
-        specificity = _accuracy(ratings, outcomes.tn, outcomes.fp, settings, alpha, seed)
+        recall = _bounded_share(ratings, outcomes.tp, outcomes.fn, settings, alpha, seed)
+        specificity = _bounded_share(ratings, outcomes.tn, outcomes.fp, settings, alpha, seed)
         status = stage_one_status(tp + fn, recall.low, specificity.low, settings.for_rubric(ratings.rubric))
     balanced_accuracy = _balanced_accuracy(recall.rate, specificity.rate)
     bound = _bound_name(ratings, settings)
     is_weighted = bound != "clopper_pearson" and status != "incomplete"
     may_be_chance = ratings.table.judges[judge].fitted and not _beats_guessing(ratings, outcomes)
-    skipped = (ratings.judges[judge] < 0) & ~lacks_a_call(ratings.judges[judge])
+    unanswered = (ratings.judges[judge] < 0) & ~lacks_a_call(ratings.judges[judge])
     return Screened(
         tp=tp,
         fn=fn,
@@ -129,8 +129,8 @@ def screen_judge(ratings: Ratings, judge: str, settings: Screening, alpha: float
         bound=bound,
         status=status,
         error_rates=_error_rates(ratings, judge, alpha),
-        skipped_positives=int((outcomes.fn & skipped).sum()),
-        skipped_negatives=int((outcomes.fp & skipped).sum()),
+        skipped_positives=int((outcomes.fn & unanswered).sum()),
+        skipped_negatives=int((outcomes.fp & unanswered).sum()),
         excluded=int(ratings.seen_by(judge).sum()),
     )
 
@@ -192,14 +192,16 @@ def _reaches(figure: float | None, floor: float) -> bool:
 def _beats_guessing(ratings: Ratings, outcomes: Outcomes) -> bool:
     """Test whether the judge's flags go with people's. Rows of one request and one class count once."""
     requests = ratings.table.requests
-    keys = np.arange(ratings.n) if (requests == requests[:1]).all() else requests
+    all_share_one_request = (requests == requests[:1]).all()
+    keys = np.arange(ratings.n) if all_share_one_request else requests
     flags, truths = [], []
     for flagged, passed, truth in ((outcomes.tp, outcomes.fn, True), (outcomes.fp, outcomes.tn, False)):
         rows = np.flatnonzero(flagged | passed)
         _, firsts = np.unique(keys[rows], return_index=True)
         flags += flagged[rows[firsts]].tolist()
         truths += [truth] * len(firsts)
-    return bool(flags) and association_p(np.array(flags), np.array(truths), np.zeros(len(flags), int)) < CHANCE_LEVEL
+    one_stratum = np.zeros(len(flags), int)
+    return bool(flags) and association_p(np.array(flags), np.array(truths), one_stratum) < CHANCE_LEVEL
 
 
 def _test_rows(ratings: Ratings, judge: str) -> Mask:
@@ -232,7 +234,9 @@ def _bound_name(ratings: Ratings, settings: Screening) -> str:
     return "clopper_pearson"
 
 
-def _accuracy(ratings: Ratings, right: Mask, wrong: Mask, settings: Screening, alpha: float, seed: int) -> _Bounded:
+def _bounded_share(
+    ratings: Ratings, right: Mask, wrong: Mask, settings: Screening, alpha: float, seed: int
+) -> _Bounded:
     """Return the weighted share of right answers among the right and the wrong ones, with its bounds."""
     rate = _share_right(ratings, right, wrong)
     if rate is None:

@@ -81,7 +81,7 @@ class AskedJudge(Thresholded):
 
         if can_see():
             judgement = await question.ask(task, session)
-            if can_see():
+            if can_see():  # unless those calls showed that it cannot
                 return judgement
         judgement = await replace(question, with_images=False).ask(task, session)
         return replace(judgement, labels=judgement.labels.marked(has_images & task.rows_to_judge, Caveat.WITHOUT_IMAGE))
@@ -239,7 +239,9 @@ def _looks_cut(counted: int, expected: float) -> bool:
 
     Half the expected tokens is too few for any real text. Ollama cuts to exactly its context, a power of two.
     """
-    return 2 * counted + TOKENS_OF_SLACK < expected or (counted >= SMALLEST_CONTEXT and counted.bit_count() == 1)
+    is_under_half = 2 * counted + TOKENS_OF_SLACK < expected
+    is_a_power_of_two = counted.bit_count() == 1
+    return is_under_half or (is_a_power_of_two and counted >= SMALLEST_CONTEXT)
 
 
 @dataclass(frozen=True)

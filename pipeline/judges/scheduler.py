@@ -94,13 +94,15 @@ class _Scheduler:
         self._running: dict[JudgementKey, asyncio.Task[Judgement]] = {}
         self._instant: dict[JudgementKey, Judgement] = {}
         self._notices: dict[JudgementKey, list[str]] = {}  # of each asked judge
-        for key, (judge, task) in {each.key: each for each in with_members(assignments)}.items():
+        distinct = {each.key: each for each in with_members(assignments)}
+        for key, (judge, task) in distinct.items():
             if isinstance(judge, AskedJudge):
                 self._notices[key] = judge.check(task)
             elif isinstance(judge, InstantJudge):
                 self._instant[key] = judge.label(task)
         # Without an asked judge, start nothing that only calls would need, such as a cluster.
-        self._session = session if self._notices else Session(session.store)
+        has_asked_judge = any(isinstance(judge, AskedJudge) for judge, _ in distinct.values())
+        self._session = session if has_asked_judge else Session(session.store)
 
     def run(self) -> dict[JudgementKey, Judgement]:
         judgements = self._session.run([partial(self._judge_once, key) for key in self._assigned])
@@ -136,13 +138,14 @@ class _Scheduler:
         judge = task.resolve(member)
         needed = Assignment(judge, replace(task, wanted=rows & task.wanted_rows))
         assigned = self._assigned.get(needed.key)
-        if assigned and assigned.task.wanted_rows[needed.task.wanted_rows].all():
+        is_covered = assigned and not (needed.task.wanted_rows & ~assigned.task.wanted_rows).any()
+        if is_covered:
             judgement = await self._judge_once(needed.key)
         else:
             judgement = await self._judge(needed)
             if not task.is_dry_run:
                 judgement = judgement.with_notices(*judge.review(judgement.usage, self._session.store))
-        return MemberJudgement(judge.name, judgement, rows, inline=judge is member)
+        return MemberJudgement(judge.name, judgement, rows, inline=not isinstance(member, str))
 
     async def _with_fitted_cut(self, assignment: Assignment, judgement: Judgement) -> Judgement:
         """Fit a threshold to the training rows. The judge labels them first, unless `judgement` covers them."""

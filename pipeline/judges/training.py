@@ -1,6 +1,6 @@
 """The human labels that a judge may learn from, and keeping what it has learned from out of its test.
 
-Every split is by request, so that near copies of a row stay on row side.
+Every split is by request, so that near copies of a row stay on one side.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ MIN_REQUESTS = 5  # with a strict label, and as many with another label, before 
 
 @dataclass(frozen=True, eq=False)
 class TrainingLabels:
-    """The human labels of row corpus under row rubric."""
+    """The human labels of one corpus under one rubric."""
 
     corpus: Corpus
     rubric: Rubric

@@ -38,7 +38,7 @@ from pipeline.runner.tasks import Inputs, Task, corpora_of
 from pipeline.viewer.listing import Listing, Said
 from pipeline.viewer.section import RowsSection, Source, make_section
 
-ROWS_BYTES = 6_000_000  # the page's tables take under 3 MB, so the whole stays under 10
+ROWS_BYTES = 6_000_000  # the page's tables take under 3 MB, so the whole stays under 10 MB
 
 
 def copy_human_labels(inputs: Inputs, stage: Stage) -> None:
@@ -146,7 +146,7 @@ def _save_workbook(folder: Path, tasks: Sequence[Task], include_text: bool) -> l
             continue
         columns = corpus.settings.columns.id or []
         if include_text:
-            columns = [column for column, path in corpus.header.paths.items() if len(path) == 1]
+            columns = [column for column, path in corpus.header.paths.items() if len(path) == 1]  # none nested
         getters = {column: corpus.header.getter(column) for column in columns}
         records = (row.record for _, row in corpus.rows())
         tables = {task.rubric.name: task.table for task in tasks if task.corpus.name == name}
