@@ -313,7 +313,9 @@ def _find(name: str, folder: Path, extended_by: tuple[Path, ...]) -> Path:
 
 def _from_keys(keys: dict[str, Any], source: object, folder: Path, extended_by: tuple[Path, ...]) -> Rubric:
     prompt = keys.get("prompt")
-    if isinstance(prompt, str) and can_be_a_path(prompt) and (folder / prompt).is_file():
+    if isinstance(prompt, str) and not can_be_a_path(prompt):
+        raise InputError(f"{source}: `prompt` takes a template's name or path. Save the text in a file, and name that.")
+    if isinstance(prompt, str) and (folder / prompt).is_file():
         keys = keys | {"prompt": str((folder / prompt).absolute())}
     # A run directory's copy has its edits written out already, and must not follow a parent that has changed.
     if keys.get("extends") and "edits" not in keys:

@@ -15,7 +15,7 @@ from pipeline.analysis.comparisons import ComparisonArm
 from pipeline.analysis.panel import Means
 from pipeline.core.metric import STRICT, Metrics
 from pipeline.core.rubric import RubricLike, load_rubric
-from pipeline.core.settings import built_in, bundled, read_yaml
+from pipeline.core.settings import built_in, bundled, can_be_a_path, read_yaml
 from pipeline.errors import InputError, PipelineError
 from pipeline.judges.kinds import KINDS
 from pipeline.results import ErrorRates, Figure
@@ -53,7 +53,7 @@ def _without_foreign_keys(judge: Json) -> Json:
 
 def upgraded_rubric(given: RubricLike, folder: Path) -> RubricLike:
     """Where a config names the `rubric.yaml` of a 0.1.0 run, return its keys with those that the release left out."""
-    if not isinstance(given, str) or not (folder / given).is_file():
+    if not isinstance(given, str) or not can_be_a_path(given) or not (folder / given).is_file():
         return given
     path = folder / given
     keys = read_yaml(path)

@@ -9,10 +9,7 @@ from pipeline.core.manifest import Manifest
 from pipeline.core.rubric import RubricLike
 from pipeline.errors import InputError
 from pipeline.judges.base import Judge
-from pipeline.runner.directory import (
-    CORPORA,
-    changed_files,
-)
+from pipeline.runner.directory import CORPORA, changed_files
 from pipeline.runner.project import Project
 
 
