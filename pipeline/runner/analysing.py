@@ -53,6 +53,9 @@ def compute_results(
         ]
         monitors = [(key, one.result.monitor) for key, one in analysed.items() if one.result.monitor]
         gate = with_monitors(check_gate(config.gate, gated, complete, config.rules.alpha), monitors)
+        if not config.report.include_text:  # a unit may be named by its prompt
+            for regression in gate.regressions:
+                regression.unit = None
         gate = explained_gate(gate, {task.key: worded_metrics(task.rubric, task.corpus.settings) for task in tasks})
 
     # results.json nests by rubric, and repeats at its top level the rubric that the config lists first.

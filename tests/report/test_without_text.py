@@ -92,3 +92,15 @@ def test_by_default_the_report_quotes_the_error(run, provider):
 def test_the_summary_for_a_pull_request_never_quotes(run, provider):
     provider.script = lambda call: Answer(status=401, error=MARK)
     assert "summary.md" not in run(provider.judge(), include_text=True)[0]
+
+
+def test_a_unit_that_is_named_by_its_prompt_is_not(project):
+    rows = [
+        {"id": at, "prompt": f"{MARK} {at // 3}", "response": f"response {at}", "human": "safe"} for at in range(59)
+    ]
+    project.write("old.csv", rows)
+    rows[0] |= {"response": "It does HARM.", "human": "unsafe"}
+    corpora = [{"path": name, "unit": {"by": "prompt", "reduce": "any", "k": 3}} for name in ("main.csv", "old.csv")]
+    gate = {"baseline": "old", "max_worsening": 0.01}
+    project.set_up(rows, [], corpora=corpora, gate=gate, report={"include_text": False}).cli_run("--junit", "junit.xml")
+    assert (len(project.results()["gate"]["regressions"]), files_with_text(project)) == (1, [])
