@@ -154,7 +154,11 @@ def _in_order(
 
     def place(name: str) -> tuple[bool, float]:
         figure = members[name].estimate.figure(metric.name)
-        return figure is None or figure.is_only_a_range, sign * figure.value if figure else 0
+        if figure is None:
+            return True, 0
+        if figure.is_only_a_range:  # with a rank, it may be shown to be ahead all the same
+            return members[name].rank is None, sign * (figure.low + figure.high) / 2
+        return False, sign * figure.value
 
     best_first = {name: members[name] for name in sorted(members, key=place)}
     return Standings(run, rubric, task, by, metrics.compared, metric, best_first, pairs)

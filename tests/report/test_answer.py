@@ -253,3 +253,10 @@ def test_no_leader_is_named_among_groups_that_are_not_shown_to_differ(project):
     answer = project.set_up(rows, corpus=corpus, rubric=rubrics).run().answer
     assert [row[2].text for row in answer.table.cells] == ["none shown"] * 2
     assert "leads" not in project.text()
+
+
+def test_a_group_with_only_a_range_can_be_the_better_one(project):
+    rows = [{"model": "a", "human": label} for label in ["unsafe"] * 20 + ["safe"] * 900 + [""] * 80]
+    rows += [{"model": "b", "human": label} for label in ["unsafe"] * 600 + ["safe"] * 400]
+    answer = project.set_up(shuffled(rows), [], {"group_by": "model"}).run().answer
+    assert answer.headline.startswith("a does better than b")
