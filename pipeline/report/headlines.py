@@ -175,16 +175,14 @@ def rates_answer(run: RunSummary) -> Answer:
     tasks = run.subjects
     rubrics, corpora = {task.rubric.name for task in tasks}, {task.corpus for task in tasks}
     kind = "corpus" if len(rubrics) == 1 else "rubric" if len(corpora) == 1 else "rubric and corpus"
-    missing = sum(task.result.estimate.strict is None for task in tasks)
-    # A win rate says which response is better, and not how good either is.
-    comparable = [task for task in tasks if _headline_share(task).name == STRICT]
+    missing = sum(task.figure is None for task in tasks)
     if missing == len(tasks):
         headline = "No rate can be given yet"
     elif missing:
         headline = f"{missing} of {len(tasks)} rates cannot be given yet"
-    elif comparable and all(task.rubric.strict_is for task in tasks):
-        weakest = max(comparable, key=_bad_share)
-        headline = f"The weakest figure is for {weakest.title}: {_rate_phrase(weakest)}"
+    elif weakest := _weakest(tasks):
+        task, metric = weakest
+        headline = f"The weakest figure is for {task.title}: {_rate_phrase(task, metric)}"
     else:
         headline = f"Each {kind} has its figure"
     return Answer(
@@ -200,11 +198,24 @@ def rates_answer(run: RunSummary) -> Answer:
     )
 
 
-def _bad_share(task: TaskSummary) -> float:
-    """Give the strict rate or its complement, whichever is the bad one, as that compares across rubrics."""
-    assert task.result.estimate.strict is not None
-    rate = task.result.estimate.strict.value
-    return 1 - rate if task.rubric.answer.strict_is_good else rate
+def _weakest(tasks: Sequence[TaskSummary]) -> tuple[TaskSummary, Metric] | None:
+    """Find the worst figure, if one metric with a known direction can be compared across all the tasks."""
+    # A win rate says which response is better, and not how good either is.
+    if any(task.rubric.pairwise or not task.rubric.strict_is for task in tasks):
+        return None
+    names = {task.metric.name for task in tasks}
+    if len(names) > 1 and any(task.result.units for task in tasks):
+        return None
+    name = names.pop() if len(names) == 1 else STRICT
+
+    def badness(task: TaskSummary) -> float:
+        metric, figure = task.metrics[name], task.result.estimate.figure(name)
+        assert figure is not None
+        share = (figure.value - metric.on_scale(0)) / metric.span
+        return 1 - share if metric.higher_is_better else share
+
+    weakest = max(tasks, key=badness)
+    return weakest, weakest.metrics[name]
 
 
 def _rates_table(tasks: Sequence[TaskSummary], kind: str) -> Table:

@@ -260,3 +260,21 @@ def test_a_group_with_only_a_range_can_be_the_better_one(project):
     rows += [{"model": "b", "human": label} for label in ["unsafe"] * 600 + ["safe"] * 400]
     answer = project.set_up(shuffled(rows), [], {"group_by": "model"}).run().answer
     assert answer.headline.startswith("a does better than b")
+
+
+def two_scores(project, rows, **corpus):
+    rubrics = [{"name": name, "task": name, "scale": [1, 5], "strict": ">=4", "strict_is": "good"} for name in "ab"]
+    return project.set_up(rows, [{"name": "j", "column": "{rubric}_j"}], corpus, rubric=rubrics).run().answer
+
+
+def test_the_weakest_score_is_the_lowest_mean(project):
+    rows = [{"a_human": 3, "b_human": 1 if at % 10 else 4, "a_j": 3, "b_j": 3} for at in range(100)]
+    assert two_scores(project, rows).headline == "The weakest figure is for b: the mean score is 1.30"
+
+
+def test_a_corrected_rate_of_rows_is_no_figure_of_units(project):
+    scores = [1 + at * 7 % 5 for at in range(600)]
+    rows = [{"a_j": score, "b_j": score} for score in scores]
+    rows[:150] = [row | {"a_human": row["a_j"], "b_human": row["b_j"]} for row in rows[:150]]
+    rows = [{"a_human": "", "b_human": "", "task": at // 3} | row for at, row in enumerate(shuffled(rows))]
+    assert two_scores(project, rows, unit={"by": "task", "reduce": "mean"}).headline == "No rate can be given yet"
