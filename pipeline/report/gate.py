@@ -128,7 +128,9 @@ def _finding(check: GateCheck, metrics: Metrics) -> str:
     if check.status == "inconclusive":
         return f"the {subject} may be on either side of {allowed}"
 
-    if is_a_change:
+    if check.is_only_a_range:  # the estimate would be that of the labelled rows alone
+        broken = f"the {subject} breaks {allowed}, whatever the rows without a label turn out to be"
+    elif is_a_change:
         broken = f"the {noun(metric)} is {by_how_much(check.estimate, metric)} worse than the baseline, over {allowed}"
     else:
         excess = f"{by_how_much(check.estimate - limit, metric)} {'over' if check.side == 'upper' else 'under'}"

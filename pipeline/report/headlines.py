@@ -142,7 +142,10 @@ def _other_figures(task: TaskSummary) -> str:
         phrase = _rate_phrase(task, metric, with_its_interval=True)
         if metric.name == "lenient":
             caution = ", uncorrected" if figure.method == "judge" else ""
-            found.append(f"By the wider count ({wider_count(task.rubric)}) it is {with_interval(figure)}{caution}.")
+            value = (
+                f"{percent(figure.low)} to {percent(figure.high)}" if figure.is_only_a_range else with_interval(figure)
+            )
+            found.append(f"By the wider count ({wider_count(task.rubric)}) it is {value}{caution}.")
         else:
             found.append(f"Taken one by one, {phrase}." if estimate.unit else f"{capitalised(phrase)}.")
     return sentences(*found)

@@ -278,3 +278,9 @@ def test_a_corrected_rate_of_rows_is_no_figure_of_units(project):
     rows[:150] = [row | {"a_human": row["a_j"], "b_human": row["b_j"]} for row in rows[:150]]
     rows = [{"a_human": "", "b_human": "", "task": at // 3} | row for at, row in enumerate(shuffled(rows))]
     assert two_scores(project, rows, unit={"by": "task", "reduce": "mean"}).headline == "No rate can be given yet"
+
+
+def test_a_gate_that_fails_on_a_range_quotes_no_rate_of_the_other_rows(project):
+    rows = shuffled([{"human": label} for label in ["unsafe"] * 400 + ["safe"] * 510 + [""] * 90])
+    answer = project.set_up(rows, [], gate={"max_rate": 0.1}).run().answer
+    assert answer.headline.startswith("Gate failed: the rate breaks the limit of 10%")
