@@ -105,7 +105,10 @@ def as_lines(worse: WorseCases, shown: int = MOST_NAMED, width: int = EXCERPT_CH
 
 def what_changed(gate: GateResult) -> str:
     """Say how the release's rows stand to the baseline's, where it is one release of much the same requests."""
-    if len({counts.corpus for counts in gate.cases}) != 1 or (counts := gate.cases[0]).identical is None:
+    if len({counts.corpus for counts in gate.cases}) != 1:
+        return ""
+    counts = max(gate.cases, key=lambda one: one.changed)  # a rubric with further inputs sees more changes
+    if counts.identical is None:
         return ""
     paired = counts.identical + counts.changed
     if not paired:
@@ -136,6 +139,8 @@ def basis_card(gate: GateResult) -> Card:
     if any(check.method == "reference" for check in gate.checks):
         detail += " A model gave labels that no person has checked."
     rows = f"{labelled:,} of the {labelled + waiting:,} rows" if waiting else f"the {plural(labelled, 'row')}"
+    if len({counts.rubric for counts in gate.cases}) > 1:
+        detail += " A row counts once for each rubric."
     return Card(RESTS_ON, f"Labels on {rows} that changed, old and new", detail)
 
 
