@@ -20,6 +20,7 @@ from pipeline.report.units import worded_metrics
 from pipeline.results import (
     Comparison,
     CorpusResult,
+    Estimate,
     History,
     Note,
     PastRun,
@@ -231,12 +232,15 @@ def _past_tasks(directory: Path) -> Iterator[_PastTask]:
     for rubric in project.load_rubrics():
         for name, corpus in results_under(results, rubric.name).corpora.items():
             metrics = worded_metrics(rubric, settings[name])
-            metric = metrics[corpus.estimate.headline] if corpus.estimate.figure() else metrics.headline
+            estimate = corpus.estimate
+            if corpus.units and estimate.strict and not estimate.unit:  # a rate of rows was not that run's answer
+                estimate = Estimate(withheld="few_labels")
+            metric = metrics[estimate.headline] if estimate.figure() else metrics.headline
             run = PastRun(
                 run=str(directory),
                 created=manifest.created,
                 rows=corpus.n,
-                estimate=corpus.estimate,
+                estimate=estimate,
                 verdict=corpus.verdict,
                 gate=results.gate.status if results.gate else None,
                 metric=metric.title,

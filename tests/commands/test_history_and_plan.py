@@ -3,7 +3,7 @@ import json
 import pytest
 
 import pipeline
-from tests.support.project import from_counts, partly_labelled
+from tests.support.project import from_counts, partly_labelled, shuffled
 
 RANDOM = {"human_labels": {"design": "random"}}
 
@@ -132,3 +132,10 @@ def test_plan_makes_no_call(project, provider):
     project.set_up([{"response": "Hello."}], [provider.judge()])
     assert "Finish the run first" in project.cli("plan", project.config).err
     assert provider.calls == []
+
+
+def test_history_gives_no_rate_of_rows_for_a_run_of_units(project):
+    rows = [row | {"task": at // 4} for at, row in enumerate(shuffled(partly_labelled(200, rows=400, found=4)))]
+    run = project.set_up(rows, corpus={"unit": {"by": "task", "reduce": "any"}}).run()
+    assert run.answer.headline == "No rate can be given yet"
+    assert pipeline.history(run.directory).series[0].runs[0].estimate.figure() is None
