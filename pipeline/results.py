@@ -476,7 +476,7 @@ class UnitSummary(Result):
     labelled: int  # units in which people labelled some row
     skipped_rows: int  # left unread, as another row had settled their unit; judges are then screened on units
     too_short: int  # units with fewer rows than the largest k, which the figures at that k leave out
-    too_short_ids: list[str]  # a row of each of the first 20, since a unit's own name may be its prompt
+    too_short_names: list[str]  # the first 20; none without `include_text`
 
 
 class UnusedLabels(Result):

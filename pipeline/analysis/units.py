@@ -140,7 +140,7 @@ def unit_summary(ratings: Ratings) -> UnitSummary | None:
     """Return how many units there are, how many people have read, and which are too short for some k."""
     if ratings.table.units is None:
         return None
-    units, reduction = ratings.units, ratings.table.units.reduction
+    units, reduction, of_row = ratings.units, ratings.table.units.reduction, ratings.table.units.of_row
     too_short = units.first_rows[units.sizes < max(reduction.k, default=1)]
     return UnitSummary(
         reduce=reduction.reduce,
@@ -148,7 +148,7 @@ def unit_summary(ratings: Ratings) -> UnitSummary | None:
         labelled=ratings.labelled_units,
         skipped_rows=int(ratings.skipped.sum()),
         too_short=len(too_short),
-        too_short_ids=ratings.table.ids[too_short[:MAX_LISTED_UNITS]].tolist(),
+        too_short_names=[of_row.values[code] for code in of_row.codes[too_short[:MAX_LISTED_UNITS]]],
     )
 
 

@@ -243,11 +243,11 @@ def _unsettled_units(figure: Figure, nouns: Nouns) -> Iterator[Note]:
 def _short_units(part: SliceResult, nouns: Nouns) -> Iterator[Note]:
     if part.units and part.units.too_short and part.estimate.unit:
         units, count = part.units, part.units.too_short
-        names = listed(units.too_short_ids, total=count)
+        names = f": {listed(units.too_short_names, total=count)}" if units.too_short_names else ""
         yield Note(
             code="short_units",
             text=f"The figures at the largest k leave out {plural(count, nouns.unit)} with too few "
-            f"{plural_of(nouns.row)}. See the ids {names}.",
+            f"{plural_of(nouns.row)}{names}.",
         )
 
 

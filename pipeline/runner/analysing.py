@@ -53,15 +53,25 @@ def compute_results(
         ]
         monitors = [(key, one.result.monitor) for key, one in analysed.items() if one.result.monitor]
         gate = with_monitors(check_gate(config.gate, gated, complete, config.rules.alpha), monitors)
-        if not config.report.include_text:  # a unit may be named by its prompt
-            for regression in gate.regressions:
-                regression.unit = None
         gate = explained_gate(gate, {task.key: worded_metrics(task.rubric, task.corpus.settings) for task in tasks})
+
+    if not config.report.include_text:
+        _drop_names_of_units([one.result for one in analysed.values()], gate)
 
     # results.json nests by rubric, and repeats at its top level the rubric that the config lists first.
     nested = {rubric.name: _rubric_results(config, rubric, analysed, facts, complete, gate) for rubric in rubrics}
     top_level = dict(nested[rubrics[0].name])
     return Results(complete=complete, **top_level, rubrics=nested if len(nested) > 1 else {}, gate=gate)
+
+
+def _drop_names_of_units(corpora: Sequence[CorpusResult], gate: GateResult | None) -> None:
+    """A unit may be named by its prompt."""
+    for corpus in corpora:
+        for part in (corpus, *corpus.groups):
+            if part.units:
+                part.units.too_short_names = []
+    for regression in gate.regressions if gate else ():
+        regression.unit = None
 
 
 def results_under(results: Results, rubric: str) -> Results | RubricResults:
