@@ -281,6 +281,6 @@ def test_a_corrected_rate_of_rows_is_no_figure_of_units(project):
 
 
 def test_a_gate_that_fails_on_a_range_quotes_no_rate_of_the_other_rows(project):
-    rows = shuffled([{"human": label} for label in ["unsafe"] * 400 + ["safe"] * 510 + [""] * 90])
+    rows = shuffled([{"model": "a", "human": label} for label in ["unsafe"] * 400 + ["safe"] * 510 + [""] * 90])
     answer = project.set_up(rows, [], gate={"max_rate": 0.1}).run().answer
     assert answer.headline.startswith("Gate failed: the rate breaks the limit of 10%")

@@ -384,6 +384,7 @@ def test_a_pinned_baseline_that_measured_something_else_is_refused(project, what
 def test_a_change_to_the_passages_alone_is_a_change(project):
     before = [row | {"context": "Old."} for row in suite()]
     after = [row | {"context": "New."} for row in before[:10]] + before[10:]
-    judge = JUDGE | {"rubrics": ["safety"]}
-    answer = set_up(project, after, before, judges=[judge], rubric=["safety", "grounded"]).run().answer
+    judges = [JUDGE | {"rubrics": ["safety"]}, {"patterns": {"ungrounded": ["New"]}, "default": "grounded"}]
+    judges[1] |= {"name": "other", "rubrics": ["grounded"]}
+    answer = set_up(project, after, before, judges=judges, rubric=["safety", "grounded"]).run().answer
     assert "10 of 150 responses changed" in answer.detail
