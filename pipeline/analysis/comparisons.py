@@ -97,11 +97,7 @@ def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alp
         return Change(bounds, "corrected", first.strict.judge or second.strict.judge)
 
     first_columns, second_columns = first.judge_columns(metric), second.judge_columns(metric)
-    shared = [
-        judge
-        for judge, column in first_columns.items()
-        if judge in second_columns and column.has_outcomes and second_columns[judge].has_outcomes
-    ]
+    shared = shared_judges([first_columns, second_columns])
 
     def raw_difference(judge: str) -> Bounds:
         return difference_bounds(mean_of(first_columns[judge]), mean_of(second_columns[judge]), alpha)
@@ -117,6 +113,11 @@ def true_change(first: ComparisonArm, second: ComparisonArm, metric: Metric, alp
         if judge and judge in shared:
             return Change(raw_difference(judge), "uncorrected", judge)
     return None
+
+
+def shared_judges(columns: Sequence[Mapping[str, Column]]) -> list[str]:
+    """List the judges that have labelled some row of every arm, given each arm's columns by judge."""
+    return [judge for judge in columns[0] if all(judge in own and own[judge].has_outcomes for own in columns)]
 
 
 def bounds_of(figure: Figure) -> Bounds:

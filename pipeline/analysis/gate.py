@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.analysis.cases import Cases
-from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change
+from pipeline.analysis.comparisons import Change, ComparisonArm, bounds_of, measured_change, shared_judges
 from pipeline.analysis.estimate import SUGGESTED_LABELS, first_draw_size
 from pipeline.analysis.panel import Means
 from pipeline.analysis.planning import SampleSize, SampleSizeNeeded, needed_to_clear
@@ -233,8 +233,7 @@ def _by_weaker_evidence(
 
 def _deciding_judges(arms: Sequence[ComparisonArm], metric: Metric) -> list[str]:
     """Return the selected judge, or else all that have labelled every arm."""
-    columns = [arm.judge_columns(metric) for arm in arms]
-    shared = [judge for judge in columns[0] if all(judge in own and own[judge].has_outcomes for own in columns)]
+    shared = shared_judges([arm.judge_columns(metric) for arm in arms])
     for arm in arms:
         if arm.judge and arm.judge in shared:
             return [arm.judge]
