@@ -111,7 +111,7 @@ def as_labels_of_units(table: LabelTable, rubric: Rubric, read_singly: Mask) -> 
     is_true_of_the_row = ~settles[rows] | (units.sizes[units.of_row] == 1)
     of_the_unit_only = Labels.of_codes(labels.names, np.full(len(rows), Reason.UNIT_LABELLED.code))
     as_of_units = labels.take(rows).where(is_true_of_the_row, of_the_unit_only)
-    labels = labels.where(units.total(read_singly)[units.of_row] > 0, as_of_units)
+    labels = labels.where(table.units.any_in_unit(read_singly), as_of_units)
     return replace(table, human_labels=replace(table.human_labels, labels=labels))
 
 

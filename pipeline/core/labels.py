@@ -324,6 +324,10 @@ class Units:
     reduction: Reduction
     points: Floats | None = None  # each row's weight in its unit's mean; negative points subtract
 
+    def any_in_unit(self, rows: Mask) -> Mask:
+        """Add to these rows all that share a unit with one of them."""
+        return np.isin(self.of_row.codes, self.of_row.codes[rows])
+
     def take(self, rows: Ints) -> Units:
         return replace(self, of_row=self.of_row.take(rows), points=None if self.points is None else self.points[rows])
 

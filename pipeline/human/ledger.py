@@ -195,8 +195,8 @@ class Ledger:
         return digest(self.units.of_row.values[self.units.of_row.codes[position]])[:12] if self.units else None
 
     def any_in_unit(self, rows: Mask) -> Mask:
-        """Add to these rows all that share a unit with one of them."""
-        return rows if self.units is None else np.isin(self.units.of_row.codes, self.units.of_row.codes[rows])
+        """Without units, each row is its own."""
+        return rows if self.units is None else self.units.any_in_unit(rows)
 
     def all_in_unit(self, rows: Mask) -> Mask:
         """Keep those of these rows whose unit has no other row."""

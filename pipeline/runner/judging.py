@@ -225,8 +225,7 @@ def _rows_to_screen_on(task: JudgeTask) -> Mask:
     labels, units = task.own_labels.labels, task.corpus.units
     if units is None or units.reduction.reduce == "mean":
         return labels.labelled
-    is_read = labels.settled() != Reason.BLANK.code
-    return np.isin(units.of_row.codes, units.of_row.codes[is_read])
+    return units.any_in_unit(labels.settled() != Reason.BLANK.code)
 
 
 def _finalists(task: Task, tasks: Mapping[TaskKey, Task], rules: Rules) -> dict[str, Mask]:
