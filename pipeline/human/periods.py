@@ -150,14 +150,18 @@ def draw_periods(ledgers: Sequence[LogLedger], table: LabelTable, labeller: Labe
 def last_period_is_due(ledgers: Sequence[LogLedger]) -> bool:
     """Tell whether too many of the last period's rows came after its draws, if it has any."""
     in_last = ledgers[0].log.periods.codes == len(ledgers[0].log.periods.values) - 1
-    return bool(_new_rows(ledgers)[in_last].mean() > MOST_NEW_ROWS)
+    return bool(_new_rows(ledgers, _reached_rows(ledgers))[in_last].mean() > MOST_NEW_ROWS)
 
 
-def _new_rows(ledgers: Sequence[LogLedger]) -> Mask:
+def _reached_rows(ledgers: Sequence[LogLedger]) -> list[Mask]:
+    """Return, for each rubric, the rows that one of its draws could have picked."""
+    return [ledger.reached_by(ledger.draws) > 0 for ledger in ledgers]
+
+
+def _new_rows(ledgers: Sequence[LogLedger], reached: Sequence[Mask]) -> Mask:
     """Return the rows that have no label under some rubric, and that none of its draws could have picked."""
-    return np.asarray(
-        np.logical_or.reduce([(ledger.reached_by(ledger.draws) == 0) & ~ledger.came_labelled for ledger in ledgers])
-    )
+    by_rubric = [~own & ~ledger.came_labelled for ledger, own in zip(ledgers, reached, strict=True)]
+    return np.asarray(np.logical_or.reduce(by_rubric))
 
 
 def _labels_by_period(ledgers: Sequence[LogLedger], labeller: Labeller, n: int) -> dict[int, int]:
@@ -172,8 +176,9 @@ def _labels_by_period(ledgers: Sequence[LogLedger], labeller: Labeller, n: int) 
     if not room.any():
         raise InputError(f"Every row of '{ledgers[0].corpus}' is drawn or has a human label. Wait for more rows.")
     rows = np.bincount(periods.codes, minlength=len(periods.values))
-    new = in_each_period(_new_rows(ledgers))
-    is_reached = np.logical_and.reduce([ledger.reached_by(ledger.draws) > 0 for ledger in ledgers])
+    reached = _reached_rows(ledgers)
+    new = in_each_period(_new_rows(ledgers, reached))
+    is_reached = np.logical_and.reduce(reached)
     is_served = (in_each_period(is_reached) > 0) | (new == 0)  # by a draw, or by labels on every row
     due = list(_due_periods(rows, np.minimum(new, room), is_served, n))
     if not due:
