@@ -77,8 +77,15 @@ class Ratings:
             requests = independent_draws(requests[units.first_rows])[0][units.of_row]
         elif not table.clustered:
             requests, repeats = independent_draws(requests)
-        ratings = cls(replace(table, requests=requests), rubric, positions=positions, repeats=repeats)
-        return replace(ratings, row_weights=table.human_labels.row_weights).weighted(table.human_labels.strata)
+        human_labels = table.human_labels
+        ratings = cls(
+            replace(table, requests=requests),
+            rubric,
+            row_weights=human_labels.row_weights,
+            positions=positions,
+            repeats=repeats,
+        )
+        return ratings.weighted(human_labels.strata)
 
     def weighted(self, strata: Strata | None) -> Ratings:
         """Return these ratings with the weights that a sample by these strata has."""

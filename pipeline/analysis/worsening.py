@@ -105,7 +105,7 @@ def _difference(cases: Cases, known: Values, column: Column, alpha: float, finit
     least, most = mean_of_identical(unknown=known.floors), mean_of_identical(unknown=1.0)
     down, up = sorted((gap * (least - likeliest), gap * (most - likeliest)))
     widened = [bounds.value, bounds.low + down, bounds.high + up, bounds.at_least + down, bounds.at_most + up]
-    value, low, high, at_least, at_most = np.round(widened, 12).tolist()  # so that no change is exactly zero
+    value, low, high, at_least, at_most = np.round(widened, 12).tolist()  # so that equal sides differ by exactly 0
     return Bounds(value, low, high, at_least, at_most, bounds.label_share)
 
 

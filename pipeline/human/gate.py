@@ -53,9 +53,9 @@ class Release:
     @cached_property
     def has_texts(self) -> bool:
         """Whether the rows hold what was graded. A few texts that stand for them all are placeholders."""
-        return self.corpus.has_responses and len(set(self.text_hashes)) > MIN_SHARE_OF_DISTINCT_TEXTS * len(
-            self.text_hashes
-        )
+        if not self.corpus.has_responses:
+            return False
+        return len(set(self.text_hashes)) > MIN_SHARE_OF_DISTINCT_TEXTS * len(self.text_hashes)
 
     @cached_property
     def prompt_hashes(self) -> Ints:
