@@ -1,19 +1,17 @@
 """A corpus over time: each period's rate, and the alarms on that rate and on the judges' drift.
 
 A period's labels are its own sample, and its rows are predicted from the labels of earlier periods. Nothing is kept
-between runs: the alarms are worked out again from the first period on. Their evidence is the *wealth* won by betting
-against a claim, as `stats/betting.py` explains.
+between runs: the alarms are worked out again from the first period on.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
+from pipeline.analysis.alarms import RECENT, RINGS_AT, Claim, DriftWatch, Watch
 from pipeline.analysis.draw import VOTE_CUTS
 from pipeline.analysis.gate import WORST_FIRST
 from pipeline.analysis.panel import MIN_LABELS, RaterValues, panel_column
@@ -36,18 +34,12 @@ from pipeline.results import (
     PeriodResult,
     RowBehind,
 )
-from pipeline.stats.betting import Wealth, log_factors_over, log_factors_under
 from pipeline.stats.intervals import mean_bounds
 from pipeline.stats.means import Column, mean_of
-from pipeline.stats.proportions import jeffreys
 
 LABELS_A_PERIOD = 40
-RECENT = 4  # periods
 MAX_ROWS_BEHIND = 100
 GATE_STATUS = {"ok": "pass", "alarm": "fail", "unchecked": "inconclusive"}
-
-RINGS_AT = {"day": 2100, "week": 300, "month": 100}
-"""The wealth at which an alarm rings. On average, a false alarm takes at least this many periods."""
 
 MOST_NEW_ROWS = 0.1
 """A period is unchecked where a larger share of its rows came after its draw."""
@@ -58,15 +50,8 @@ FLAGGED_FROM = VOTE_CUTS[1]
 """A row is flagged from this judges' mean up, 0.4. It is an edge of the draw's strata."""
 
 ROUNDING = 1e-6  # votes are 32-bit floats, so a mean of exactly 0.4 may fall just short
-PASSED, FLAGGED = 0, 1
 NO_ROWS: Ints = np.zeros(0, int)
 
-DRIFT_WEALTH_FACTOR = 3  # drift takes more wealth, since several bets on it run at once
-DRIFT_ALLOWED = 0.02  # how far a rate may lie outside its range, for the alarm still to clear
-DRIFT_ALPHA = 0.2  # of the interval within which the judges' earlier errors are taken as known
-SUSPICIOUS = 5.0  # the wealth from which periods are held back from the record of how the judges used to err
-LEAST_INFORMEDNESS = 0.25  # it is a divisor, and poor judges must not blow a small change up
-SHIFT_ALLOWED = (0.5, 1.0)  # half to all of the estimated shift in the log odds, which rests on few labels
 ARCHIVED_PREDICTIONS = (0.05, 0.95)  # their range, since unanimous judges are not always right
 
 LEAST_JUMP = 0.01
@@ -93,70 +78,6 @@ class Period(NamedTuple):
         if self.column is None or len(self.rows) == 0:
             return NO_ROWS
         return self.rows[~np.isnan(self.column.observed)]
-
-
-class Claim(NamedTuple):
-    """That the strict rate of some rows is in a range. An alarm rings where the labels disprove it."""
-
-    column: Column
-    low: float | None
-    high: float | None
-
-    def holds(self, rate: float) -> bool:
-        return (self.low is None or rate >= self.low) and (self.high is None or rate <= self.high)
-
-
-@dataclass
-class Watch:
-    """The evidence for one kind of alarm, and the alarms that it has rung."""
-
-    kind: str
-    rings_at: float
-    wealth: dict[tuple[str, str], Wealth] = field(default_factory=dict)  # by the claim's name and the side
-    standing: Alarm | None = None
-    claims_since_alarm: list[Mapping[str, Claim]] = field(default_factory=list)  # of the latest periods only
-    cleared: list[Alarm] = field(default_factory=list)
-
-    @property
-    def most_wealth(self) -> float:
-        return max((wealth.mean for wealth in self.wealth.values()), default=0.0)
-
-    def add(self, period: str, claims: Mapping[str, Claim]) -> None:
-        """Bet against a period's claims, unless an alarm stands already."""
-        if self.standing:
-            self.claims_since_alarm = [*self.claims_since_alarm, claims][-RECENT:]
-            return
-        for name, (column, low, high) in claims.items():
-            for side, limit, log_factors in (("over", high, log_factors_over), ("under", low, log_factors_under)):
-                if limit is not None:
-                    wealth = self.wealth.get((name, side), Wealth()).after(log_factors(column, limit))
-                    self.wealth[name, side] = wealth
-                    if wealth.mean >= self.rings_at:
-                        self.standing = Alarm(kind=self.kind, period=period, side=side)
-
-    def clear(self, period: str) -> None:
-        if self.standing:
-            self.cleared.append(self.standing.model_copy(update={"cleared": period}))
-        self.wealth, self.standing, self.claims_since_alarm = {}, None, []
-
-
-class Errors(NamedTuple):
-    """How the judges erred in some periods. Each array has an entry for PASSED rows and one for FLAGGED ones."""
-
-    rows: Floats  # as shares of a period, summed over the periods
-    labels: Floats
-    positives: Floats  # among those labels, as their weights have it
-
-    @classmethod
-    def of(cls, column: Column, flagged: Mask) -> "Errors":
-        labelled = ~np.isnan(column.observed)
-        verdicts = np.where(flagged, FLAGGED, PASSED)
-        rows = np.bincount(verdicts, column.sizes, minlength=2) / column.sizes.sum()
-        weights = (column.sizes * column.weights)[labelled]
-        labels = np.bincount(verdicts[labelled], minlength=2).astype(float)
-        weight_of_all = np.bincount(verdicts[labelled], weights, minlength=2)
-        weight_of_positives = np.bincount(verdicts[labelled], weights * column.observed[labelled], minlength=2)
-        return cls(rows, labels, positives=labels * weight_of_positives / np.where(labels > 0, weight_of_all, 1))
 
 
 class Monitored(NamedTuple):
@@ -198,7 +119,7 @@ def monitor_corpus(ratings: Ratings, settings: Monitor, alpha: float, *, complet
         )
         for place, period in enumerate(periods)
     ]
-    watches = history.rate, history.drift
+    watches = history.rate, history.drift.watch
     alarms = [watch.standing for watch in watches if watch.standing]
     jumped_from = _jumped_from(periods) if results[-1].unchecked and complete else None
     is_high_bad = _is_high_bad(ratings, settings, history.rate.standing)
@@ -259,12 +180,10 @@ class _History:
     def __init__(self, ratings: Ratings, settings: Monitor, alpha: float, complete: bool) -> None:
         self._ratings, self._settings, self._alpha, self._complete = ratings, settings, alpha, complete
         self._archived = {period.name: period for period in ratings.table.human_labels.archived}
-        self._trusted: list[Errors] = []  # of each period in which the judges had not drifted
-        self._suspect: list[Errors] = []  # of the periods since
         self._labelled: Ints = NO_ROWS  # the rows to learn from
         self.periods: list[Period] = []
         self.rate = Watch("rate", RINGS_AT[settings.every])
-        self.drift = Watch("judge_drift", DRIFT_WEALTH_FACTOR * RINGS_AT[settings.every])
+        self.drift = DriftWatch(settings.every)
 
     def add(self, name: str, rows: Ints) -> None:
         for cleared in sorted(self._settings.cleared):
@@ -279,15 +198,13 @@ class _History:
         if period.column is not None and self._complete:
             self._watch_rate(period, period.column)
             if period.judges_rate is not None:
-                self._watch_drift(period, period.column)
+                self.drift.add(period.name, period.column, period.flagged)
         if name in self._settings.cleared:
             self._clear(name)
 
     def _clear(self, name: str) -> None:
-        if self.drift.standing:  # the judges now err in another way, and the user has accepted that
-            self._trusted, self._suspect = self._suspect[-RECENT:], []
         self.rate.clear(name)
-        self.drift.clear(name)
+        self.drift.accept(name)
 
     def _period(self, name: str, rows: Ints) -> Period:
         own = check_for_bunching(allow_for_picking(self._ratings.take(rows)))
@@ -316,59 +233,6 @@ class _History:
             bounds = mean_bounds(mean_of(since_alarm), self._alpha)
             if claim.holds(bounds.low) and claim.holds(bounds.high):
                 watch.clear(period.name)
-
-    def _watch_drift(self, period: Period, column: Column) -> None:
-        """The alarm clears once four periods after it show the judges erring as they used to."""
-        watch, errors = self.drift, Errors.of(column, period.flagged)
-        if self._trusted:
-            earlier = Errors(*np.sum(self._trusted, axis=0))
-            watch.add(period.name, _claims_of_no_drift(earlier, errors, column, period.flagged))
-        self._suspect.append(errors)
-        if len(watch.claims_since_alarm) == RECENT and _hold_together(watch.claims_since_alarm):
-            watch.clear(period.name)
-            self._suspect = []
-        elif watch.most_wealth < SUSPICIOUS:  # no sign of drift is left, so the periods held back were sound
-            self._trusted, self._suspect = self._trusted + self._suspect, []
-
-
-def _claims_of_no_drift(earlier: Errors, now: Errors, column: Column, flagged: Mask) -> dict[str, Claim]:
-    """Return the rates to expect among the passed rows and the flagged ones, if the judges err as they did earlier.
-
-    Judges who flag more rows with the same recall and specificity have not drifted. The rate has then risen, and that
-    multiplies the odds in both alike.
-    """
-    down, up = sorted(_shift_in_log_odds(earlier, now) * share for share in SHIFT_ALLOWED)
-    claims = {}
-    for name, verdict, rows in (("passed", PASSED, ~flagged), ("flagged", FLAGGED, flagged)):
-        if earlier.labels[verdict] and now.labels[verdict]:
-            low, high = logit(jeffreys(earlier.positives[verdict], earlier.labels[verdict], DRIFT_ALPHA))
-            claims[name] = Claim(column.take(np.flatnonzero(rows)), expit(low + down), expit(high + up))
-    return claims
-
-
-def _shift_in_log_odds(earlier: Errors, now: Errors) -> float:
-    """Return how far the true rate has moved, going by the share of rows that the judges flag.
-
-    That share changes by the change in the rate times their informedness, which is recall + specificity - 1.
-    """
-    shares = earlier.rows / earlier.rows.sum()
-    rates = (earlier.positives + 0.5) / (earlier.labels + 1)  # with Jeffreys's prior
-    rate = shares @ rates
-    recall = shares[FLAGGED] * rates[FLAGGED] / rate
-    false_alarm_rate = shares[FLAGGED] * (1 - rates[FLAGGED]) / (1 - rate)
-    change = (now.rows[FLAGGED] - shares[FLAGGED]) / max(recall - false_alarm_rate, LEAST_INFORMEDNESS)
-    return float(logit(np.clip(rate + change, 0.001, 0.999)) - logit(rate))
-
-
-def _hold_together(periods: Sequence[Mapping[str, Claim]]) -> bool:
-    """Tell whether each claim's estimates are in its ranges, on average over these periods."""
-    for name in {name for claims in periods for name in claims}:
-        own = [claims[name] for claims in periods if name in claims]
-        ends_and_rates = np.array([(claim.low, mean_of(claim.column).value, claim.high) for claim in own])
-        low, rate, high = ends_and_rates.mean(axis=0)
-        if not low - DRIFT_ALLOWED <= rate <= high + DRIFT_ALLOWED:
-            return False
-    return True
 
 
 def _archived_period(archived: ArchivedPeriod, ratings: Ratings) -> Period:

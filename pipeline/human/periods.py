@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.analysis.monitor import MOST_NEW_ROWS, RECENT, judges_rate
+from pipeline.analysis.alarms import RECENT
+from pipeline.analysis.monitor import MOST_NEW_ROWS, judges_rate
 from pipeline.analysis.ratings import MIN_GROUP_LABELS, Ratings
 from pipeline.core.arrays import Ints, Mask, crossed
 from pipeline.core.labels import ArchivedPeriod, HumanLabels, LabelsBuilder, LabelTable, Reason, Strata

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from pipeline.analysis.monitor import RECENT
+from pipeline.analysis.alarms import RECENT
 from pipeline.core.metric import STRICT
 from pipeline.core.text import NOTHING, command_line, percent, plural
 from pipeline.report import cells
