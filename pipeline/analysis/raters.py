@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings, weights_at
+from pipeline.analysis.ratings import MAX_LISTED_IDS, Ratings
 from pipeline.analysis.screening import MIN_YOUDEN
 from pipeline.analysis.units import rater_column
 from pipeline.core.answers import PAIR_CLASSES
-from pipeline.core.arrays import Floats, Ints, Mask
+from pipeline.core.arrays import Floats, Ints, Mask, weights_at
 from pipeline.core.labels import OTHER, REASONS, Caveat, Labels, Reason
 from pipeline.results import (
     Agreement,

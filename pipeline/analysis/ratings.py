@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.core.arrays import Floats, Ints, Mask, distinct, ones
+from pipeline.core.arrays import Floats, Ints, Mask, distinct, ones, weights_at
 from pipeline.core.labels import OTHER, LabelTable, Reason, Strata
 from pipeline.core.metric import Metrics
 from pipeline.core.rubric import Rubric
@@ -301,10 +301,3 @@ def _repeats_by_design(counts: Ints) -> int:
     if 2 * rows.max() > counts.sum() and sizes[rows.argmax()] > 1:
         return int(sizes[rows.argmax()])
     return int(np.sort(counts)[(len(counts) - 1) // 2])
-
-
-def weights_at(weights: Floats | None, rows: Ints | Mask) -> Floats | None:
-    """Return the weights of these rows, or None where there are no weights."""
-    if weights is None:
-        return None
-    return weights[rows]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.ratings import Ratings, weights_at
+from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.settings import Rules, Screening
-from pipeline.core.arrays import Ints, Mask
+from pipeline.core.arrays import Ints, Mask, weights_at
 from pipeline.core.labels import Labels, Reason
 from pipeline.results import CorpusResult, ErrorRates, Screened, SliceResult, Verdict
 from pipeline.stats.agreement import mcc

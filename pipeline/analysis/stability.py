@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.ratings import Ratings, weights_at
+from pipeline.analysis.ratings import Ratings
 from pipeline.analysis.screening import MIN_YOUDEN, TIE_DECIMALS, decide, outcomes_of, stage_one_status
 from pipeline.analysis.settings import Rules, Screening
-from pipeline.core.arrays import Floats, Mask
+from pipeline.core.arrays import Floats, Mask, weights_at
 from pipeline.results import FloorVerdict, PickRule, Screened, StabilityResult, Verdict
 from pipeline.stats.agreement import mcc
 from pipeline.stats.proportions import sum_by

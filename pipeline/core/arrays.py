@@ -44,3 +44,10 @@ def crossed(columns: Iterable[Ints], rows: int) -> Ints:
         digits = column.astype(int) + 1  # from 0 up
         _, codes = np.unique(codes * (digits.max(initial=0) + 1) + digits, return_inverse=True)
     return codes
+
+
+def weights_at(weights: Floats | None, rows: Ints | Mask) -> Floats | None:
+    """Return the weights of these rows, or None where there are no weights."""
+    if weights is None:
+        return None
+    return weights[rows]

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.core.arrays import Floats, Ints, Mask, mean_where_given
+from pipeline.core.arrays import Floats, Ints, Mask, mean_where_given, weights_at
 
 OTHER = "other"
 """The reserved class: not a strict class, and no more said."""
@@ -329,7 +329,7 @@ class Units:
         return np.isin(self.of_row.codes, self.of_row.codes[rows])
 
     def take(self, rows: Ints) -> Units:
-        return replace(self, of_row=self.of_row.take(rows), points=None if self.points is None else self.points[rows])
+        return replace(self, of_row=self.of_row.take(rows), points=weights_at(self.points, rows))
 
 
 class Battles(NamedTuple):
@@ -385,7 +385,7 @@ class HumanLabels:
             labels=self.labels.take(rows),
             labellers={name: labels.take(rows) for name, labels in self.labellers.items()},
             strata=replace(self.strata, codes=self.strata.codes[rows]) if self.strata else None,
-            row_weights=None if self.row_weights is None else self.row_weights[rows],
+            row_weights=weights_at(self.row_weights, rows),
         )
 
 
